@@ -1,0 +1,121 @@
+//! What a connection asks of the engine.
+
+use crate::{
+    BindingSpec, ChannelId, ConsumerId, DeliveryTag, ExchangeSpec, Message, QueueSpec, Table,
+};
+
+/// Commands take effect in the order given. One that fails closes its channel, and the engine
+/// ignores whatever follows on that channel.
+#[derive(Debug, PartialEq)]
+pub enum Command {
+    Publish {
+        channel: ChannelId,
+        message: Message,
+        /// Return the message if no queue takes it.
+        mandatory: bool,
+        /// Answer with `Confirmed` or `Refused`.
+        confirm: bool,
+    },
+    Settle {
+        channel: ChannelId,
+        tags: Tags,
+        outcome: Outcome,
+    },
+    /// Answered by exactly one `Reply`, or by `ChannelFailed`.
+    Request {
+        channel: ChannelId,
+        request: Box<Request>,
+    },
+    /// Closes every channel. Answered by `Closed`, once all that the connection did is durable.
+    Close,
+}
+
+impl Command {
+    pub fn request(channel: ChannelId, request: Request) -> Self {
+        Self::Request { channel, request: Box::new(request) }
+    }
+}
+
+/// Which of a channel's unacknowledged deliveries are meant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tags {
+    One(DeliveryTag),
+    /// This one and every earlier one.
+    Through(DeliveryTag),
+    All,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Acknowledge,
+    /// Back into its place in the queue.
+    Requeue,
+    Reject,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Request {
+    OpenChannel,
+    /// Returns the unacknowledged deliveries to their queues. Answered once the channel's
+    /// acknowledgements are durable.
+    CloseChannel,
+    /// Does nothing. Lets a protocol put an answer of its own in order with the engine's.
+    Barrier,
+    DeclareExchange(ExchangeSpec),
+    InspectExchange {
+        name: String,
+    },
+    DeleteExchange {
+        name: String,
+        if_unused: bool,
+    },
+    DeclareQueue(QueueSpec),
+    InspectQueue {
+        name: String,
+    },
+    PurgeQueue {
+        name: String,
+    },
+    DeleteQueue {
+        name: String,
+        if_unused: bool,
+        if_empty: bool,
+    },
+    Bind(BindingSpec),
+    Unbind(BindingSpec),
+    Consume(Consume),
+    Cancel(ConsumerId),
+    /// Takes one message if there is one. The answer may wait for the disk, so send no other
+    /// request on the channel until it has come.
+    Get {
+        queue: String,
+        auto_ack: bool,
+    },
+    SetPrefetch(Prefetch),
+    /// Pauses or resumes deliveries to the channel's consumers.
+    SetFlow {
+        active: bool,
+    },
+    /// Requeues every unacknowledged delivery. The reply comes before they are sent again.
+    Recover,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Consume {
+    pub consumer: ConsumerId,
+    pub queue: String,
+    /// A message is done with as soon as it is sent.
+    pub auto_ack: bool,
+    /// No other consumer may use the queue.
+    pub exclusive: bool,
+    /// Skip messages that this connection published.
+    pub no_local: bool,
+    pub arguments: Table,
+}
+
+/// How many deliveries may be unacknowledged. Zero is no limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Prefetch {
+    EachConsumer(u32),
+    WholeChannel(u32),
+}

@@ -1,0 +1,106 @@
+//! The contract between a protocol and the driver that owns its socket.
+
+use std::time::Duration;
+
+use crate::{Command, Event, Limit, Output, Quoted, Time};
+
+/// One client, as a state machine without I/O or clocks.
+///
+/// Each `handle_*` call leaves its results in [`Effects`], which the driver then carries out.
+/// Everything that is the same for all protocols is the driver's: buffers, back-pressure, the
+/// login deadline and the keep-alive timers.
+pub trait Connection: Send + 'static {
+    /// Takes whole frames from the front of `input`, and returns how many bytes that was. The
+    /// rest is offered again with what arrives next, and after any other `handle_*` call.
+    fn handle_bytes(&mut self, input: &[u8], now: Time, effects: &mut Effects) -> usize;
+
+    fn handle_event(&mut self, event: Event, effects: &mut Effects);
+
+    /// Answers [`Action::Login`].
+    fn handle_login(&mut self, result: Result<(), Refusal>, effects: &mut Effects);
+
+    /// Answers [`Action::Open`].
+    fn handle_open(&mut self, result: Result<(), Refusal>, effects: &mut Effects);
+
+    /// Starts the protocol's goodbye.
+    fn handle_interruption(&mut self, why: Interruption, effects: &mut Effects);
+
+    /// Writes the protocol's sign of life.
+    fn write_keepalive(&mut self, output: &mut Output);
+
+    /// Whether the next frame has to wait for an answer, so that reading more would not help.
+    fn is_waiting(&self) -> bool;
+
+    /// The bytes held for messages that have not arrived whole.
+    fn unfinished_bytes(&self) -> usize;
+}
+
+#[derive(Default)]
+pub struct Effects {
+    /// For the engine. There are none before [`Action::Open`] has succeeded.
+    pub commands: Vec<Command>,
+    /// For the client.
+    pub output: Output,
+    /// For the driver.
+    pub actions: Vec<Action>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Action {
+    Login(Credentials),
+    /// Joins the user who logged in to a virtual host.
+    Open {
+        virtual_host: String,
+    },
+    Keepalive {
+        send_after: Duration,
+        give_up_after: Duration,
+    },
+    /// The protocol has sent an error, for the log. The client has a short while to answer it.
+    Failed {
+        cause: String,
+    },
+    /// Sends what is left and closes the socket.
+    Close,
+}
+
+#[derive(PartialEq)]
+pub struct Credentials {
+    pub user: String,
+    pub password: Vec<u8>,
+}
+
+impl std::fmt::Debug for Credentials {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Credentials").field("user", &self.user).finish_non_exhaustive()
+    }
+}
+
+/// Why a client may not come in.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Refusal {
+    #[error("login refused for user {}: wrong name or password", Quoted(.0))]
+    BadCredentials(String),
+    #[error("login refused: user 'guest' may only connect from this machine")]
+    RemoteGuest,
+    #[error("vhost {} not found", Quoted(.0))]
+    UnknownVirtualHost(String),
+    #[error("too many connections: {0}")]
+    TooManyConnections(Limit),
+}
+
+/// Why the broker ends a connection that broke no rule of its protocol.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum Interruption {
+    #[error("the broker is shutting down")]
+    Shutdown,
+    #[error("no login within {0:?} (setting login_timeout)")]
+    LoginTimeout(Duration),
+    #[error("nothing received for {0:?}, not even a heartbeat")]
+    Silence(Duration),
+    #[error(
+        "a message was left unfinished for {0:?} while memory was short (setting \
+         memory_budget_bytes)"
+    )]
+    Stalled(Duration),
+}

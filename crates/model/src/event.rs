@@ -1,0 +1,124 @@
+//! What the engine tells a connection.
+
+use crate::{ChannelId, ConsumerId, DeliveryTag, Error, Message, Outcome};
+
+/// Events reach a connection in order within their channel, and only when the records that they
+/// depend on are durable.
+#[derive(Debug, PartialEq)]
+pub enum Event {
+    Deliver {
+        channel: ChannelId,
+        consumer: ConsumerId,
+        delivery: Delivery,
+    },
+    /// The next `count` publishes that asked for an answer are safe.
+    Confirmed {
+        channel: ChannelId,
+        count: u64,
+    },
+    /// The next publish that asked for an answer went into no queue.
+    Refused {
+        channel: ChannelId,
+    },
+    /// A mandatory message that no queue took. Comes before its confirm.
+    Returned {
+        channel: ChannelId,
+        message: Message,
+    },
+    Reply {
+        channel: ChannelId,
+        reply: Box<Reply>,
+    },
+    /// The consumer's queue was deleted.
+    Cancelled {
+        channel: ChannelId,
+        consumer: ConsumerId,
+    },
+    /// The channel is closed, and this is its last event.
+    ChannelFailed {
+        channel: ChannelId,
+        during: Operation,
+        error: Box<Error>,
+    },
+    /// The connection's publishes are being refused for lack of disk space.
+    Blocked,
+    Unblocked,
+    /// The connection's last event.
+    Closed,
+}
+
+impl Event {
+    /// `None` for an event about the whole connection.
+    #[inline]
+    pub fn channel(&self) -> Option<ChannelId> {
+        match *self {
+            Self::Deliver { channel, .. }
+            | Self::Confirmed { channel, .. }
+            | Self::Refused { channel }
+            | Self::Returned { channel, .. }
+            | Self::Reply { channel, .. }
+            | Self::Cancelled { channel, .. }
+            | Self::ChannelFailed { channel, .. } => Some(channel),
+            Self::Blocked | Self::Unblocked | Self::Closed => None,
+        }
+    }
+
+    /// The byte credit that this event took, which the connection gives back once it is sent.
+    #[inline]
+    pub fn credit_bytes(&self) -> usize {
+        match self {
+            Self::Deliver { delivery, .. } => delivery.credit_bytes(),
+            Self::Reply { reply, .. } => match &**reply {
+                Reply::Got { delivery, .. } => delivery.credit_bytes(),
+                _ => 0,
+            },
+            _ => 0,
+        }
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Delivery {
+    pub tag: DeliveryTag,
+    /// Somebody may have seen this message before.
+    pub redelivered: bool,
+    pub message: Message,
+}
+
+impl Delivery {
+    /// About what a protocol's framing adds to a message.
+    const FRAMING_BYTES: usize = 80;
+
+    #[inline]
+    pub fn credit_bytes(&self) -> usize {
+        self.message.size_bytes() + Self::FRAMING_BYTES
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Reply {
+    Done,
+    Queue {
+        name: String,
+        waiting: u64,
+        consumers: u64,
+    },
+    /// How many messages a purge or a delete removed.
+    Removed {
+        messages: u64,
+    },
+    Got {
+        delivery: Delivery,
+        still_waiting: u64,
+    },
+    Empty,
+}
+
+/// The kind of command that failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation {
+    Publish,
+    Settle(Outcome),
+    /// The channel's oldest request without a reply.
+    Request,
+}

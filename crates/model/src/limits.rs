@@ -1,0 +1,53 @@
+//! The bounds on what clients can make the broker hold.
+
+use std::fmt;
+
+/// One bound, with the name of the setting that changes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limit {
+    pub setting: &'static str,
+    pub value: u64,
+}
+
+impl Limit {
+    #[inline]
+    pub fn allows(self, amount: u64) -> bool {
+        amount <= self.value
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the limit is {} (setting {})", self.value, self.setting)
+    }
+}
+
+macro_rules! limits {
+    ($($name:ident = $default:expr;)*) => {
+        /// Each field is the setting of the same name; `docs/settings.md` describes them.
+        #[derive(Clone, Debug, PartialEq)]
+        pub struct Limits {
+            $(pub $name: Limit,)*
+        }
+
+        impl Limits {
+            pub const DEFAULT: Self =
+                Self { $($name: Limit { setting: stringify!($name), value: $default },)* };
+        }
+    };
+}
+
+limits! {
+    max_message_bytes = 128 << 20;
+    max_login_frame_bytes = 64 << 10;
+    max_nesting_depth = 64;
+    max_connections_per_user = 100_000;
+    max_channels_per_connection = 2047;
+    max_channels_per_user = 200_000;
+    max_consumers_per_user = 200_000;
+    max_queues_per_user = 100_000;
+    max_exchanges = 100_000;
+    max_bindings = 1_000_000;
+    max_unacknowledged_per_channel = 1_000_000;
+    memory_budget_bytes = 128 << 20;
+}

@@ -1,0 +1,294 @@
+//! A message, held in memory exactly as it is stored: writing or loading one is a copy.
+//!
+//! ```text
+//! 0       1      2         3            4       6           8        16       20
+//! format  flags  priority  exchange_len key_len options_len arrived  head_len
+//! exchange | routing key | options | head | body
+//! ```
+//!
+//! Numbers are little-endian. The options are the envelope's rarer fields, each a tag byte, a
+//! 16-bit length and a value. The head and the body are the publisher's own bytes.
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::Time;
+
+const FIXED_BYTES: usize = 20;
+const FLAG_PERSISTENT: u8 = 1;
+const OPTION_EXPIRES: u8 = 1;
+
+/// Up to this size, copying into one exact allocation is cheaper than keeping the builder's.
+const COPY_UP_TO_BYTES: usize = 2048;
+
+/// The protocol in whose encoding a message's head and body are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FormatId(pub u8);
+
+impl FormatId {
+    pub const AMQP_0_9_1: Self = Self(1);
+}
+
+/// What the engine needs to know about a message, whatever its format.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Envelope {
+    pub persistent: bool,
+    pub priority: u8,
+    pub arrived: Time,
+    pub expires: Option<Time>,
+}
+
+/// An immutable message. Clones share its bytes, and it never points into a read buffer.
+#[derive(Clone)]
+pub struct Message(Storage);
+
+#[derive(Clone)]
+enum Storage {
+    Small(Arc<[u8]>),
+    Large(Arc<Vec<u8>>),
+}
+
+impl Message {
+    /// Reads what [`Message::encoded`] returned. `None` if the lengths in it do not add up.
+    pub fn decode(encoded: &[u8]) -> Option<Self> {
+        Self(Storage::Small(encoded.into())).checked()
+    }
+
+    /// Like [`Message::decode`], without a copy.
+    pub fn decode_owned(encoded: Vec<u8>) -> Option<Self> {
+        Self(Storage::Large(Arc::new(encoded))).checked()
+    }
+
+    fn checked(self) -> Option<Self> {
+        (self.size_bytes() >= FIXED_BYTES && self.body_start() <= self.size_bytes()).then_some(self)
+    }
+
+    #[inline]
+    pub fn encoded(&self) -> &[u8] {
+        match &self.0 {
+            Storage::Small(bytes) => bytes,
+            Storage::Large(bytes) => bytes,
+        }
+    }
+
+    #[inline]
+    pub fn size_bytes(&self) -> usize {
+        self.encoded().len()
+    }
+
+    #[inline]
+    pub fn format(&self) -> FormatId {
+        FormatId(self.encoded()[0])
+    }
+
+    #[inline]
+    pub fn is_persistent(&self) -> bool {
+        self.encoded()[1] & FLAG_PERSISTENT != 0
+    }
+
+    #[inline]
+    pub fn expires(&self) -> Option<Time> {
+        let value = self.option(OPTION_EXPIRES)?;
+        Some(Time(u64::from_le_bytes(value.try_into().ok()?)))
+    }
+
+    pub fn envelope(&self) -> Envelope {
+        Envelope {
+            persistent: self.is_persistent(),
+            priority: self.encoded()[2],
+            arrived: Time(u64::from_le_bytes(self.field(8))),
+            expires: self.expires(),
+        }
+    }
+
+    #[inline]
+    pub fn exchange(&self) -> &[u8] {
+        &self.encoded()[FIXED_BYTES..self.key_start()]
+    }
+
+    #[inline]
+    pub fn routing_key(&self) -> &[u8] {
+        &self.encoded()[self.key_start()..self.options_start()]
+    }
+
+    /// The publisher's properties and headers, in its own encoding.
+    #[inline]
+    pub fn head(&self) -> &[u8] {
+        &self.encoded()[self.head_start()..self.body_start()]
+    }
+
+    #[inline]
+    pub fn body(&self) -> &[u8] {
+        &self.encoded()[self.body_start()..]
+    }
+
+    /// The body as a buffer that keeps this message alive, for sending without a copy.
+    pub fn shared_body(&self) -> Bytes {
+        Bytes::from_owner(self.clone()).slice(self.body_start()..)
+    }
+
+    #[inline]
+    fn option(&self, wanted: u8) -> Option<&[u8]> {
+        let mut options = &self.encoded()[self.options_start()..self.head_start()];
+        while let [tag, low, high, rest @ ..] = options {
+            let length = u16::from_le_bytes([*low, *high]);
+            let (value, rest) = rest.split_at_checked(length.into())?;
+            if *tag == wanted {
+                return Some(value);
+            }
+            options = rest;
+        }
+        None
+    }
+
+    #[inline]
+    fn field<const N: usize>(&self, offset: usize) -> [u8; N] {
+        *self.encoded()[offset..].first_chunk().expect("the fixed fields are always there")
+    }
+
+    #[inline]
+    fn key_start(&self) -> usize {
+        FIXED_BYTES + usize::from(self.encoded()[3])
+    }
+
+    #[inline]
+    fn options_start(&self) -> usize {
+        self.key_start() + usize::from(u16::from_le_bytes(self.field(4)))
+    }
+
+    #[inline]
+    fn head_start(&self) -> usize {
+        self.options_start() + usize::from(u16::from_le_bytes(self.field(6)))
+    }
+
+    #[inline]
+    fn body_start(&self) -> usize {
+        self.head_start() + u32::from_le_bytes(self.field(16)) as usize
+    }
+}
+
+impl AsRef<[u8]> for Message {
+    fn as_ref(&self) -> &[u8] {
+        self.encoded()
+    }
+}
+
+impl PartialEq for Message {
+    fn eq(&self, other: &Self) -> bool {
+        self.encoded() == other.encoded()
+    }
+}
+
+impl fmt::Debug for Message {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Message")
+            .field("exchange", &String::from_utf8_lossy(self.exchange()))
+            .field("routing_key", &String::from_utf8_lossy(self.routing_key()))
+            .field("body_bytes", &self.body().len())
+            .finish()
+    }
+}
+
+/// Assembles messages as their pieces arrive: `begin`, `head`, any number of `body`, `finish`.
+#[derive(Default)]
+pub struct MessageBuilder {
+    encoded: Vec<u8>,
+}
+
+impl MessageBuilder {
+    /// # Panics
+    /// If the exchange's name is longer than 255 bytes, or the key longer than 65,535.
+    #[inline]
+    pub fn begin(&mut self, format: FormatId, exchange: &[u8], routing_key: &[u8]) -> &mut Self {
+        let key_len = u16::try_from(routing_key.len()).expect("protocols bound routing keys");
+        let mut fixed = [0; FIXED_BYTES];
+        fixed[0] = format.0;
+        fixed[3] = u8::try_from(exchange.len()).expect("protocols bound exchange names");
+        fixed[4..6].copy_from_slice(&key_len.to_le_bytes());
+        self.encoded.clear();
+        self.encoded.extend_from_slice(&fixed);
+        self.encoded.extend_from_slice(exchange);
+        self.encoded.extend_from_slice(routing_key);
+        self
+    }
+
+    #[inline]
+    pub fn head(&mut self, envelope: Envelope, head: &[u8]) -> &mut Self {
+        let options_start = self.encoded.len();
+        if let Some(expires) = envelope.expires {
+            self.encoded.extend_from_slice(&[OPTION_EXPIRES, 8, 0]);
+            self.encoded.extend_from_slice(&expires.0.to_le_bytes());
+        }
+        let options_len = (self.encoded.len() - options_start) as u16;
+        let head_len = u32::try_from(head.len()).expect("protocols bound message sizes");
+        let fixed = &mut self.encoded[..FIXED_BYTES];
+        fixed[1] = if envelope.persistent { FLAG_PERSISTENT } else { 0 };
+        fixed[2] = envelope.priority;
+        fixed[6..8].copy_from_slice(&options_len.to_le_bytes());
+        fixed[8..16].copy_from_slice(&envelope.arrived.0.to_le_bytes());
+        fixed[16..20].copy_from_slice(&head_len.to_le_bytes());
+        self.encoded.extend_from_slice(head);
+        self
+    }
+
+    #[inline]
+    pub fn body(&mut self, piece: &[u8]) -> &mut Self {
+        self.encoded.extend_from_slice(piece);
+        self
+    }
+
+    #[inline]
+    pub fn finish(&mut self) -> Message {
+        if self.encoded.len() <= COPY_UP_TO_BYTES {
+            return Message(Storage::Small(self.encoded.as_slice().into()));
+        }
+        let mut encoded = std::mem::take(&mut self.encoded);
+        encoded.shrink_to_fit();
+        Message(Storage::Large(Arc::new(encoded)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ENVELOPE: Envelope =
+        Envelope { persistent: true, priority: 5, arrived: Time(7), expires: Some(Time(9)) };
+
+    fn message(body: &[u8]) -> Message {
+        let mut builder = MessageBuilder::default();
+        builder
+            .begin(FormatId::AMQP_0_9_1, b"x", b"a.b")
+            .head(ENVELOPE, b"head")
+            .body(body)
+            .finish()
+    }
+
+    #[test]
+    fn gives_back_what_went_in_whatever_its_size() {
+        for body in [vec![], vec![1; 100], vec![2; 100_000]] {
+            let message = Message::decode(message(&body).encoded()).unwrap();
+            assert_eq!(message.envelope(), ENVELOPE);
+            assert_eq!((message.exchange(), message.routing_key()), (&b"x"[..], &b"a.b"[..]));
+            assert_eq!((message.head(), message.body()), (&b"head"[..], &body[..]));
+            assert_eq!(message.shared_body(), body);
+        }
+    }
+
+    #[test]
+    fn stored_form_is_fixed() {
+        let fixed = b"\x01\x01\x05\x01\x03\0\x0b\0\x07\0\0\0\0\0\0\0\x04\0\0\0";
+        let rest = b"xa.b\x01\x08\0\x09\0\0\0\0\0\0\0headbody";
+        assert_eq!(message(b"body").encoded(), [&fixed[..], &rest[..]].concat());
+    }
+
+    #[test]
+    fn refuses_bytes_that_end_before_the_body() {
+        let whole = message(b"");
+        for length in 0..whole.size_bytes() {
+            assert!(Message::decode(&whole.encoded()[..length]).is_none());
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! Exchanges, queues and bindings as clients declare them.
+//!
+//! These types are stored field by field: a new property goes into `arguments`.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Table;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ExchangeSpec {
+    pub name: String,
+    pub kind: ExchangeKind,
+    pub durable: bool,
+    /// Deleted when its last binding goes.
+    pub auto_delete: bool,
+    /// Closed to publishers.
+    pub internal: bool,
+    pub arguments: Table,
+}
+
+/// Stored by variant number: add variants at the end only.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ExchangeKind {
+    Direct,
+    Fanout,
+    Topic,
+}
+
+impl ExchangeKind {
+    pub fn from_name(name: &str) -> Option<Self> {
+        [Self::Direct, Self::Fanout, Self::Topic].into_iter().find(|kind| kind.name() == name)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Direct => "direct",
+            Self::Fanout => "fanout",
+            Self::Topic => "topic",
+        }
+    }
+}
+
+impl fmt::Display for ExchangeKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct QueueSpec {
+    /// Empty in a declaration that leaves the name to the broker.
+    pub name: String,
+    pub durable: bool,
+    /// Private to the connection that declared it, and deleted with it.
+    pub exclusive: bool,
+    /// Deleted when its last consumer goes.
+    pub auto_delete: bool,
+    pub arguments: Table,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct BindingSpec {
+    pub exchange: String,
+    pub queue: String,
+    pub key: Vec<u8>,
+    pub arguments: Table,
+}

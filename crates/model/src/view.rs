@@ -1,0 +1,100 @@
+//! The neutral view through which a message crosses from one protocol to another. Each format
+//! reads into it and writes from it, so N protocols need N readers and N writers.
+
+use std::borrow::Cow;
+
+use crate::{FormatId, Message, MessageBuilder, Table};
+
+/// A message's content in no protocol's encoding. The envelope and the address are not part of
+/// it, because they are neutral already.
+#[derive(Clone, Debug, PartialEq)]
+pub struct View<'a> {
+    pub properties: Properties,
+    pub headers: Table,
+    pub payload: Payload<'a>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Properties {
+    pub content_type: Option<String>,
+    pub content_encoding: Option<String>,
+    pub message_id: Option<String>,
+    pub correlation_id: Option<String>,
+    pub reply_to: Option<String>,
+    /// When the publisher says that it made the message, in milliseconds since 1970.
+    pub timestamp: Option<i64>,
+    pub kind: Option<String>,
+    pub user_id: Option<String>,
+    pub app_id: Option<String>,
+}
+
+/// A body, with as much type as its protocol gave it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Payload<'a> {
+    Bytes(&'a [u8]),
+    Text(&'a str),
+}
+
+impl Payload<'_> {
+    pub fn as_bytes(&self) -> &[u8] {
+        match self {
+            Self::Bytes(bytes) => bytes,
+            Self::Text(text) => text.as_bytes(),
+        }
+    }
+}
+
+/// One protocol's message encoding.
+pub trait Format: Sync {
+    fn id(&self) -> FormatId;
+
+    /// Reads a message that is in this format.
+    fn read<'a>(&self, message: &'a Message) -> Result<View<'a>, ConversionError>;
+
+    /// Writes the head and the body of `source`, whose content is `view`, in this format.
+    fn write(
+        &self,
+        source: &Message,
+        view: &View<'_>,
+        builder: &mut MessageBuilder,
+    ) -> Result<(), ConversionError>;
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum ConversionError {
+    #[error("the message is in format {0}, which this version of Waybill does not know")]
+    UnknownFormat(u8),
+    #[error("the message cannot be read: {0}")]
+    Unreadable(String),
+    #[error("the message's {0} is too long for this protocol")]
+    TooLong(&'static str),
+}
+
+/// Every format that the server knows.
+#[derive(Clone, Copy)]
+pub struct Formats(pub &'static [&'static dyn Format]);
+
+impl Formats {
+    /// The message in the `target` format: the publisher's own bytes if they are in it already.
+    #[inline]
+    pub fn convert<'a>(
+        self,
+        message: &'a Message,
+        target: &impl Format,
+    ) -> Result<Cow<'a, Message>, ConversionError> {
+        if message.format() == target.id() {
+            return Ok(Cow::Borrowed(message));
+        }
+        self.rewrite(message, target).map(Cow::Owned)
+    }
+
+    fn rewrite(self, message: &Message, target: &dyn Format) -> Result<Message, ConversionError> {
+        let source = self.0.iter().find(|format| format.id() == message.format());
+        let view =
+            source.ok_or(ConversionError::UnknownFormat(message.format().0))?.read(message)?;
+        let mut builder = MessageBuilder::default();
+        builder.begin(target.id(), message.exchange(), message.routing_key());
+        target.write(message, &view, &mut builder)?;
+        Ok(builder.finish())
+    }
+}

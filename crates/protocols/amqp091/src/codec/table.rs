@@ -1,0 +1,201 @@
+//! Field tables, with RabbitMQ's type letters, which differ from the specification's.
+
+use waybill_model::{Limit, Table, Value};
+
+use super::wire::{Field, Reader, Writer};
+use super::{DecodeError, Long};
+
+/// A table's entries as they are on the wire, without the length in front. Not yet checked.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct RawTable<'a>(pub &'a [u8]);
+
+impl<'a> Field<'a> for RawTable<'a> {
+    #[inline]
+    fn read(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
+        reader.read().map(|Long(entries)| Self(entries))
+    }
+
+    fn write(self, writer: &mut Writer<'_>) {
+        writer.write(Long(self.0));
+    }
+}
+
+impl<'a> RawTable<'a> {
+    /// Checks the whole table without allocating, and shows each top-level name to `on_name`.
+    pub fn check(
+        self,
+        max_depth: Limit,
+        mut on_name: impl FnMut(&'a [u8]),
+    ) -> Result<(), DecodeError> {
+        let mut reader = Reader::new(self.0);
+        while !reader.rest().is_empty() {
+            on_name(reader.read()?);
+            skip_value(&mut reader, 1, max_depth)?;
+        }
+        Ok(())
+    }
+
+    pub fn decode(self, max_depth: Limit) -> Result<Table, DecodeError> {
+        self.check(max_depth, |_| {})?;
+        read_entries(self.0)
+    }
+}
+
+/// `depth` counts the tables and arrays around the value.
+fn skip_value(reader: &mut Reader<'_>, depth: u64, max_depth: Limit) -> Result<(), DecodeError> {
+    let size_bytes = match reader.read()? {
+        b'V' => 0,
+        b't' | b'b' | b'B' => 1,
+        b's' | b'U' | b'u' => 2,
+        b'I' | b'i' | b'f' => 4,
+        b'D' => 5,
+        b'l' | b'L' | b'd' | b'T' => 8,
+        b'S' | b'x' => reader.read::<u32>()? as usize,
+        letter @ (b'A' | b'F') => {
+            if !max_depth.allows(depth + 1) {
+                return Err(DecodeError::TooDeep(max_depth));
+            }
+            let mut inner = Reader::new(reader.read::<Long>()?.0);
+            while !inner.rest().is_empty() {
+                if letter == b'F' {
+                    inner.read::<&[u8]>()?;
+                }
+                skip_value(&mut inner, depth + 1, max_depth)?;
+            }
+            0
+        }
+        unknown => return Err(DecodeError::UnknownFieldType(unknown)),
+    };
+    reader.take(size_bytes).map(drop)
+}
+
+/// Recurses without a bound of its own, so the entries must have been checked.
+fn read_entries(entries: &[u8]) -> Result<Table, DecodeError> {
+    let mut reader = Reader::new(entries);
+    let mut table = Table::default();
+    while !reader.rest().is_empty() {
+        let name = String::from_utf8_lossy(reader.read()?).into_owned();
+        table.0.push((name, read_value(&mut reader)?));
+    }
+    Ok(table)
+}
+
+fn read_value(reader: &mut Reader<'_>) -> Result<Value, DecodeError> {
+    Ok(match reader.read()? {
+        b'V' => Value::Null,
+        b't' => Value::Bool(reader.read::<u8>()? != 0),
+        b'b' => Value::I8(reader.read()?),
+        b'B' => Value::U8(reader.read()?),
+        b's' | b'U' => Value::I16(reader.read()?),
+        b'u' => Value::U16(reader.read()?),
+        b'I' => Value::I32(reader.read()?),
+        b'i' => Value::U32(reader.read()?),
+        b'l' | b'L' => Value::I64(reader.read()?),
+        b'f' => Value::F32(reader.read()?),
+        b'd' => Value::F64(reader.read()?),
+        b'D' => Value::Decimal { scale: reader.read()?, digits: reader.read()? },
+        b'T' => Value::Timestamp(reader.read::<i64>()?.saturating_mul(1000)),
+        b'S' => match String::from_utf8(reader.read::<Long>()?.0.to_vec()) {
+            Ok(text) => Value::Text(text),
+            Err(not_text) => Value::Bytes(not_text.into_bytes()),
+        },
+        b'x' => Value::Bytes(reader.read::<Long>()?.0.to_vec()),
+        b'A' => {
+            let mut inner = Reader::new(reader.read::<Long>()?.0);
+            let mut values = Vec::new();
+            while !inner.rest().is_empty() {
+                values.push(read_value(&mut inner)?);
+            }
+            Value::List(values)
+        }
+        b'F' => Value::Table(read_entries(reader.read::<Long>()?.0)?),
+        unknown => return Err(DecodeError::UnknownFieldType(unknown)),
+    })
+}
+
+/// The bytes of a [`RawTable`].
+pub fn encode_table(table: &Table) -> Vec<u8> {
+    let mut entries = Vec::new();
+    let mut writer = Writer::new(&mut entries);
+    for (name, value) in table.iter() {
+        write_value(writer.write(name), value);
+    }
+    entries
+}
+
+fn write_value(writer: &mut Writer<'_>, value: &Value) {
+    match value {
+        Value::Null => writer.write(b'V'),
+        Value::Bool(flag) => writer.write(b't').write(u8::from(*flag)),
+        Value::I8(number) => writer.write(b'b').write(*number),
+        Value::U8(number) => writer.write(b'B').write(*number),
+        // Widened, because py-amqp takes the letter `s` for a string.
+        Value::I16(number) => writer.write(b'I').write(i32::from(*number)),
+        Value::U16(number) => writer.write(b'u').write(*number),
+        Value::I32(number) => writer.write(b'I').write(*number),
+        Value::U32(number) => writer.write(b'i').write(*number),
+        Value::I64(number) => writer.write(b'l').write(*number),
+        Value::F32(number) => writer.write(b'f').write(*number),
+        Value::F64(number) => writer.write(b'd').write(*number),
+        Value::Decimal { scale, digits } => writer.write(b'D').write(*scale).write(*digits),
+        Value::Timestamp(millis) => writer.write(b'T').write(millis.div_euclid(1000)),
+        Value::Text(text) => writer.write(b'S').write(Long(text.as_bytes())),
+        Value::Bytes(bytes) => writer.write(b'x').write(Long(bytes)),
+        Value::List(values) => {
+            let mut items = Vec::new();
+            values.iter().for_each(|value| write_value(&mut Writer::new(&mut items), value));
+            writer.write(b'A').write(Long(&items))
+        }
+        Value::Table(table) => writer.write(b'F').write(Long(&encode_table(table))),
+    };
+}
+
+#[cfg(test)]
+mod tests {
+    use waybill_model::Limits;
+
+    use super::*;
+
+    const DEPTH: Limit = Limits::DEFAULT.max_nesting_depth;
+
+    fn nested(depth: usize) -> Vec<u8> {
+        let wrap = |inner, _| Table::from([("t", Value::Table(inner))]);
+        encode_table(&(1..depth).fold(Table::default(), wrap))
+    }
+
+    #[test]
+    fn every_type_survives_a_round_trip() {
+        let values = vec![
+            Value::Null,
+            Value::Bool(true),
+            Value::I8(-1),
+            Value::U8(255),
+            Value::U16(65_535),
+            Value::I32(-3),
+            Value::U32(u32::MAX),
+            Value::I64(i64::MIN),
+            Value::F32(1.5),
+            Value::F64(-2.5),
+            Value::Decimal { scale: 2, digits: 1999 },
+            Value::Timestamp(1_700_000_000_000),
+            Value::from("zoë"),
+            Value::Bytes(vec![0, 255]),
+            Value::Table(Table::from([("inner", Value::Null)])),
+        ];
+        let table = Table::from([("all", Value::List(values))]);
+        assert_eq!(RawTable(&encode_table(&table)).decode(DEPTH), Ok(table));
+    }
+
+    #[test]
+    fn a_short_integer_is_read_but_never_written() {
+        let table = RawTable(b"\x01ns\xff\xfe").decode(DEPTH).unwrap();
+        assert_eq!(table.get("n"), Some(&Value::I16(-2)));
+        assert_eq!(encode_table(&table), b"\x01nI\xff\xff\xff\xfe");
+    }
+
+    #[test]
+    fn nesting_stops_exactly_at_the_limit() {
+        assert!(RawTable(&nested(64)).decode(DEPTH).is_ok());
+        assert_eq!(RawTable(&nested(65)).decode(DEPTH), Err(DecodeError::TooDeep(DEPTH)));
+    }
+}
