@@ -1,0 +1,125 @@
+# shellcheck shell=bash
+# Installs what the tests and linters need. Sourced by the scripts, from the repository's root.
+
+venv=$PWD/target/venv
+clients=$PWD/target/clients
+export PYTHONPYCACHEPREFIX=$PWD/target/cache/python
+
+fail() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+apt_install() {
+    local as_root=()
+    command -v apt-get >/dev/null || return 1
+    if ((EUID != 0)); then
+        as_root=(sudo --non-interactive)
+    fi
+    "${as_root[@]}" apt-get update -qq &&
+        "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+            apt-get install -qq --no-install-recommends "$1"
+}
+
+# need COMMAND DEBIAN_PACKAGE
+need() {
+    command -v "$1" >/dev/null || apt_install "$2" ||
+        fail "$1 is missing and apt could not install it; install $2 and run this again"
+}
+
+# unless_current FUNCTION INPUT...: runs the function if an input changed since it last succeeded.
+unless_current() {
+    local step=$1 stamp=target/stamps/$1 digest
+    shift
+    digest=$({ pwd && cat tests/install.sh "$@"; } | cksum)
+    if [[ -f $stamp && $(<"$stamp") == "$digest" ]]; then
+        return
+    fi
+    "$step"
+    mkdir -p target/stamps
+    echo "$digest" >"$stamp"
+}
+
+maven() {
+    mvn --batch-mode --quiet --file tests/clients/java/pom.xml "$@"
+}
+
+need_rust() {
+    command -v cargo >/dev/null ||
+        fail "cargo is missing; install Rust with rustup and run this again"
+    need cc build-essential
+}
+
+need_python() {
+    need python3 python3
+    python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+        fail "the tests need Python 3.11 or later, and python3 is $(python3 --version)"
+    python3 -c 'import ensurepip' 2>/dev/null || apt_install python3-venv ||
+        fail "Python's venv module is missing; install python3-venv and run this again"
+    unless_current create_venv tests/requirements.txt
+}
+
+create_venv() {
+    python3 -m venv --clear "$venv"
+    "$venv/bin/pip" install --quiet --disable-pip-version-check -r tests/requirements.txt
+}
+
+need_node() {
+    need node nodejs
+    need npm npm
+    [[ -d tests/clients/node/node_modules ]] || rm -f target/stamps/install_node_modules
+    unless_current install_node_modules tests/clients/node/package-lock.json
+}
+
+install_node_modules() {
+    (cd tests/clients/node && npm ci --no-audit --no-fund --loglevel=error)
+}
+
+need_java() {
+    need javac default-jdk-headless
+    need mvn maven
+}
+
+build_java_client() {
+    rm -rf "$clients/java"
+    maven compile dependency:copy-dependencies
+}
+
+need_go() {
+    need go golang-go
+}
+
+build_go_clients() {
+    (
+        cd tests/clients/go || exit
+        go build -o "$clients/go-tutorials" .
+        go test -c -vet=off -tags integration -o "$clients/amqp091-go-suite" \
+            github.com/rabbitmq/amqp091-go
+    )
+}
+
+install_test_tools() {
+    need_rust
+    need_python
+    need_node
+    need_java
+    need_go
+    if [[ $OSTYPE == linux* ]]; then
+        need strace strace
+    fi
+    unless_current build_java_client tests/clients/java/pom.xml \
+        tests/clients/java/src/main/java/tutorials/*.java
+    unless_current build_go_clients tests/clients/go/*
+}
+
+install_linters() {
+    need_rust
+    need_python
+    need_node
+    need_java
+    need_go
+    need shellcheck shellcheck
+    { cargo fmt --version && cargo clippy --version; } >/dev/null 2>&1 ||
+        rustup component add rustfmt clippy ||
+        fail "rustfmt or clippy is missing; install both and run this again"
+}
