@@ -1,0 +1,84 @@
+"""Fixtures: every test gets a broker of its own, unless `--amqp-url` names one."""
+
+import contextlib
+import resource
+
+import pytest
+from pika.exceptions import AMQPError
+
+pytest.register_assert_rewrite("support")
+
+from support.broker import Broker  # noqa: E402
+from support.client import connect, declare_queue  # noqa: E402
+from support.raw import RawClient  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--amqp-url", help="test the broker at this URL instead of starting Waybill")
+    parser.addoption("--kill-rounds", type=int, default=100, help="rounds of kill -9 under load")
+
+
+def pytest_configure():
+    _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
+
+
+def pytest_runtest_setup(item):
+    needs_waybill = item.get_closest_marker("waybill_only") or "new_broker" in item.fixturenames
+    if needs_waybill and item.config.getoption("amqp_url"):
+        pytest.skip("only for a Waybill that the test starts")
+
+
+@pytest.fixture
+def new_broker(tmp_path):
+    """Makes brokers that are not started yet, and fails the test if one of them panics."""
+    brokers = []
+
+    def new(**settings):
+        brokers.append(Broker(tmp_path / f"broker-{len(brokers)}", **settings))
+        return brokers[-1]
+
+    yield new
+    for broker in brokers:
+        if broker.running:
+            broker.kill()
+        print(broker.stderr[-5000:])
+    assert not [broker for broker in brokers if "panicked" in broker.stderr]
+
+
+@pytest.fixture
+def broker(new_broker):
+    return new_broker().start()
+
+
+@pytest.fixture
+def url(request):
+    return request.config.getoption("amqp_url") or request.getfixturevalue("broker").url
+
+
+@pytest.fixture
+def connection(url):
+    connection = connect(url)
+    yield connection
+    with contextlib.suppress(AMQPError):
+        connection.close()
+
+
+@pytest.fixture
+def channel(connection):
+    """In confirm mode, so a message is in its queues when its publish returns."""
+    channel = connection.channel()
+    channel.confirm_delivery()
+    return channel
+
+
+@pytest.fixture
+def queue(channel):
+    return declare_queue(channel)
+
+
+@pytest.fixture
+def raw(url):
+    with RawClient(url) as client:
+        yield client.log_in()

@@ -1,0 +1,150 @@
+"""The `waybill` binary, run as its users run it."""
+
+import http.client
+import os
+import random
+import signal
+import socket
+import subprocess
+from pathlib import Path
+
+from support import KIB, ROOT
+from support.waiting import PATIENCE_SECONDS, wait_until
+
+BINARY = os.environ.get("TEST_WAYBILL_BIN", str(ROOT / "target/release/waybill"))
+LOOPBACK = "127.0.0.1"
+AMQP_PORT = 5672
+HTTP_PORT = 15672
+
+
+def environment(settings):
+    """This process's environment, with exactly these settings as `WAYBILL_*` variables."""
+    inherited = {key: value for key, value in os.environ.items() if not key.startswith("WAYBILL_")}
+    return inherited | {f"WAYBILL_{key.upper()}": str(value) for key, value in settings.items()}
+
+
+def run_waybill(*arguments, wrapper=(), **settings):
+    """Runs a command that is expected to end by itself."""
+    return subprocess.run(
+        [*wrapper, BINARY, *map(str, arguments)],
+        env=environment(settings),
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE_SECONDS,
+        check=False,
+    )
+
+
+def port_is_free(port):
+    with socket.socket() as probe:
+        try:
+            probe.bind((LOOPBACK, port))
+        except OSError:
+            return False
+        return True
+
+
+def free_port_offset():
+    # Both ports stay below the ephemeral range, so no client takes one during a restart.
+    for offset in random.sample(range(1000, 9000), 100):
+        if port_is_free(AMQP_PORT + offset) and port_is_free(HTTP_PORT + offset):
+            return offset
+    raise AssertionError("found no free ports")
+
+
+class Broker:
+    """One data directory and pair of ports, served by one process at a time."""
+
+    def __init__(self, folder, *, data_dir=None, **settings):
+        folder.mkdir()
+        self.data_dir = data_dir or folder / "data"
+        self.settings = settings
+        self.port_offset = free_port_offset()
+        self.process = None
+        self._stdout = folder / "stdout"
+        self._stderr = folder / "stderr"
+
+    @property
+    def amqp_port(self):
+        return AMQP_PORT + self.port_offset
+
+    @property
+    def http_port(self):
+        return HTTP_PORT + self.port_offset
+
+    @property
+    def url(self):
+        return f"amqp://guest:guest@{LOOPBACK}:{self.amqp_port}/%2F"
+
+    @property
+    def journal_dir(self):
+        return self.data_dir / "hosts/default"
+
+    @property
+    def flags(self):
+        return ["--data-dir", self.data_dir, "--port-offset", self.port_offset]
+
+    @property
+    def stdout(self):
+        return self._stdout.read_text()
+
+    @property
+    def stderr(self):
+        return self._stderr.read_text() if self._stderr.exists() else ""
+
+    @property
+    def running(self):
+        return self.process is not None and self.process.poll() is None
+
+    def start(self, *, flags=None, wrapper=()):
+        """Serves, and returns once ready. A wrapper must leave the broker its own process id."""
+        arguments = map(str, self.flags if flags is None else flags)
+        with self._stdout.open("w") as stdout, self._stderr.open("a") as stderr:
+            self.process = subprocess.Popen(
+                [*wrapper, BINARY, "serve", *arguments],
+                env=environment(self.settings),
+                cwd=self._stdout.parent,
+                stdin=subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=stderr,
+            )
+        wait_until(self._is_ready, "the broker is ready")
+        return self
+
+    def start_and_fail(self):
+        """Runs `serve` where it must refuse, and returns its complaint."""
+        result = run_waybill("serve", *self.flags, **self.settings)
+        assert result.returncode > 0, result
+        assert "panicked" not in result.stderr
+        return result.stderr
+
+    def check(self, *flags):
+        return run_waybill("check", "--data-dir", self.data_dir, *flags)
+
+    def stop(self):
+        self.process.send_signal(signal.SIGTERM)
+        assert self.process.wait(PATIENCE_SECONDS) == 0, self.stderr
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def http_status(self, path):
+        connection = http.client.HTTPConnection(LOOPBACK, self.http_port, timeout=PATIENCE_SECONDS)
+        try:
+            connection.request("GET", path)
+            return connection.getresponse().status
+        finally:
+            connection.close()
+
+    def memory_bytes(self, field):
+        """A line of the kernel's accounting: `VmRSS` is resident memory, `VmHWM` its peak."""
+        lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
+        return next(int(line.split()[1]) * KIB for line in lines if line.startswith(f"{field}:"))
+
+    def _is_ready(self):
+        assert self.running, f"the broker exited with {self.process.returncode}:\n{self.stderr}"
+        try:
+            return self.http_status("/health/ready") == 200
+        except ConnectionError:
+            return False
