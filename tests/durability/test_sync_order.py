@@ -1,0 +1,122 @@
+"""The system calls show that a confirm follows the sync of its message.
+
+`kill -9` leaves the page cache intact, so it cannot show this.
+"""
+
+import contextlib
+import re
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from pika.spec import Basic, Connection
+
+from support import strace, wire
+from support.raw import Confirms, RawClient
+from support.waiting import PATIENCE_SECONDS, wait_until
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="strace needs Linux")
+
+QUEUE = "orders"
+MESSAGES_EACH = 200
+# Publishes in flight on each connection. Its channel number tells a connection apart in the log.
+WINDOWS = {1: 1, 2: 7, 3: 50}
+
+
+def publish_marked(url, channel, window):
+    with RawClient(url, channel=channel) as client:
+        client.log_in().select_confirms()
+        confirms = Confirms()
+        for tag in range(1, MESSAGES_EACH + 1):
+            body = strace.marked_body(channel, tag)
+            client.publish(QUEUE, body, properties=wire.PERSISTENT_PROPERTIES)
+            confirms.await_count(client, tag - window + 1)
+        confirms.await_count(client, MESSAGES_EACH)
+
+
+def calls_of(broker, log):
+    last_line = re.compile(rf"^{broker.process.pid} +\+\+\+ ", re.MULTILINE)
+    wait_until(lambda: last_line.search(log.read_text()), "strace has logged the broker's exit")
+    return strace.parse(log.read_text())
+
+
+def test_every_confirm_and_delivery_follows_the_sync_of_its_message(new_broker, tmp_path):
+    log = tmp_path / "strace.log"
+    # Slow syncs give a confirm that does not wait every chance to overtake one.
+    broker = new_broker().start(wrapper=strace.command(log, "delay_enter=3ms"))
+    messages = {(channel, tag + 1) for channel in WINDOWS for tag in range(MESSAGES_EACH)}
+    with RawClient(broker.url) as consumer, ThreadPoolExecutor(len(WINDOWS)) as pool:
+        consumer.log_in().declare(QUEUE)
+        consumer.consume(QUEUE)
+        publishers = [pool.submit(publish_marked, broker.url, *each) for each in WINDOWS.items()]
+        for _ in messages:
+            consumer.send(Basic.Ack(consumer.read_delivery()[0].delivery_tag))
+        for publisher in publishers:
+            publisher.result()
+    broker.stop()
+
+    calls = calls_of(broker, log)
+    durable = strace.durable_times(calls)
+    for times in (strace.confirm_times(calls), strace.delivery_times(calls)):
+        assert set(times) == messages
+        assert strace.too_early(times, durable) == []
+
+
+def test_failed_sync_confirms_nothing_and_ends_the_process(new_broker, tmp_path):
+    log = tmp_path / "strace.log"
+    broker = new_broker().start(wrapper=strace.command(log, "error=EIO:when=50"))
+    with RawClient(broker.url) as client, contextlib.suppress(ConnectionError):
+        client.log_in().declare(QUEUE)
+        client.select_confirms()
+        for tag in range(1, MESSAGES_EACH):
+            client.publish(QUEUE, strace.marked_body(1, tag), properties=wire.PERSISTENT_PROPERTIES)
+            if not isinstance(client.read_method(), Basic.Ack):
+                break
+
+    assert broker.process.wait(PATIENCE_SECONDS) != 0
+    assert "Input/output error" in broker.stderr
+    calls = calls_of(broker, log)
+    confirmed = strace.confirm_times(calls)
+    assert confirmed
+    assert strace.too_early(confirmed, strace.durable_times(calls)) == []
+
+
+def logged(name, path, data=None):
+    """The start of a call as strace logs it."""
+
+    def escaped(data):
+        return "".join(f"\\x{byte:02x}" for byte in data)
+
+    buffer = f', "{escaped(data)}", {len(data)}' if data else ""
+    return f"{name}(3<{escaped(path)}>{buffer}"
+
+
+REPLIES = wire.method_frame(0, Connection.Start()) + wire.method_frame(1, Basic.Ack(1, True))
+MARK = strace.marked_body(1, 1)
+STEPS = {
+    "write": f"1 {logged('pwrite64', b'/journal', MARK)}, 0) = {len(MARK)}",
+    "sync-begins": f"2 {logged('fdatasync', b'/journal')} <unfinished ...>",
+    "other-sync-begins": f"2 {logged('fdatasync', b'/other')} <unfinished ...>",
+    "sync-ends": "2 <... fdatasync resumed>) = 0",
+    "sync-fails": "2 <... fdatasync resumed>) = -1 EIO (Input/output error)",
+    "confirm": f"3 {logged('write', b'socket:[1]', REPLIES)}) = {len(REPLIES)}",
+}
+
+
+@pytest.mark.parametrize(
+    ("story", "safe"),
+    [
+        ("write sync-begins sync-ends confirm", True),
+        ("write confirm", False),
+        ("write sync-begins confirm sync-ends", False),
+        ("sync-begins write sync-ends confirm", False),
+        ("write other-sync-begins sync-ends confirm", False),
+        ("write sync-begins sync-fails sync-begins sync-ends confirm", False),
+    ],
+)
+def test_log_reader_tells_a_safe_confirm_from_an_early_one(story, safe):
+    calls = strace.parse("\n".join(STEPS[step] for step in story.split()))
+    confirmed = strace.confirm_times(calls)
+
+    assert list(confirmed) == [(1, 1)]
+    assert strace.too_early(confirmed, strace.durable_times(calls)) == ([] if safe else [(1, 1)])
