@@ -1,0 +1,140 @@
+"""Past a limit, the client is told the number and the setting's name."""
+
+import contextlib
+import re
+
+import pytest
+from pika.spec import Basic, Channel, Connection, Exchange, Queue
+
+from support import wire
+from support.raw import RawClient
+from support.waiting import wait_until
+
+LIMIT = 17
+
+
+@pytest.fixture
+def limited(new_broker):
+    """Starts a broker with these settings, and returns its URL."""
+    return lambda **settings: new_broker(**settings).start().url
+
+
+def assert_names(close, setting, limit=LIMIT):
+    assert isinstance(close, Channel.Close | Connection.Close), close
+    assert setting in close.reply_text
+    assert re.search(rf"\b{limit}\b", close.reply_text), close
+
+
+def count_until_refused(client, request):
+    for accepted in range(LIMIT + 1):
+        request(client, accepted)
+        if isinstance(reply := client.read_method(), Channel.Close | Connection.Close):
+            return accepted, reply
+    raise AssertionError(f"more than {LIMIT} were accepted")
+
+
+def open_channel(client, number):
+    client.send(Channel.Open(), channel=number + 2)
+
+
+def declare_queue(client, number):
+    client.send(Queue.Declare(queue=f"queue-{number}"))
+
+
+def declare_exchange(client, number):
+    client.send(Exchange.Declare(exchange=f"exchange-{number}"))
+
+
+def bind(client, number):
+    client.send(Queue.Bind(queue="first", exchange="amq.direct", routing_key=f"key-{number}"))
+
+
+def consume(client, _number):
+    client.send(Basic.Consume(queue="first"))
+
+
+@pytest.mark.parametrize(
+    ("setting", "request_one", "already_used"),
+    [
+        ("max_channels_per_connection", open_channel, 1),
+        ("max_channels_per_user", open_channel, 1),
+        ("max_queues_per_user", declare_queue, 1),
+        ("max_consumers_per_user", consume, 0),
+        ("max_bindings", bind, 0),
+    ],
+)
+def test_count_is_limited(limited, setting, request_one, already_used):
+    with RawClient(limited(**{setting: LIMIT})) as client:
+        client.log_in().declare("first")
+        accepted, close = count_until_refused(client, request_one)
+
+    assert accepted + already_used == LIMIT
+    assert_names(close, setting)
+
+
+def test_exchanges_are_limited(limited):
+    with RawClient(limited(max_exchanges=LIMIT)) as client:
+        accepted, close = count_until_refused(client.log_in(), declare_exchange)
+
+    assert accepted > 0
+    assert_names(close, "max_exchanges")
+
+
+def test_deleting_a_queue_makes_room_for_another(limited):
+    with RawClient(limited(max_queues_per_user=1)) as client:
+        client.log_in().declare("first")
+        client.call(Queue.Delete(queue="first"), Queue.DeleteOk)
+
+        assert client.declare("second").queue == "second"
+
+
+def test_connections_are_limited_until_one_leaves(limited):
+    def answer_to_a_newcomer():
+        with RawClient(url) as newcomer:
+            newcomer.authenticate()
+            if isinstance(reply := newcomer.read_method(), Connection.Tune):
+                newcomer.send(Connection.TuneOk(reply.channel_max, reply.frame_max), channel=0)
+                newcomer.send(Connection.Open(), channel=0)
+                reply = newcomer.read_method()
+            return reply
+
+    url = limited(max_connections_per_user=LIMIT)
+    with contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(RawClient(url)).log_in() for _ in range(LIMIT)]
+        assert_names(answer_to_a_newcomer(), "max_connections_per_user")
+
+        clients[0].hang_up()
+        wait_until(lambda: answer_to_a_newcomer() == Connection.OpenOk(), "there is room again")
+
+
+def test_oversized_message_closes_only_its_channel(limited):
+    limit = 300_001
+    with RawClient(limited(max_message_bytes=limit)) as client:
+        client.log_in().declare("orders")
+        client.publish("orders", bytes(limit), bytes(limit + 1))
+        close = client.expect(Channel.Close)
+        assert close.reply_code == 406
+        assert_names(close, "max_message_bytes", limit)
+
+        client.send(Channel.CloseOk())
+        client.call(Channel.Open(), Channel.OpenOk)
+        assert client.declare("orders").message_count == 1
+
+
+def test_nesting_is_limited(limited):
+    with RawClient(limited(max_nesting_depth=LIMIT)) as client:
+        client.log_in().select_confirms()
+        client.publish("key", b"", properties=wire.headers_property(wire.nested_tables(LIMIT)))
+        client.expect(Basic.Ack)
+        client.publish("key", b"", properties=wire.headers_property(wire.nested_tables(LIMIT + 2)))
+
+        assert_names(client.read_method(), "max_nesting_depth")
+
+
+def test_frame_before_login_is_limited(limited):
+    limit = 9001
+    with RawClient(limited(max_login_frame_bytes=limit)) as client:
+        client.greet()
+        client.write(wire.start_ok_frame(wire.table({b"padding": b"S" + wire.sized(bytes(limit))})))
+
+        assert_names(client.read_method(), "max_login_frame_bytes", limit)
