@@ -1,0 +1,63 @@
+//! What the generator needs from a protocol. Setting up blocks; after that a client only turns
+//! bytes into events and back, and the driver moves the bytes.
+
+use crate::BenchError;
+use crate::link::Handshake;
+use crate::stamp::Stamp;
+
+/// A broker, seen through one protocol and set up for one workload.
+pub trait Broker {
+    type Publisher: Publisher;
+    type Subscriber: Subscriber;
+
+    /// Refuses to take over a queue that exists, because the run would consume and remove it.
+    fn create_queues(&self) -> Result<(), BenchError>;
+    fn remove_queues(&self) -> Result<(), BenchError>;
+    /// How many messages wait in each of the workload's queues.
+    fn queue_depths(&self) -> Result<Vec<u64>, BenchError>;
+    fn connect_publisher(&self) -> Result<(Handshake, Self::Publisher), BenchError>;
+    fn connect_subscriber(&self, queue: &str) -> Result<(Handshake, Self::Subscriber), BenchError>;
+}
+
+pub trait Publisher {
+    /// One whole encoded message, to be copied and stamped.
+    fn template(&self) -> &[u8];
+    /// Turns a copy of the template, which may have been stamped before, into the next message.
+    fn stamp(&self, message: &mut [u8], stamp: Stamp);
+    /// Handles what has arrived whole, and returns how many bytes that was.
+    fn handle_bytes(
+        &mut self,
+        input: &[u8],
+        on_answer: impl FnMut(Answer) -> Result<(), BenchError>,
+    ) -> Result<usize, BenchError>;
+    /// The broker's reason, while it says that it takes no messages.
+    fn blocked_reason(&self) -> Option<&str>;
+    fn close(&mut self, out: &mut Vec<u8>);
+    fn is_closed(&self) -> bool;
+}
+
+/// A broker's answer to a publish, by sequence number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    Confirmed(u64),
+    ConfirmedThrough(u64),
+    Nacked(u64),
+    NackedThrough(u64),
+}
+
+pub trait Subscriber {
+    /// Handles what has arrived whole, and returns how many bytes that was. Each complete delivery
+    /// goes to `on_body`, as enough of the body's start to hold a stamp and the body's size.
+    /// Acknowledgements that fall due go to `out`.
+    fn handle_bytes(
+        &mut self,
+        input: &[u8],
+        out: &mut Vec<u8>,
+        on_body: impl FnMut(&[u8], u64) -> Result<(), BenchError>,
+    ) -> Result<usize, BenchError>;
+    /// Acknowledges the deliveries that still wait for their batch to fill.
+    fn acknowledge(&mut self, out: &mut Vec<u8>);
+    /// Deliveries that are already on their way still arrive.
+    fn close(&mut self, out: &mut Vec<u8>);
+    fn is_closed(&self) -> bool;
+}
