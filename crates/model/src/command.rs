@@ -100,6 +100,24 @@ pub enum Request {
     Recover,
 }
 
+impl Request {
+    /// Whether its reply tells of something that is stored: that it exists, or that it is gone.
+    pub fn is_about_topology(&self) -> bool {
+        matches!(
+            self,
+            Self::DeclareExchange(_)
+                | Self::InspectExchange { .. }
+                | Self::DeleteExchange { .. }
+                | Self::DeclareQueue(_)
+                | Self::InspectQueue { .. }
+                | Self::PurgeQueue { .. }
+                | Self::DeleteQueue { .. }
+                | Self::Bind(_)
+                | Self::Unbind(_)
+        )
+    }
+}
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Consume {
     pub consumer: ConsumerId,

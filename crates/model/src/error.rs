@@ -28,7 +28,7 @@ pub enum Error {
         "inequivalent arg {} for {resource}: received {received} but current is {current}",
         Quoted(property)
     )]
-    Inequivalent { resource: Resource, property: String, received: String, current: String },
+    Inequivalent { resource: Box<Resource>, property: String, received: String, current: String },
     #[error("{0} in use")]
     InUse(Resource),
     #[error("{0} not empty")]

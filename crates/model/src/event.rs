@@ -86,6 +86,10 @@ pub struct Delivery {
 }
 
 impl Delivery {
+    /// The credit that every connection has, however many share the rest. One that keeps less
+    /// than this to itself, to save a message to the engine, is never starved for it.
+    pub const GUARANTEED_CREDIT_BYTES: usize = 16 << 10;
+
     /// About what a protocol's framing adds to a message.
     const FRAMING_BYTES: usize = 80;
 

@@ -27,6 +27,14 @@ impl IdSet {
         self.0.min().map(MessageId)
     }
 
+    pub fn last(&self) -> Option<MessageId> {
+        self.0.max().map(MessageId)
+    }
+
+    pub fn encoded_bytes(&self) -> usize {
+        self.0.serialized_size()
+    }
+
     pub fn len(&self) -> u64 {
         self.0.len()
     }
@@ -52,7 +60,7 @@ impl IdSet {
     pub fn into_slices(mut self, max_bytes: usize) -> Vec<Self> {
         self.compress();
         let middle = self.len() / 2;
-        if self.0.serialized_size() <= max_bytes || middle == 0 {
+        if self.encoded_bytes() <= max_bytes || middle == 0 {
             return vec![self];
         }
         let cut = self.0.select(middle).expect("the middle is within the set");
@@ -117,7 +125,7 @@ mod tests {
     fn slices_are_small_and_add_up_to_the_whole() {
         let whole: IdSet = (0..50_000).map(|n| MessageId(n * 100)).collect();
         let slices = whole.clone().into_slices(10_000);
-        assert!(slices.iter().all(|slice| slice.0.serialized_size() <= 10_000));
+        assert!(slices.iter().all(|slice| slice.encoded_bytes() <= 10_000));
         assert!(slices.iter().flat_map(IdSet::iter).eq(whole.iter()));
     }
 }

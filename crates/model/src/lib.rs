@@ -3,6 +3,7 @@
 //! A protocol turns bytes into [`Command`]s and [`Event`]s into bytes. The engine turns commands
 //! into events and [`Record`]s. The journal stores records, which add up to a [`StoredState`].
 
+mod cold;
 mod command;
 mod connection;
 mod error;
@@ -21,6 +22,7 @@ mod topology;
 mod value;
 mod view;
 
+pub use cold::{ColdRequest, ColdResult};
 pub use command::{Command, Consume, Outcome, Prefetch, Request, Tags};
 pub use connection::{Action, Connection, Credentials, Effects, Interruption, Refusal};
 pub use error::{Error, Resource};

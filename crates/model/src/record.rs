@@ -103,6 +103,19 @@ pub enum Change {
 impl Change {
     /// Sets of ids are cut to this size, so that no record grows with a backlog.
     pub const MAX_IDS_BYTES: usize = 512 << 10;
+
+    /// Roughly the stored size of the parts that can be large.
+    pub fn size_hint_bytes(&self) -> usize {
+        match self {
+            Self::ExchangeDeclared(spec) => spec.name.len() + spec.arguments.size_hint_bytes(),
+            Self::QueueDeclared { spec, .. } => spec.name.len() + spec.arguments.size_hint_bytes(),
+            Self::Bound { binding, .. } => binding.key.len() + binding.arguments.size_hint_bytes(),
+            Self::Removed { ids, .. } | Self::Redelivered { ids, .. } | Self::Holds { ids, .. } => {
+                ids.encoded_bytes()
+            }
+            _ => 0,
+        }
+    }
 }
 
 /// Why a message left its queue. Stored by variant number: add variants at the end only.

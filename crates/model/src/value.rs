@@ -30,6 +30,30 @@ pub enum Value {
 }
 
 impl Value {
+    /// Clients choose an integer's width freely, so no width means more than another.
+    pub fn as_integer(&self) -> Option<i64> {
+        match *self {
+            Self::I8(number) => Some(number.into()),
+            Self::U8(number) => Some(number.into()),
+            Self::I16(number) => Some(number.into()),
+            Self::U16(number) => Some(number.into()),
+            Self::I32(number) => Some(number.into()),
+            Self::U32(number) => Some(number.into()),
+            Self::I64(number) => Some(number),
+            _ => None,
+        }
+    }
+
+    fn size_hint_bytes(&self) -> usize {
+        2 + match self {
+            Self::Text(text) => text.len(),
+            Self::Bytes(bytes) => bytes.len(),
+            Self::List(values) => values.iter().map(Self::size_hint_bytes).sum(),
+            Self::Table(table) => table.size_hint_bytes(),
+            _ => 8,
+        }
+    }
+
     pub fn as_text(&self) -> Option<&str> {
         match self {
             Self::Text(text) => Some(text),
@@ -55,6 +79,11 @@ impl Table {
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
         self.0.iter().map(|(name, value)| (name.as_str(), value))
+    }
+
+    /// Roughly the stored size.
+    pub fn size_hint_bytes(&self) -> usize {
+        self.iter().map(|(name, value)| name.len() + value.size_hint_bytes()).sum()
     }
 
     /// Orders the entries by name, so that equal tables compare equal.

@@ -1,0 +1,148 @@
+//! Connections and their channels: opening, closing, and what a close cleans up.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rustc_hash::FxHashMap;
+use waybill_model::{
+    ChannelId, ConnectionId, ConsumerId, DeliveryTag, Error, Event, LogIndex, Operation, Reply,
+};
+
+use crate::credit::Owed;
+use crate::deliver::Line;
+use crate::lifecycle::Stage;
+use crate::outbox::Address;
+use crate::quota::UserKey;
+use crate::unacked::Unacked;
+use crate::{ChannelKey, ConnectionKey, ConsumerKey, Engine, QueueKey};
+
+pub struct Connection {
+    pub id: ConnectionId,
+    pub user: UserKey,
+    pub channels: FxHashMap<ChannelId, ChannelKey>,
+    pub exclusive_queues: BTreeSet<QueueKey>,
+    pub owed: Owed,
+    /// The consumers that wait for byte credit.
+    pub stalled: Line,
+    /// What the last events of its closed channels wait for.
+    after: LogIndex,
+}
+
+pub struct Channel {
+    pub connection: ConnectionKey,
+    pub address: Address,
+    /// The latest batch with a message or a removal that this channel caused.
+    pub last_write: LogIndex,
+    pub consumers: BTreeMap<ConsumerId, ConsumerKey>,
+    pub pending_get: Option<ConsumerKey>,
+
+    pub last_tag: DeliveryTag,
+    pub unacked: Unacked,
+    /// The unacknowledged deliveries that went to consumers. A get does not count as prefetch.
+    pub prefetched: u32,
+    pub prefetch_each: u32,
+    pub prefetch_whole: u32,
+    pub paused: bool,
+    /// The consumers that wait for the channel's prefetch or flow.
+    pub stalled: Line,
+}
+
+impl Engine {
+    /// A client has logged in as `user`.
+    pub fn handle_connect(&mut self, id: ConnectionId, user: &str) {
+        if self.stage == Stage::Stopped {
+            return;
+        }
+        let key = self.connections.insert(Connection {
+            id,
+            user: self.quotas.user_named(user),
+            channels: FxHashMap::default(),
+            exclusive_queues: BTreeSet::new(),
+            owed: Owed::default(),
+            stalled: Line::default(),
+            after: LogIndex(0),
+        });
+        self.connections_by_id.insert(id, key);
+    }
+
+    pub(crate) fn open_channel(&mut self, key: ConnectionKey, id: ChannelId) {
+        let connection = &mut self.connections[key];
+        let mut address = Address { connection: connection.id, channel: id, after: LogIndex(0) };
+        let limit = self.config.limits.max_channels_per_user;
+        if let Err(error) = self.quotas.user(connection.user).channels.take("channels", limit) {
+            let (during, error) = (Operation::Request, Box::new(error));
+            let failed = Event::ChannelFailed { channel: id, during, error };
+            return self.outbox.send(&mut address, LogIndex(0), failed);
+        }
+        self.outbox.reply(&mut address, LogIndex(0), Reply::Done);
+        let channel = self.channels.insert(Channel {
+            connection: key,
+            address,
+            last_write: LogIndex(0),
+            consumers: BTreeMap::new(),
+            pending_get: None,
+            last_tag: DeliveryTag(0),
+            unacked: Unacked::default(),
+            prefetched: 0,
+            prefetch_each: 0,
+            prefetch_whole: 0,
+            paused: false,
+            stalled: Line::default(),
+        });
+        connection.channels.insert(id, channel);
+    }
+
+    pub(crate) fn close_channel(&mut self, key: ChannelKey) {
+        if let Some(get) = self.channels[key].pending_get {
+            self.answer_empty(get);
+        }
+        let mut address = self.remove_channel(key);
+        self.outbox.reply(&mut address, LogIndex(0), Reply::Done);
+    }
+
+    #[cold]
+    pub(crate) fn fail_channel(&mut self, key: ChannelKey, during: Operation, error: Error) {
+        let mut address = self.remove_channel(key);
+        let failed = Event::ChannelFailed { channel: address.channel, during, error: error.into() };
+        self.outbox.send(&mut address, LogIndex(0), failed);
+    }
+
+    pub(crate) fn close_connection(&mut self, key: ConnectionKey) {
+        let mut channels: Vec<_> = self.connections[key].channels.values().copied().collect();
+        channels.sort_unstable();
+        for channel in channels {
+            self.remove_channel(channel);
+        }
+        for queue in std::mem::take(&mut self.connections[key].exclusive_queues) {
+            self.remove_queue(queue);
+        }
+        let Some(mut connection) = self.connections.remove(key) else { return };
+        self.connections_by_id.remove(&connection.id);
+        self.blocked.remove(&key);
+        self.credit.refund(&mut connection.owed, usize::MAX);
+        self.outbox.send_to_connection(connection.id, connection.after, Event::Closed);
+    }
+
+    /// Returns the address for the channel's last event, which waits for all that it did.
+    fn remove_channel(&mut self, key: ChannelKey) -> Address {
+        let changes_before = self.log.last_change_index();
+        let channel = &self.channels[key];
+        let consumers: Vec<_> =
+            channel.consumers.values().copied().chain(channel.pending_get).collect();
+        self.requeue_all(key);
+        for consumer in consumers {
+            self.end_consumer(consumer);
+        }
+
+        let Channel { connection, mut address, last_write, .. } =
+            self.channels.remove(key).expect("only an open channel is closed");
+        address.after = address.after.max(last_write);
+        if self.log.last_change_index() != changes_before {
+            address.after = address.after.max(self.log.last_change_index());
+        }
+        let connection = &mut self.connections[connection];
+        connection.channels.remove(&address.channel);
+        connection.after = connection.after.max(address.after);
+        self.quotas.user(connection.user).channels.give_back();
+        address
+    }
+}

@@ -1,0 +1,231 @@
+//! The records that the engine has made and the journal has yet to make durable.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use smallvec::SmallVec;
+use waybill_model::{
+    Batch, BindingId, Body, Change, IdSet, LogIndex, Message, MessageId, QueueId, Record, Removal,
+    StoredState,
+};
+
+/// A batch is sealed when it passes this size, and a message is cut into parts of this size.
+const BATCH_BYTES: usize = 1 << 20;
+
+/// About what the journal's framing adds to a record.
+const RECORD_BYTES: usize = 32;
+
+pub struct Log {
+    open: Batch,
+    sealed: VecDeque<Batch>,
+    /// Gathered for the open batch, so that a thousand acknowledgements are one small record.
+    removals: BTreeMap<(QueueId, Removal), Removals>,
+    /// The batches with messages that are not durable yet, oldest first.
+    unsynced: VecDeque<Unsynced>,
+    pub messages: u64,
+    last_body_index: LogIndex,
+    last_change_index: LogIndex,
+
+    epoch: u32,
+    next_message: MessageId,
+    last_queue: QueueId,
+    last_binding: BindingId,
+}
+
+#[derive(Default)]
+struct Removals {
+    ids: Vec<MessageId>,
+    size_bytes: u64,
+}
+
+struct Unsynced {
+    index: LogIndex,
+    first_message: MessageId,
+    size_bytes: u64,
+}
+
+impl Log {
+    /// Continues a journal that ends at `last`, in a new epoch.
+    pub fn new(stored: &StoredState, last: LogIndex) -> Self {
+        let epoch = stored.epoch + 1;
+        let mut log = Self {
+            open: Batch { index: last.next(), ..Batch::default() },
+            sealed: VecDeque::new(),
+            removals: BTreeMap::new(),
+            unsynced: VecDeque::new(),
+            messages: 0,
+            last_body_index: LogIndex(0),
+            last_change_index: LogIndex(0),
+            epoch,
+            next_message: MessageId::first_of_epoch(epoch),
+            last_queue: stored.last_queue,
+            last_binding: stored.last_binding,
+        };
+        log.append(Change::EpochReserved(epoch));
+        log
+    }
+
+    #[inline]
+    pub fn mint_message_id(&mut self) -> MessageId {
+        let id = self.next_message;
+        self.next_message = id.next();
+        if id.epoch() != self.epoch {
+            self.epoch = id.epoch();
+            self.append(Change::EpochReserved(self.epoch));
+        }
+        id
+    }
+
+    pub fn mint_queue_id(&mut self) -> QueueId {
+        self.last_queue = self.last_queue.next();
+        self.last_queue
+    }
+
+    pub fn mint_binding_id(&mut self) -> BindingId {
+        self.last_binding = self.last_binding.next();
+        self.last_binding
+    }
+
+    pub fn append(&mut self, change: Change) {
+        // The change may be the deletion of a queue that a gathered removal names.
+        self.flush_removals();
+        self.last_change_index = self.open.index;
+        self.push_change(change);
+    }
+
+    /// Appends a change for each slice of `ids`, in as many batches as that takes.
+    pub fn append_sliced(&mut self, ids: IdSet, mut change: impl FnMut(IdSet) -> Change) {
+        for slice in ids.into_slices(Change::MAX_IDS_BYTES) {
+            if !slice.is_empty() {
+                self.seal_if_large();
+                self.append(change(slice));
+            }
+        }
+    }
+
+    /// Returns the index of the batch that decides whether the message exists.
+    #[inline]
+    pub fn append_message(
+        &mut self,
+        id: MessageId,
+        message: &Message,
+        queues: SmallVec<[QueueId; 2]>,
+    ) -> LogIndex {
+        let (mut start, size) = (0, message.size_bytes());
+        self.seal_if_large();
+        while size - start > BATCH_BYTES {
+            self.push_body(id, message, start..start + BATCH_BYTES, SmallVec::new());
+            self.seal();
+            start += BATCH_BYTES;
+        }
+        self.push_body(id, message, start..size, queues);
+
+        let (index, size_bytes) = (self.open.index, (size + RECORD_BYTES) as u64);
+        match self.unsynced.back_mut() {
+            Some(batch) if batch.index == index => batch.size_bytes += size_bytes,
+            _ => self.unsynced.push_back(Unsynced { index, first_message: id, size_bytes }),
+        }
+        self.messages += 1;
+        self.last_body_index = index;
+        index
+    }
+
+    /// Returns the index of the batch that the removal will be in.
+    #[inline]
+    pub fn append_removal(
+        &mut self,
+        queue: QueueId,
+        why: Removal,
+        id: MessageId,
+        size_bytes: usize,
+    ) -> LogIndex {
+        self.seal_if_large();
+        let removals = self.removals.entry((queue, why)).or_default();
+        removals.ids.push(id);
+        removals.size_bytes += size_bytes as u64;
+        self.open.size_bytes += size_of::<MessageId>();
+        self.open.index
+    }
+
+    /// The index that a journaled message waits for: 0 if it is durable already.
+    #[inline]
+    pub fn index_of(&self, id: MessageId) -> LogIndex {
+        match self.unsynced.partition_point(|batch| batch.first_message <= id) {
+            0 => LogIndex(0),
+            later => self.unsynced[later - 1].index,
+        }
+    }
+
+    pub fn mark_durable(&mut self, index: LogIndex) {
+        while self.unsynced.pop_front_if(|batch| batch.index <= index).is_some() {}
+    }
+
+    /// The disk space that accepted messages have yet to take.
+    pub fn unsynced_bytes(&self) -> u64 {
+        self.unsynced.iter().map(|batch| batch.size_bytes).sum()
+    }
+
+    pub fn open_index(&self) -> LogIndex {
+        self.open.index
+    }
+
+    pub fn last_body_index(&self) -> LogIndex {
+        self.last_body_index
+    }
+
+    pub fn last_change_index(&self) -> LogIndex {
+        self.last_change_index
+    }
+
+    pub fn has_open_records(&self) -> bool {
+        self.open.size_bytes > 0
+    }
+
+    /// Call only between records that need not be applied together.
+    #[inline]
+    pub fn seal_if_large(&mut self) {
+        if self.open.size_bytes >= BATCH_BYTES {
+            self.seal();
+        }
+    }
+
+    pub fn seal(&mut self) {
+        if self.has_open_records() {
+            self.flush_removals();
+            let next = Batch { index: self.open.index.next(), ..Batch::default() };
+            self.sealed.push_back(std::mem::replace(&mut self.open, next));
+        }
+    }
+
+    pub fn take_sealed(&mut self) -> Option<Batch> {
+        self.sealed.pop_front()
+    }
+
+    #[inline]
+    fn push_body(
+        &mut self,
+        id: MessageId,
+        message: &Message,
+        part: std::ops::Range<usize>,
+        queues: SmallVec<[QueueId; 2]>,
+    ) {
+        self.open.size_bytes += RECORD_BYTES + part.len() + 4 * queues.len();
+        let part = part.start as u32..part.end as u32;
+        self.open.records.push(Record::Body(Body { id, message: message.clone(), part, queues }));
+    }
+
+    fn push_change(&mut self, change: Change) {
+        self.open.size_bytes += RECORD_BYTES + change.size_hint_bytes();
+        self.open.records.push(Record::Change(Box::new(change)));
+    }
+
+    fn flush_removals(&mut self) {
+        while let Some(((queue, why), Removals { ids, size_bytes })) = self.removals.pop_first() {
+            self.push_change(Change::Removed {
+                queue,
+                why,
+                ids: ids.into_iter().collect(),
+                size_bytes,
+            });
+        }
+    }
+}

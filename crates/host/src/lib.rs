@@ -1,0 +1,227 @@
+//! The loop of one virtual host, without I/O. Internal to Waybill.
+//!
+//! The host stands between the engine and everything outside. It decides when a batch goes to the
+//! journal, and it holds back each event until the index that the event names is durable. That
+//! gate is the one place where "confirmed means stored" is kept, for every protocol.
+//!
+//! After any `handle_*` calls, call [`Host::poll`] and carry out what it returns.
+
+mod gate;
+
+use std::collections::hash_map::Entry;
+
+use rustc_hash::FxHashMap;
+use waybill_engine::Outgoing;
+pub use waybill_engine::{Config, Engine, LostMessage};
+use waybill_model::{
+    Batch, ColdRequest, ColdResult, Command, ConnectionId, Event, LogIndex, StoredState, Time,
+};
+
+use self::gate::Gate;
+
+pub struct Host {
+    engine: Engine,
+    gate: Gate<Held>,
+    /// Input whose bytes are still in memory, waiting to be spilled.
+    awaiting_spill: Vec<(ConnectionId, usize)>,
+    work: Work,
+    /// Where each connection's entry in `work.mail` is.
+    mail_positions: FxHashMap<ConnectionId, usize>,
+}
+
+/// What one connection has for the host, usually from one read of its socket.
+#[derive(Debug, Default)]
+pub struct Input {
+    pub commands: Vec<Command>,
+    /// How many bytes the commands came from. They come back as [`Mail::absorbed_bytes`].
+    pub size_bytes: usize,
+    /// The credit of the events that the connection has written since its last input.
+    pub credit_bytes: usize,
+    pub arrived: Time,
+}
+
+/// What the host has for one connection.
+#[derive(Debug, Default)]
+pub struct Mail {
+    pub events: Vec<Event>,
+    /// Input that no longer waits for a disk. The connection may read that much more.
+    pub absorbed_bytes: usize,
+}
+
+/// What the host wants done.
+#[derive(Debug, Default)]
+pub struct Work {
+    pub mail: Vec<(ConnectionId, Mail)>,
+    /// To append to the journal, in order. Report back with [`Host::handle_durable`].
+    pub batches: Vec<Batch>,
+    /// For the cold store, in order. Report back with [`Host::handle_cold_result`].
+    pub cold_requests: Vec<ColdRequest>,
+}
+
+enum Held {
+    Event(ConnectionId, Event),
+    Absorbed(ConnectionId, usize),
+    Cold(ColdRequest),
+}
+
+impl Host {
+    /// Continues a journal that ends at `last` and adds up to `stored`. Take no connection until
+    /// the first batch is durable: it reserves the ids that messages are about to get.
+    pub fn start(config: Config, stored: StoredState, last: LogIndex) -> Self {
+        Self {
+            engine: Engine::start(config, stored, last),
+            gate: Gate::new(last),
+            awaiting_spill: Vec::new(),
+            work: Work::default(),
+            mail_positions: FxHashMap::default(),
+        }
+    }
+
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    pub fn durable_index(&self) -> LogIndex {
+        self.gate.durable()
+    }
+
+    /// A client has logged in. Its last command, however it goes, must be [`Command::Close`].
+    pub fn handle_connect(&mut self, connection: ConnectionId, user: &str) {
+        self.engine.handle_connect(connection, user);
+    }
+
+    pub fn handle_input(&mut self, connection: ConnectionId, input: Input) {
+        if input.credit_bytes > 0 {
+            self.engine.handle_credit(connection, input.credit_bytes, input.arrived);
+        }
+        let publishes = input.commands.iter().any(|c| matches!(c, Command::Publish { .. }));
+        let journaled_before = self.engine.journaled_messages();
+        self.engine.handle_commands(connection, input.commands, input.arrived);
+        self.collect();
+
+        // Only a connection that adds to a disk's work waits for that disk.
+        if publishes && self.engine.is_behind_with_spilling() {
+            self.awaiting_spill.push((connection, input.size_bytes));
+        } else if self.engine.journaled_messages() != journaled_before {
+            self.pass(
+                self.engine.last_message_index(),
+                Held::Absorbed(connection, input.size_bytes),
+            );
+        } else if input.size_bytes > 0 {
+            self.release(Held::Absorbed(connection, input.size_bytes));
+        }
+    }
+
+    /// Every batch up to and including `index` is on disk.
+    pub fn handle_durable(&mut self, index: LogIndex) {
+        self.collect();
+        self.engine.handle_durable(index);
+        while let Some(released) = self.gate.open_towards(index) {
+            released.into_iter().for_each(|held| self.release(held));
+        }
+    }
+
+    /// The disk can take `bytes` more before it is down to its reserve.
+    pub fn handle_disk_room(&mut self, bytes: u64) {
+        self.engine.handle_disk_room(bytes);
+    }
+
+    /// An error means that the journal is damaged, and the process must end.
+    pub fn handle_cold_result(&mut self, result: ColdResult, now: Time) -> Result<(), LostMessage> {
+        self.engine.handle_cold_result(result, now)?;
+        if !self.engine.is_behind_with_spilling() {
+            for (connection, bytes) in std::mem::take(&mut self.awaiting_spill) {
+                self.pass(self.engine.last_message_index(), Held::Absorbed(connection, bytes));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether there are records that nothing waits for, such as acknowledgements. They go out
+    /// with the next batch that is waited for, or else when [`Host::flush`] is called.
+    pub fn has_unhurried_records(&self) -> bool {
+        self.engine.has_open_records()
+    }
+
+    pub fn flush(&mut self) {
+        self.engine.seal_batch();
+    }
+
+    /// See [`Engine::begin_stop`].
+    pub fn begin_stop(&mut self) {
+        self.engine.begin_stop();
+    }
+
+    /// The host has stopped once the returned index is durable.
+    pub fn finish_stop(&mut self) -> LogIndex {
+        self.engine.finish_stop()
+    }
+
+    pub fn poll(&mut self) -> Work {
+        self.collect();
+        let open = self.engine.open_index();
+        if self.gate.is_waiting_for(open) || self.engine.last_message_index() == open {
+            self.engine.seal_batch();
+        }
+        self.work.batches.extend(std::iter::from_fn(|| self.engine.take_batch()));
+        self.mail_positions.clear();
+        std::mem::take(&mut self.work)
+    }
+
+    /// Takes what the engine has made, and lets through what waits for nothing.
+    fn collect(&mut self) {
+        let (mut events, requests) = self.engine.take_output();
+        let Self { gate, work, mail_positions, .. } = self;
+        while let Some(Outgoing { connection, after, event }) = events.next() {
+            if !gate.lets_through(after) {
+                gate.hold(after, Held::Event(connection, event));
+                continue;
+            }
+            // Events come in long runs for one connection, so find its mail once for each run.
+            let same_run =
+                |next: &&Outgoing| next.connection == connection && gate.lets_through(next.after);
+            let run = events.as_slice().iter().take_while(same_run).count();
+            let mail = mail_for(connection, work, mail_positions);
+            mail.events.reserve(run + 1);
+            mail.events.push(event);
+            mail.events.extend(events.by_ref().take(run).map(|next| next.event));
+        }
+        for (after, request) in requests {
+            if gate.lets_through(after) {
+                work.cold_requests.push(request);
+            } else {
+                gate.hold(after, Held::Cold(request));
+            }
+        }
+    }
+
+    fn pass(&mut self, after: LogIndex, held: Held) {
+        if self.gate.lets_through(after) { self.release(held) } else { self.gate.hold(after, held) }
+    }
+
+    #[inline]
+    fn release(&mut self, held: Held) {
+        let Self { work, mail_positions, .. } = self;
+        match held {
+            Held::Event(to, event) => mail_for(to, work, mail_positions).events.push(event),
+            Held::Absorbed(to, bytes) => mail_for(to, work, mail_positions).absorbed_bytes += bytes,
+            Held::Cold(request) => work.cold_requests.push(request),
+        }
+    }
+}
+
+#[inline]
+fn mail_for<'a>(
+    connection: ConnectionId,
+    work: &'a mut Work,
+    positions: &mut FxHashMap<ConnectionId, usize>,
+) -> &'a mut Mail {
+    let position = match positions.entry(connection) {
+        Entry::Occupied(position) => *position.get(),
+        Entry::Vacant(position) => {
+            work.mail.push((connection, Mail::default()));
+            *position.insert(work.mail.len() - 1)
+        }
+    };
+    &mut work.mail[position].1
+}

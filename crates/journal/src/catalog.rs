@@ -1,0 +1,128 @@
+//! What the three workers share: which segments there are, and how much space is left.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use crate::disk::Directory;
+use crate::format::{BLOCK_BYTES, Index, Salt};
+use crate::segment::{BALLAST, Segment, SegmentName};
+use crate::{Error, Options};
+
+pub struct Shared {
+    pub directory: Directory,
+    pub min_segment_bytes: u64,
+    pub max_segment_bytes: u64,
+    reserve_bytes: u64,
+    catalog: Mutex<Catalog>,
+}
+
+pub struct Catalog {
+    /// Oldest first. The writer adds at the end and the keeper replaces before it. The last is
+    /// the active log.
+    pub entries: Vec<Entry>,
+    pub active_index: Index,
+    /// Scratch files that are ready to become logs, and their sizes.
+    pub spares: Vec<(String, u64)>,
+    pub checkpoint_bytes: u64,
+    random: fastrand::Rng,
+}
+
+#[derive(Clone)]
+pub struct Entry {
+    pub segment: Segment,
+    /// Held by whoever reads the file, so that it is not recycled under them.
+    pub pin: Arc<()>,
+}
+
+impl From<Segment> for Entry {
+    fn from(segment: Segment) -> Self {
+        Self { segment, pin: Arc::default() }
+    }
+}
+
+impl Catalog {
+    /// The segments that a checkpoint which replays from log `number` has to list.
+    pub fn before_log(&self, number: u64) -> Vec<Segment> {
+        let segments = self.entries.iter().map(|entry| entry.segment);
+        segments.take_while(|segment| !segment.name.is_log_from(number)).collect()
+    }
+
+    pub fn active(&mut self) -> &mut Segment {
+        &mut self.entries.last_mut().expect("there is always an active log").segment
+    }
+
+    pub fn position(&self, name: SegmentName) -> Option<usize> {
+        self.entries.iter().position(|entry| entry.segment.name == name)
+    }
+}
+
+impl Shared {
+    pub fn new(directory: Directory, options: &Options) -> Result<Self, Error> {
+        // The active log and a compaction cannot be reclaimed, so keep them a small part of a disk.
+        let fitting_bytes = (directory.space()?.total_bytes / 32).next_multiple_of(BLOCK_BYTES);
+        let catalog = Catalog {
+            entries: Vec::new(),
+            active_index: Index::default(),
+            spares: Vec::new(),
+            checkpoint_bytes: 0,
+            random: fastrand::Rng::with_seed(options.seed),
+        };
+        Ok(Self {
+            directory,
+            min_segment_bytes: options.min_segment_bytes,
+            max_segment_bytes: fitting_bytes
+                .clamp(options.min_segment_bytes, options.max_segment_bytes),
+            reserve_bytes: options.reserve_bytes,
+            catalog: Mutex::new(catalog),
+        })
+    }
+
+    pub fn catalog(&self) -> MutexGuard<'_, Catalog> {
+        self.catalog.lock().expect("a panic ends the process")
+    }
+
+    /// Neither half is ever zero, as unused space is.
+    pub fn new_salt(&self) -> Salt {
+        Salt(self.catalog().random.u64(..) | 1 << 32 | 1)
+    }
+
+    /// The most live data that one compaction copies.
+    pub fn max_pack_bytes(&self) -> u64 {
+        self.max_segment_bytes / 2
+    }
+
+    /// The free space beyond what is kept back for acknowledgements, a checkpoint and a
+    /// compaction. Negative once that is being used.
+    pub fn surplus_bytes(&self) -> Result<i64, Error> {
+        let available_bytes = self.directory.space()?.available_bytes;
+        let kept_bytes =
+            self.reserve_bytes + self.max_pack_bytes() + 2 * self.catalog().checkpoint_bytes;
+        Ok(available_bytes.min(i64::MAX as u64 / 2) as i64 - kept_bytes.min(i64::MAX as u64) as i64)
+    }
+
+    /// Returns whether there were any.
+    pub fn remove_spares(&self) -> Result<bool, Error> {
+        let spares = std::mem::take(&mut self.catalog().spares);
+        for (name, _) in &spares {
+            self.directory.remove(name)?;
+        }
+        Ok(!spares.is_empty())
+    }
+
+    /// Runs `work`, and again with the spares and the ballast given up if the disk is full.
+    /// `None` if it still is.
+    pub fn even_if_full<T>(
+        &self,
+        mut work: impl FnMut() -> Result<T, Error>,
+    ) -> Result<Option<T>, Error> {
+        loop {
+            match work() {
+                Err(error) if error.is_disk_full() => {
+                    if !self.remove_spares()? && !self.directory.remove(BALLAST)? {
+                        return Ok(None);
+                    }
+                }
+                result => return result.map(Some),
+            }
+        }
+    }
+}

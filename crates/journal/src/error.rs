@@ -1,0 +1,30 @@
+use std::io;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot {action} {path}: {cause}")]
+    Io { action: &'static str, path: String, cause: io::Error },
+    /// Never retried: the kernel may have dropped the data, and a second sync would succeed.
+    #[error("syncing {path} failed, so what was written to it may be lost: {cause}")]
+    SyncFailed { path: String, cause: io::Error },
+    #[error("{0}. Restore a backup, or run `waybill check --salvage` to keep what can be read")]
+    Damaged(Damage),
+    #[error("{path} has format version {version}, which needs a newer Waybill")]
+    NewerFormat { path: String, version: u32 },
+}
+
+impl Error {
+    pub(crate) fn is_disk_full(&self) -> bool {
+        use io::ErrorKind::{QuotaExceeded, StorageFull};
+        matches!(self, Self::Io { cause, .. } if matches!(cause.kind(), StorageFull | QuotaExceeded))
+    }
+}
+
+/// Something that was on disk, and is no longer as it was written.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{path} is damaged at offset {offset}: {cause}")]
+pub struct Damage {
+    pub path: String,
+    pub offset: u64,
+    pub cause: String,
+}

@@ -1,0 +1,208 @@
+//! The journal's background work: spare segments, checkpoints, and reclaiming space.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use waybill_model::{IdSet, LogIndex, StoredState};
+
+use crate::catalog::{Entry, Shared};
+use crate::compaction::Planner;
+use crate::segment::{BALLAST, Segment, SegmentName, scratch_name};
+use crate::{Error, checkpoint, pack};
+
+const MAX_SPARES: usize = 2;
+
+/// Zeros are written and synced in pieces, so that no confirm waits behind all of them.
+const ZERO_FILL_BYTES: u64 = 1 << 20;
+
+pub enum Chore {
+    Checkpoint(Box<Snapshot>),
+    /// Have a file ready to be the next log, with its blocks written once already.
+    PrepareSpare {
+        size_bytes: u64,
+    },
+    /// About a second has passed.
+    Tick,
+}
+
+/// The state at a durable index.
+pub struct Snapshot {
+    pub(crate) state: StoredState,
+    pub(crate) index: LogIndex,
+    /// The log that was active then.
+    pub(crate) log: u64,
+}
+
+pub struct Keeper {
+    shared: Arc<Shared>,
+    /// The newest snapshot, and the messages that are live in it.
+    latest: Option<(Snapshot, IdSet)>,
+    /// The first log that the checkpoint on disk needs.
+    published_log: u64,
+    spare_wanted: Option<u64>,
+    planner: Planner,
+    ballast_due: bool,
+    /// Nothing has happened since a step found nothing to do.
+    resting: bool,
+}
+
+impl Keeper {
+    pub(crate) fn new(shared: Arc<Shared>, published_log: u64) -> Self {
+        Self {
+            shared,
+            latest: None,
+            published_log,
+            spare_wanted: None,
+            planner: Planner::default(),
+            ballast_due: true,
+            resting: false,
+        }
+    }
+
+    /// Only takes note, so that of several snapshots the newest alone is written.
+    pub fn handle_chore(&mut self, chore: Chore) {
+        self.resting = false;
+        match chore {
+            Chore::Checkpoint(snapshot) => {
+                let live = snapshot.state.live_messages();
+                self.latest = Some((*snapshot, live));
+            }
+            Chore::PrepareSpare { size_bytes } => self.spare_wanted = Some(size_bytes),
+            Chore::Tick => {
+                self.planner.tick();
+                self.ballast_due = true;
+            }
+        }
+    }
+
+    /// Does the most urgent piece of work. Returns false if there is none until the next chore.
+    pub fn step(&mut self) -> Result<bool, Error> {
+        if self.resting {
+            return Ok(false);
+        }
+        let worked = match self.try_step() {
+            // What could not be done stays to be done, after the next tick.
+            Err(error) if error.is_disk_full() => false,
+            worked => worked?,
+        };
+        self.resting = !worked;
+        Ok(worked)
+    }
+
+    fn try_step(&mut self) -> Result<bool, Error> {
+        let short_of_space = self.shared.surplus_bytes()? < 0;
+        Ok((short_of_space && self.shared.remove_spares()?)
+            || self.checkpoint()?
+            || self.prepare_spare()?
+            || self.compact(short_of_space)?
+            || self.restore_ballast()?)
+    }
+
+    /// Publishes the latest snapshot if that shortens the replay or frees a segment.
+    fn checkpoint(&mut self) -> Result<bool, Error> {
+        let Some((snapshot, live)) = &self.latest else { return Ok(false) };
+        let listed = self.shared.catalog().before_log(snapshot.log);
+        let is_dead =
+            |s: &Segment| s.ids.is_none_or(|(first, last)| live.count_within(first..=last) == 0);
+        let dead: Vec<_> = listed.into_iter().filter(is_dead).collect();
+        if dead.is_empty() && snapshot.log == self.published_log {
+            return Ok(false);
+        }
+        self.replace(&dead, None)
+    }
+
+    fn compact(&mut self, urgently: bool) -> Result<bool, Error> {
+        let Some((snapshot, live)) = &self.latest else { return Ok(false) };
+        let listed = self.shared.catalog().before_log(snapshot.log);
+        let Some(sparse) = self.planner.choose(&self.shared, &listed, live, urgently)? else {
+            return Ok(false);
+        };
+        let pack = pack::compact(&self.shared.directory, self.shared.new_salt(), sparse, live)?;
+        let replaced = self.replace(sparse, Some(pack))?;
+        if !replaced {
+            self.shared.directory.remove(&pack.name.to_string())?;
+        }
+        Ok(replaced)
+    }
+
+    /// Publishes a checkpoint in which `new` stands where the first of `old` did and the rest of
+    /// `old` are gone, and only then lets go of their files. Returns false if the disk is full.
+    fn replace(&mut self, old: &[Segment], new: Option<Segment>) -> Result<bool, Error> {
+        let (shared, Some((snapshot, _))) = (&self.shared, &self.latest) else { return Ok(false) };
+        let gone: BTreeSet<_> = old.iter().map(|segment| segment.name).collect();
+        let position = old.first().and_then(|first| shared.catalog().position(first.name));
+        let inserted = position.zip(new);
+
+        let mut listed = shared.catalog().before_log(snapshot.log);
+        listed.retain(|segment| !gone.contains(&segment.name));
+        inserted.inspect(|&(position, new)| listed.insert(position, new));
+        let publish =
+            || checkpoint::publish(&shared.directory, shared.new_salt(), snapshot, &listed);
+        let Some(checkpoint_bytes) = shared.even_if_full(publish)? else { return Ok(false) };
+        self.published_log = snapshot.log;
+
+        let mut catalog = shared.catalog();
+        let retired: Vec<_> =
+            catalog.entries.extract_if(.., |e| gone.contains(&e.segment.name)).collect();
+        inserted.inspect(|&(position, new)| catalog.entries.insert(position, new.into()));
+        catalog.checkpoint_bytes = checkpoint_bytes;
+        drop(catalog);
+        retired.into_iter().try_for_each(|entry| self.retire(entry)).map(|()| true)
+    }
+
+    /// A full-sized log is kept as a spare, which saves filling a new one with zeros.
+    fn retire(&self, Entry { segment, pin }: Entry) -> Result<(), Error> {
+        let (shared, name) = (&self.shared, segment.name.to_string());
+        let recyclable = matches!(segment.name, SegmentName::Log(_))
+            && segment.size_bytes == shared.max_segment_bytes
+            && Arc::strong_count(&pin) == 1
+            && shared.catalog().spares.len() < MAX_SPARES
+            && shared.surplus_bytes()? > 0;
+        if recyclable {
+            let spare = scratch_name(shared.new_salt());
+            shared.directory.rename(&name, &spare)?;
+            shared.catalog().spares.push((spare, segment.size_bytes));
+        } else {
+            shared.directory.remove(&name)?;
+        }
+        Ok(())
+    }
+
+    fn prepare_spare(&mut self) -> Result<bool, Error> {
+        let (shared, Some(size_bytes)) = (&self.shared, self.spare_wanted.take()) else {
+            return Ok(false);
+        };
+        if !shared.catalog().spares.is_empty() || shared.surplus_bytes()? < 2 * size_bytes as i64 {
+            return Ok(false);
+        }
+        let spare = scratch_name(shared.new_salt());
+        shared.directory.create_with(&spare, |file| {
+            file.allocate(size_bytes)?;
+            let zeros = vec![0; ZERO_FILL_BYTES.min(size_bytes) as usize];
+            for offset in (0..size_bytes).step_by(zeros.len()) {
+                file.write_at(&zeros[..zeros.len().min((size_bytes - offset) as usize)], offset)?;
+                file.sync()?;
+            }
+            // Cached zeros are of no use, and small writes into their large pages are slow.
+            file.forget_cache()
+        })?;
+        shared.catalog().spares.push((spare, size_bytes));
+        Ok(true)
+    }
+
+    fn restore_ballast(&mut self) -> Result<bool, Error> {
+        let (directory, size_bytes) = (&self.shared.directory, 4 * self.shared.min_segment_bytes);
+        if !std::mem::take(&mut self.ballast_due)
+            || self.shared.surplus_bytes()? < size_bytes as i64
+        {
+            return Ok(false);
+        }
+        match directory.open(BALLAST) {
+            Ok(file) if file.size_bytes()? == size_bytes => Ok(false),
+            Ok(_) | Err(Error::Damaged(_)) => {
+                directory.create_with(BALLAST, |file| file.allocate(size_bytes)).map(|()| true)
+            }
+            Err(error) => Err(error),
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! The reading half of recovery: the checkpoint, then the logs after it. Changes nothing.
+
+use waybill_model::{Change, LogIndex, StoredState};
+
+use crate::Error;
+use crate::checkpoint::{self, Checkpoint};
+use crate::disk::{Directory, OpenFile};
+use crate::format::{BLOCK_BYTES, BatchHeader, BodyFrame, FileHeader, Frame, Index, Kind};
+use crate::scan::Scanner;
+use crate::segment::{Segment, SegmentName};
+use crate::verdict::{Evidence, NextLog, Seal, Verdict, decide};
+use crate::writer::ActiveLog;
+
+pub struct Survey {
+    pub state: StoredState,
+    pub last_index: LogIndex,
+    /// The whole journal, ending with the active log.
+    pub segments: Vec<Segment>,
+    pub active: ActiveLog,
+    pub active_index: Index,
+    /// The broken write at the active log's end.
+    pub torn: Option<Vec<u8>>,
+    pub checkpoint_log: u64,
+    pub checkpoint_bytes: u64,
+}
+
+/// Applies the batches that come after the checkpoint.
+struct Replay {
+    state: StoredState,
+    checkpoint_index: LogIndex,
+    last_index: LogIndex,
+}
+
+/// `prepare` is given each log before it is read.
+pub fn survey(
+    directory: &Directory,
+    prepare: impl Fn(&OpenFile) -> Result<(), Error>,
+) -> Result<Survey, Error> {
+    let names: Vec<_> =
+        directory.list()?.iter().filter_map(|name| SegmentName::parse(name)).collect();
+    let Checkpoint { snapshot, mut segments, size_bytes } = checkpoint::read(directory)?;
+    for segment in &segments {
+        segment.open(directory)?;
+    }
+    let mut replay =
+        Replay { state: snapshot.state, checkpoint_index: snapshot.index, last_index: LogIndex(0) };
+
+    for number in snapshot.log.. {
+        let name = SegmentName::Log(number);
+        let file = directory.open(&name.to_string())?;
+        prepare(&file)?;
+        let header = FileHeader::read(&file)?;
+        let expected = if number == snapshot.log {
+            header.follows.min(snapshot.index)
+        } else {
+            replay.last_index
+        };
+        if header.follows != expected {
+            return Err(file.damaged(0, "this log does not follow from what is before it"));
+        }
+        replay.last_index = header.follows;
+
+        let (mut scanner, mut index) = (Scanner::new(&file, header), Index::default());
+        scanner.read_writes(|offset, frame| {
+            replay.frame(&frame, offset, &mut index).map_err(|cause| file.damaged(offset, cause))
+        })?;
+        index.end = scanner.offset;
+        segments.push(Segment {
+            name,
+            salt: header.salt,
+            size_bytes: header.size_bytes,
+            ids: index.ids(),
+        });
+
+        let torn = scanner.broken_write()?.map(<[u8]>::to_vec);
+        let evidence = Evidence {
+            broken_write: torn.is_some(),
+            later_write: scanner.end_of_writes_from(index.end + BLOCK_BYTES)?.is_some(),
+            seal: match Index::read(&file, &header)? {
+                None => Seal::Absent,
+                Some(stored) if stored.end == index.end => Seal::Agrees,
+                Some(_) => Seal::Disagrees,
+            },
+            next_log: next_log(directory, &names, number + 1)?,
+            checkpoint_is_ahead: replay.checkpoint_index > replay.last_index,
+        };
+        match decide(evidence) {
+            Verdict::Continue => {}
+            Verdict::Damaged(cause) => return Err(file.damaged(scanner.fault_offset()?, cause)),
+            Verdict::NextLogMissing => {
+                let next = SegmentName::Log(number + 1).to_string();
+                return Err(directory.damaged(&next, 0, "the file is missing"));
+            }
+            Verdict::End | Verdict::TornTail => {
+                return Ok(Survey {
+                    state: replay.state,
+                    last_index: replay.last_index,
+                    segments,
+                    active: ActiveLog { number, file, header, end: index.end },
+                    active_index: index,
+                    torn,
+                    checkpoint_log: snapshot.log,
+                    checkpoint_bytes: size_bytes,
+                });
+            }
+        }
+    }
+    unreachable!("there is no log after the last")
+}
+
+/// Whether log `number`, or any after it, has been written to.
+pub fn next_log(
+    directory: &Directory,
+    names: &[SegmentName],
+    number: u64,
+) -> Result<NextLog, Error> {
+    if names.iter().any(|name| name.is_log_from(number + 1)) {
+        return Ok(NextLog::Used);
+    }
+    if !names.contains(&SegmentName::Log(number)) {
+        return Ok(NextLog::Absent);
+    }
+    let file = directory.open(&SegmentName::Log(number).to_string())?;
+    let mut scanner = Scanner::new(&file, FileHeader::read(&file)?);
+    let used =
+        scanner.broken_write()?.is_some() || scanner.end_of_writes_from(scanner.offset)?.is_some();
+    Ok(if used { NextLog::Used } else { NextLog::Unused })
+}
+
+impl Replay {
+    #[inline]
+    fn frame(&mut self, frame: &Frame<'_>, offset: u64, index: &mut Index) -> Result<(), String> {
+        const UNREADABLE: &str = "a record cannot be decoded";
+        let is_new = self.last_index > self.checkpoint_index;
+        match frame.kind {
+            Kind::Batch => {
+                let batch = BatchHeader::from_frame(frame).ok_or(UNREADABLE)?;
+                if batch.index != self.last_index.next() {
+                    return Err(format!("batch {} follows batch {}", batch.index, self.last_index));
+                }
+                self.last_index = batch.index;
+            }
+            Kind::Body => {
+                let body = BodyFrame::decode(frame).ok_or(UNREADABLE)?;
+                index.add_body(body.id, offset, frame.size_bytes());
+                for queue in body.queues().filter(|_| is_new) {
+                    self.state
+                        .enqueue(queue, body.id, body.total_bytes.into())
+                        .map_err(|e| e.to_string())?;
+                }
+            }
+            Kind::Change if is_new => {
+                let change: Change = frame.deserialize().ok_or(UNREADABLE)?;
+                self.state.apply(&change).map_err(|e| e.to_string())?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,35 @@
+//! How the engine moves messages out of memory and back, without ever waiting for a disk.
+
+use crate::{Message, MessageId, SpillId};
+
+/// Carried out in the order given. `ticket` means nothing to the store, and comes back as it was.
+#[derive(Debug, PartialEq)]
+pub enum ColdRequest {
+    /// Reads journaled messages, in the order of their ids, until `max_bytes` have been read.
+    Load {
+        ticket: u64,
+        ids: Vec<MessageId>,
+        max_bytes: usize,
+    },
+    /// Writes transient messages to a block that is never synced.
+    Spill {
+        block: SpillId,
+        messages: Vec<(MessageId, Message)>,
+    },
+    /// Reads a whole block.
+    Unspill {
+        ticket: u64,
+        block: SpillId,
+    },
+    Discard {
+        block: SpillId,
+    },
+}
+
+#[derive(Debug, PartialEq)]
+pub enum ColdResult {
+    /// `missing` are ids that the journal does not have, as happens after a purge.
+    Loaded { ticket: u64, messages: Vec<(MessageId, Message)>, missing: Vec<MessageId> },
+    /// `size_bytes` adds up the messages. If the disk was full, the store keeps them in memory.
+    Spilled { size_bytes: u64, disk_full: bool },
+}
