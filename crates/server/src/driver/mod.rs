@@ -1,0 +1,279 @@
+//! Runs one connection of any protocol: its socket, its timers and its back-pressure.
+//!
+//! One read becomes one batch of commands, and one batch of events becomes one write.
+
+mod intake;
+mod session;
+mod timers;
+
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Buf;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::time::{Instant, sleep_until, timeout};
+use waybill_host::Mail;
+use waybill_model::{
+    Action, Command, Connection, ConnectionId, Effects, Event, Interruption, Refusal,
+};
+
+use self::intake::Intake;
+use self::session::Session;
+use self::timers::{Due, Timers};
+use crate::budget::Unfinished;
+use crate::login::Account;
+use crate::mailbox::Mailbox;
+use crate::{Shared, clock};
+
+/// A client that asks and never reads is not listened to once this many answers are waiting.
+/// Deliveries do not count: they have a limit of their own, and its acknowledgements must be read.
+const MAX_UNREAD_ANSWER_BYTES: usize = 1 << 20;
+
+/// Closing a socket with unread input resets it, which can destroy the error just sent.
+const LINGER: Duration = Duration::from_secs(1);
+
+struct Driver<P> {
+    protocol: P,
+    effects: Effects,
+    intake: Intake,
+    unfinished: Unfinished,
+    timers: Timers,
+    id: ConnectionId,
+    peer: SocketAddr,
+    shared: Arc<Shared>,
+    mailbox: Arc<Mailbox>,
+    account: Option<Arc<Account>>,
+    session: Option<Session>,
+    /// The client has sent its last byte.
+    input_ended: bool,
+    /// There is nothing left to do but to send the output.
+    finished: bool,
+}
+
+/// Why a connection is not being read.
+#[derive(Clone, Copy, PartialEq)]
+enum Pause {
+    Ending,
+    UnreadAnswers,
+    Protocol,
+    Window,
+    Memory,
+}
+
+pub async fn run<P: Connection>(
+    protocol: P,
+    mut reader: impl AsyncRead + Unpin,
+    mut writer: impl AsyncWrite + Unpin,
+    id: ConnectionId,
+    peer: SocketAddr,
+    shared: Arc<Shared>,
+) {
+    let mut driver = Driver {
+        protocol,
+        effects: Effects::default(),
+        intake: Intake::default(),
+        unfinished: Unfinished::new(shared.budget.clone()),
+        timers: Timers::new(shared.login_timeout),
+        id,
+        peer,
+        shared,
+        mailbox: Arc::default(),
+        account: None,
+        session: None,
+        input_ended: false,
+        finished: false,
+    };
+    let ended = driver.serve(&mut reader, &mut writer).await;
+    drop(driver);
+    match ended {
+        Ok(()) => {
+            let _ = writer.shutdown().await;
+            let mut sink = tokio::io::sink();
+            let _ = timeout(LINGER, tokio::io::copy(&mut reader, &mut sink)).await;
+        }
+        Err(error) => tracing::debug!("lost the connection from {peer}: {error}"),
+    }
+}
+
+impl<P: Connection> Driver<P> {
+    async fn serve(
+        &mut self,
+        reader: &mut (impl AsyncRead + Unpin),
+        writer: &mut (impl AsyncWrite + Unpin),
+    ) -> std::io::Result<()> {
+        let (shared, mailbox) = (self.shared.clone(), self.mailbox.clone());
+        let mut stopping = pin!(shared.stopping.cancelled());
+        let mut told_to_stop = false;
+        let mut timer = pin!(sleep_until(Instant::now()));
+        loop {
+            self.advance();
+            let has_output = self.effects.output.has_remaining();
+            if self.finished && !has_output {
+                return Ok(());
+            }
+            let pause = self.pause();
+            self.timers.note_state(pause, self.unfinished.has_overdraft());
+            if let Some(deadline) = self.timers.rearm() {
+                timer.as_mut().reset(deadline);
+            }
+
+            let wants_overdraft = pause == Some(Pause::Memory) && self.session.is_some();
+            let sparing = shared.budget.is_tight() || self.session.is_none();
+            tokio::select! {
+                mail = mailbox.receive(pause == Some(Pause::Window)) => self.handle_mail(mail),
+                written = writer.write_buf(&mut self.effects.output), if has_output => {
+                    written?;
+                    self.handle_written(pause);
+                }
+                read = self.intake.read(reader, sparing), if pause.is_none() => {
+                    self.handle_read(read?);
+                    if self.intake.is_flooded() {
+                        // Let the host and the consumers have this batch while it is in the cache.
+                        self.advance();
+                        tokio::task::yield_now().await;
+                    }
+                }
+                overdraft = shared.budget.overdraft(), if wants_overdraft => self.unfinished.grant(overdraft),
+                () = &mut timer => self.handle_timer()?,
+                () = &mut stopping, if !told_to_stop => {
+                    told_to_stop = true;
+                    self.protocol.handle_interruption(Interruption::Shutdown, &mut self.effects);
+                }
+            }
+        }
+    }
+
+    /// Gives the protocol its input, and carries out what it wants.
+    fn advance(&mut self) {
+        let (mut taken_bytes, now) = (0, clock::now());
+        loop {
+            if !self.intake.is_empty() && !self.has_unread_answers() {
+                let taken = self.protocol.handle_bytes(self.intake.bytes(), now, &mut self.effects);
+                self.intake.consume(taken);
+                taken_bytes += taken;
+            }
+            if self.effects.actions.is_empty() {
+                break;
+            }
+            for action in std::mem::take(&mut self.effects.actions) {
+                self.act(action);
+            }
+        }
+        let held_bytes = self.intake.bytes().len() + self.protocol.unfinished_bytes();
+        let finished_something =
+            self.effects.commands.iter().any(|c| matches!(c, Command::Publish { .. }));
+        self.unfinished.update(held_bytes, finished_something);
+        if let Some(session) = &mut self.session {
+            session.submit(&mut self.effects.commands, taken_bytes, now);
+        }
+    }
+
+    fn act(&mut self, action: Action) {
+        match action {
+            Action::Login(credentials) => {
+                let account = self.shared.logins.check(&credentials, self.peer.ip());
+                let result = account.map(|account| self.account = Some(account));
+                self.protocol.handle_login(result, &mut self.effects);
+            }
+            Action::Open { virtual_host } => {
+                let result = self.open(virtual_host);
+                self.protocol.handle_open(result, &mut self.effects);
+            }
+            Action::Keepalive { send_after, give_up_after } => {
+                self.timers.start_keepalive(send_after, give_up_after);
+            }
+            Action::Failed { cause } => {
+                if !self.shared.stopping.is_cancelled() {
+                    tracing::warn!("closing the connection from {}: {cause}", self.peer);
+                }
+                self.timers.start_closing();
+            }
+            Action::Close => {
+                self.finished = true;
+                self.timers.start_closing();
+            }
+        }
+    }
+
+    fn open(&mut self, virtual_host: String) -> Result<(), Refusal> {
+        let account = self.account.as_ref().expect("a protocol logs in before it opens");
+        if virtual_host != self.shared.host.name() {
+            return Err(Refusal::UnknownVirtualHost(virtual_host));
+        }
+        let seat = self.shared.logins.take_seat(account)?;
+        let link = self.shared.host.connect(self.id, account.name(), self.mailbox.clone());
+        self.session = Some(Session::new(link, seat));
+        self.timers.end_login();
+        Ok(())
+    }
+
+    fn pause(&self) -> Option<Pause> {
+        if self.input_ended || self.finished {
+            Some(Pause::Ending)
+        } else if self.has_unread_answers() {
+            Some(Pause::UnreadAnswers)
+        } else if self.protocol.is_waiting() {
+            Some(Pause::Protocol)
+        } else if !self
+            .shared
+            .budget
+            .has_window(self.session.as_ref().map_or(0, Session::unabsorbed_bytes))
+        {
+            Some(Pause::Window)
+        } else {
+            (!self.unfinished.may_grow()).then_some(Pause::Memory)
+        }
+    }
+
+    fn has_unread_answers(&self) -> bool {
+        let delivery_bytes = self.session.as_ref().map_or(0, Session::unwritten_credit_bytes);
+        self.effects.output.remaining() > delivery_bytes + MAX_UNREAD_ANSWER_BYTES
+    }
+
+    fn handle_mail(&mut self, mail: Mail) {
+        let Some(session) = &mut self.session else { return };
+        session.absorbed(mail.absorbed_bytes);
+        let mut credit_bytes = 0;
+        for event in mail.events {
+            credit_bytes += event.credit_bytes();
+            self.finished |= self.input_ended && matches!(event, Event::Closed);
+            session.is_closed |= matches!(event, Event::Closed);
+            self.protocol.handle_event(event, &mut self.effects);
+        }
+        session.owe(credit_bytes);
+        session.written_down_to(self.effects.output.remaining());
+    }
+
+    fn handle_written(&mut self, pause: Option<Pause>) {
+        self.timers.note_write(pause);
+        if let Some(session) = &mut self.session {
+            session.written_down_to(self.effects.output.remaining());
+        }
+    }
+
+    /// A client that has only closed its sending side still gets the answers that it has earned.
+    fn handle_read(&mut self, read_bytes: usize) {
+        self.timers.note_read();
+        if read_bytes == 0 {
+            self.input_ended = true;
+            self.timers.start_closing();
+            match &self.session {
+                Some(session) if !session.is_closed => self.effects.commands.push(Command::Close),
+                _ => self.finished = true,
+            }
+        }
+    }
+
+    fn handle_timer(&mut self) -> std::io::Result<()> {
+        match self.timers.take_due() {
+            None => {}
+            Some(Due::Keepalive) if self.effects.output.has_remaining() => {}
+            Some(Due::Keepalive) => self.protocol.write_keepalive(&mut self.effects.output),
+            Some(Due::Interrupt(why)) => self.protocol.handle_interruption(why, &mut self.effects),
+            Some(Due::HangUp) => return Err(std::io::ErrorKind::TimedOut.into()),
+        }
+        Ok(())
+    }
+}

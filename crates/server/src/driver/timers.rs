@@ -1,0 +1,153 @@
+//! A connection's deadlines, on one timer.
+//!
+//! Reading and writing only note the time. The timer goes off at the earliest moment that a
+//! deadline could be due, and is set again if it turns out not to be.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+use waybill_model::Interruption;
+
+use super::Pause;
+
+/// How long a closing connection may go without taking any of its output.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// How long the holder of the overdraft may send nothing while others wait for it.
+const STALL_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Nothing announces that the pool for unfinished messages has room again, so look this often.
+const MEMORY_RETRY: Duration = Duration::from_millis(100);
+
+const IDLE: Duration = Duration::from_secs(3600);
+
+#[derive(Clone, Copy)]
+pub enum Due {
+    Keepalive,
+    Interrupt(Interruption),
+    HangUp,
+}
+
+pub struct Timers {
+    login: Option<(Instant, Duration)>,
+    keepalive: Option<Keepalive>,
+    closing_since: Option<Instant>,
+    last_heard: Instant,
+    last_written: Instant,
+    pause: Option<Pause>,
+    has_overdraft: bool,
+    /// The timer is set for no later than the earliest deadline.
+    armed: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Keepalive {
+    send_after: Duration,
+    give_up_after: Duration,
+}
+
+impl Timers {
+    pub fn new(login_timeout: Duration) -> Self {
+        let now = Instant::now();
+        Self {
+            login: Some((now + login_timeout, login_timeout)),
+            keepalive: None,
+            closing_since: None,
+            last_heard: now,
+            last_written: now,
+            pause: None,
+            has_overdraft: false,
+            armed: false,
+        }
+    }
+
+    pub fn end_login(&mut self) {
+        self.login = None;
+    }
+
+    pub fn start_keepalive(&mut self, send_after: Duration, give_up_after: Duration) {
+        self.keepalive = Some(Keepalive { send_after, give_up_after });
+        self.armed = false;
+    }
+
+    pub fn start_closing(&mut self) {
+        self.closing_since = Some(Instant::now());
+        self.armed = false;
+    }
+
+    pub fn note_read(&mut self) {
+        self.last_heard = Instant::now();
+    }
+
+    /// While a client is not read because it is behind, catching up is its sign of life.
+    pub fn note_write(&mut self, pause: Option<Pause>) {
+        self.last_written = Instant::now();
+        if pause == Some(Pause::UnreadAnswers) {
+            self.last_heard = self.last_written;
+        }
+    }
+
+    pub fn note_state(&mut self, pause: Option<Pause>, has_overdraft: bool) {
+        if (pause, has_overdraft) == (self.pause, self.has_overdraft) {
+            return;
+        }
+        if self.is_deaf() {
+            self.note_read();
+        }
+        self.armed &= pause != Some(Pause::Memory) && !has_overdraft;
+        (self.pause, self.has_overdraft) = (pause, has_overdraft);
+    }
+
+    /// When the timer should go off, if it has to be set.
+    pub fn rearm(&mut self) -> Option<Instant> {
+        if std::mem::replace(&mut self.armed, true) {
+            return None;
+        }
+        let latest =
+            Instant::now() + if self.pause == Some(Pause::Memory) { MEMORY_RETRY } else { IDLE };
+        Some(self.deadlines().map(|(deadline, _)| deadline).fold(latest, Instant::min))
+    }
+
+    /// The timer has gone off.
+    pub fn take_due(&mut self) -> Option<Due> {
+        let now = Instant::now();
+        self.armed = false;
+        if self.is_deaf() {
+            self.last_heard = now;
+        }
+        let (_, due) = self.deadlines().find(|(deadline, _)| *deadline <= now)?;
+        match due {
+            Due::Keepalive => self.last_written = now,
+            Due::Interrupt(_) => self.start_closing(),
+            Due::HangUp => {}
+        }
+        Some(due)
+    }
+
+    /// Silence is not the client's fault while the broker is not listening.
+    fn is_deaf(&self) -> bool {
+        matches!(self.pause, Some(Pause::Protocol | Pause::Window | Pause::Memory))
+    }
+
+    fn deadlines(&self) -> impl Iterator<Item = (Instant, Due)> {
+        use Interruption::{LoginTimeout, Silence, Stalled};
+        let quiet_for =
+            |limit, why: fn(_) -> _| (self.last_heard + limit, Due::Interrupt(why(limit)));
+        let deadlines = match self.closing_since {
+            Some(since) => [
+                Some((since.max(self.last_written) + CLOSE_TIMEOUT, Due::HangUp)),
+                None,
+                None,
+                None,
+            ],
+            None => [
+                self.login.map(|(deadline, limit)| (deadline, Due::Interrupt(LoginTimeout(limit)))),
+                self.has_overdraft.then(|| quiet_for(STALL_TIMEOUT, Stalled)),
+                self.keepalive.map(|keepalive| quiet_for(keepalive.give_up_after, Silence)),
+                self.keepalive
+                    .map(|keepalive| (self.last_written + keepalive.send_after, Due::Keepalive)),
+            ],
+        };
+        deadlines.into_iter().flatten()
+    }
+}

@@ -1,0 +1,180 @@
+//! The owner of sockets, threads and clocks. Internal to Waybill: it changes without notice.
+//!
+//! Each connection is a task, and so is each virtual host. A host's journal has three threads of
+//! its own, because they block on the disk.
+
+mod budget;
+mod clock;
+mod data_dir;
+mod driver;
+mod error;
+mod listener;
+mod login;
+mod mailbox;
+mod virtual_host;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use waybill_amqp091::{AmqpConnection, AmqpFormat};
+use waybill_model::{Connection, ConnectionId, Formats, Limits};
+
+use self::budget::Budget;
+pub use self::data_dir::DataDir;
+pub use self::error::Error;
+pub use self::listener::Listener;
+use self::login::Logins;
+pub use self::login::Users;
+use self::virtual_host::VirtualHost;
+
+const FORMATS: Formats = Formats(&[&AmqpFormat]);
+
+/// How long clients get to finish their goodbyes, and then the journal its last write.
+const STOP_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct Config {
+    pub users: Users,
+    pub limits: Limits,
+    pub login_timeout: Duration,
+    pub heartbeat_seconds: u16,
+    pub disk_reserve_bytes: u64,
+}
+
+/// What the HTTP interface may know of the broker. It exists before the broker does.
+#[derive(Clone, Default)]
+pub struct Handle {
+    ready: Arc<AtomicBool>,
+}
+
+impl Handle {
+    /// Whether recovery has ended and clients are being accepted.
+    pub fn is_ready(&self) -> bool {
+        self.ready.load(Ordering::Relaxed)
+    }
+}
+
+/// What a start found in the journal.
+pub struct Recovered {
+    pub queues: usize,
+    pub messages: u64,
+}
+
+pub struct Broker {
+    shared: Arc<Shared>,
+    handle: Handle,
+    connections: TaskTracker,
+    failures: mpsc::UnboundedReceiver<Error>,
+    heartbeat_seconds: u16,
+    _data_dir: DataDir,
+}
+
+/// What all connections have in common.
+struct Shared {
+    host: VirtualHost,
+    logins: Logins,
+    limits: Arc<Limits>,
+    budget: Arc<Budget>,
+    login_timeout: Duration,
+    stopping: CancellationToken,
+    last_connection: AtomicU64,
+}
+
+impl Broker {
+    /// Recovers what is in the data directory. Nobody can connect yet.
+    pub async fn start(
+        config: Config,
+        data_dir: DataDir,
+        handle: Handle,
+    ) -> Result<(Self, Recovered), Error> {
+        let limits = Arc::new(config.limits);
+        let budget = Arc::new(Budget::new(limits.memory_budget_bytes.value as usize));
+        let (report_failure, mut failures) = mpsc::unbounded_channel();
+
+        let journal = data_dir.open_journal(config.disk_reserve_bytes).await?;
+        let queues = &journal.state.queues;
+        let messages = queues.values().map(|queue| queue.messages.len()).sum();
+        let recovered = Recovered { queues: queues.len(), messages };
+        let host =
+            VirtualHost::start("/", journal, limits.clone(), budget.clone(), report_failure)?;
+        tokio::select! {
+            () = host.started() => {}
+            Some(failure) = failures.recv() => return Err(failure),
+        }
+
+        let shared = Arc::new(Shared {
+            host,
+            logins: Logins::new(config.users, limits.max_connections_per_user),
+            limits,
+            budget,
+            login_timeout: config.login_timeout,
+            stopping: CancellationToken::new(),
+            last_connection: AtomicU64::new(0),
+        });
+        let (connections, heartbeat_seconds) = (TaskTracker::new(), config.heartbeat_seconds);
+        Ok((
+            Self { shared, handle, connections, failures, heartbeat_seconds, _data_dir: data_dir },
+            recovered,
+        ))
+    }
+
+    /// Opens the client listeners, which makes the broker ready. Returns AMQP's address.
+    pub fn listen(&self, amqp: SocketAddr) -> Result<SocketAddr, Error> {
+        let listener = Listener::bind(amqp, "amqp_port")?;
+        let address = listener.address();
+        let (limits, heartbeat_seconds) = (self.shared.limits.clone(), self.heartbeat_seconds);
+        self.accept(listener, move || {
+            AmqpConnection::new(limits.clone(), FORMATS, heartbeat_seconds, clock::random())
+        });
+        self.handle.ready.store(true, Ordering::Relaxed);
+        Ok(address)
+    }
+
+    /// Resolves if the journal fails. The process must then end: nothing more can be confirmed.
+    pub async fn failed(&mut self) -> Error {
+        match self.failures.recv().await {
+            Some(failure) => failure,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// Closes the connections and then the journal.
+    pub async fn stop(mut self) -> Result<(), Error> {
+        self.handle.ready.store(false, Ordering::Relaxed);
+        self.shared.host.begin_stop();
+        self.shared.stopping.cancel();
+        self.connections.close();
+        // A client that takes longer is cut off, and loses nothing by it.
+        let _ = tokio::time::timeout(STOP_TIMEOUT, self.connections.wait()).await;
+
+        let stopped = tokio::time::timeout(STOP_TIMEOUT, self.shared.host.finish_stop()).await;
+        match self.failures.try_recv() {
+            Ok(failure) => Err(failure),
+            Err(_) => stopped.map_err(|_| Error::StopTimedOut(STOP_TIMEOUT)),
+        }
+    }
+
+    fn accept<P: Connection>(&self, listener: Listener, protocol: impl Fn() -> P + Send + 'static) {
+        let (shared, connections) = (self.shared.clone(), self.connections.clone());
+        tokio::spawn(async move {
+            while let Some((socket, peer)) =
+                shared.stopping.run_until_cancelled(listener.accept()).await
+            {
+                let id = ConnectionId(shared.last_connection.fetch_add(1, Ordering::Relaxed));
+                let (reader, writer) = socket.into_split();
+                connections.spawn(driver::run(
+                    protocol(),
+                    reader,
+                    writer,
+                    id,
+                    peer,
+                    shared.clone(),
+                ));
+            }
+        });
+    }
+}

@@ -1,0 +1,58 @@
+//! The way from a virtual host to one connection.
+
+use std::future::poll_fn;
+use std::sync::{Mutex, MutexGuard};
+use std::task::{Poll, Waker};
+
+use waybill_host::Mail;
+
+/// Unlike a channel, it joins what arrives into one batch, and it wakes the connection only for
+/// what that is waiting for. A publisher is not woken merely because its input was absorbed.
+#[derive(Default)]
+pub struct Mailbox(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    mail: Mail,
+    waker: Option<Waker>,
+    wants_absorbed: bool,
+}
+
+impl State {
+    fn has_news(&self) -> bool {
+        !self.mail.events.is_empty() || (self.wants_absorbed && self.mail.absorbed_bytes > 0)
+    }
+}
+
+impl Mailbox {
+    pub fn post(&self, mut mail: Mail) {
+        let mut state = self.state();
+        state.mail.absorbed_bytes += mail.absorbed_bytes;
+        if state.mail.events.is_empty() {
+            state.mail.events = mail.events;
+        } else {
+            state.mail.events.append(&mut mail.events);
+        }
+        let waker = if state.has_news() { state.waker.take() } else { None };
+        drop(state);
+        waker.into_iter().for_each(Waker::wake);
+    }
+
+    /// Waits for events, or also for absorbed input if `wants_absorbed`. Safe to cancel.
+    pub async fn receive(&self, wants_absorbed: bool) -> Mail {
+        poll_fn(|context| {
+            let mut state = self.state();
+            state.wants_absorbed = wants_absorbed;
+            if state.has_news() {
+                return Poll::Ready(std::mem::take(&mut state.mail));
+            }
+            state.waker.get_or_insert_with(|| context.waker().clone());
+            Poll::Pending
+        })
+        .await
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().expect("a panic ends the process")
+    }
+}

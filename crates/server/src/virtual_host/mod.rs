@@ -1,0 +1,225 @@
+//! Runs one virtual host, as a task that owns it.
+//!
+//! A task and not a thread: when there is little to do, a message passes from its publisher's task
+//! through this one to its consumer's on one core, and no sleeping thread has to be woken.
+
+mod storage;
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+use tokio::sync::{Notify, mpsc};
+use tokio::time::{Instant, sleep_until};
+use waybill_host::{Host, Input, Work};
+use waybill_journal::Journal;
+use waybill_model::{ColdResult, Command, ConnectionId, Limits, LogIndex};
+
+use self::storage::Storage;
+use crate::budget::Budget;
+use crate::mailbox::Mailbox;
+use crate::{Error, clock};
+
+/// How long acknowledgements wait for a write that somebody is waiting for, before they get one
+/// of their own. A sync for each would delay the next confirm, and use a block of disk each.
+const FLUSH_AFTER: Duration = Duration::from_millis(5);
+
+/// How many inputs are handled before their results go out.
+const INPUTS_PER_TURN: usize = 64;
+
+type Failures = mpsc::UnboundedSender<Error>;
+type Inbox = mpsc::UnboundedSender<ToHost>;
+
+/// The inbox needs no bound: connections have their windows, and the disk answers requests.
+enum ToHost {
+    Connect { id: ConnectionId, user: String, mailbox: Arc<Mailbox> },
+    Input(ConnectionId, Input),
+    Gone(ConnectionId),
+    Durable(LogIndex),
+    DiskRoom(u64),
+    Cold(ColdResult),
+    BeginStop,
+    FinishStop,
+}
+
+pub struct VirtualHost {
+    name: String,
+    inbox: Inbox,
+    budget: Arc<Budget>,
+    started: Arc<Notify>,
+    stopped: Arc<Notify>,
+}
+
+/// One connection's way to its host. Dropping it closes the connection there.
+pub struct Link {
+    id: ConnectionId,
+    inbox: Inbox,
+    budget: Arc<Budget>,
+}
+
+struct Runner {
+    host: Host,
+    storage: Storage,
+    mailboxes: FxHashMap<ConnectionId, Arc<Mailbox>>,
+    budget: Arc<Budget>,
+    /// Told when the first batch is durable.
+    starting: Option<Arc<Notify>>,
+    stopping: bool,
+}
+
+impl VirtualHost {
+    pub fn start(
+        name: &str,
+        journal: Journal,
+        limits: Arc<Limits>,
+        budget: Arc<Budget>,
+        failures: Failures,
+    ) -> Result<Self, Error> {
+        let Journal { writer, keeper, cold_store, state, last_index, torn_tail } = journal;
+        if let Some(torn) = torn_tail {
+            tracing::warn!(
+                "{} ended in a write that a crash interrupted, at offset {}; nothing in it had been \
+                 confirmed. It is set aside{}",
+                torn.path,
+                torn.offset,
+                torn.copy_path.map(|copy| format!(" as {copy}")).unwrap_or_default()
+            );
+        }
+        let (inbox, messages) = mpsc::unbounded_channel();
+        let (started, stopped) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
+        let config =
+            waybill_host::Config { virtual_host: name.to_owned(), limits, seed: clock::random() };
+        let runner = Runner {
+            host: Host::start(config, state, last_index),
+            storage: Storage::start(
+                writer,
+                keeper,
+                cold_store,
+                &inbox,
+                &failures,
+                stopped.clone(),
+            )?,
+            mailboxes: FxHashMap::default(),
+            budget: budget.clone(),
+            starting: Some(started.clone()),
+            stopping: false,
+        };
+        tokio::spawn(
+            async move { runner.run(messages).await.or_else(|error| failures.send(error)) },
+        );
+        Ok(Self { name: name.to_owned(), inbox, budget, started, stopped })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub async fn started(&self) {
+        self.started.notified().await;
+    }
+
+    pub fn connect(&self, id: ConnectionId, user: &str, mailbox: Arc<Mailbox>) -> Link {
+        post(&self.inbox, ToHost::Connect { id, user: user.to_owned(), mailbox });
+        Link { id, inbox: self.inbox.clone(), budget: self.budget.clone() }
+    }
+
+    pub fn begin_stop(&self) {
+        post(&self.inbox, ToHost::BeginStop);
+    }
+
+    /// Resolves when the journal is sealed, or has failed.
+    pub async fn finish_stop(&self) {
+        post(&self.inbox, ToHost::FinishStop);
+        self.stopped.notified().await;
+    }
+}
+
+impl Link {
+    pub fn send(&self, input: Input) {
+        self.budget.add_unabsorbed(input.size_bytes);
+        post(&self.inbox, ToHost::Input(self.id, input));
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        post(&self.inbox, ToHost::Gone(self.id));
+    }
+}
+
+/// The host's task ends only when the process is about to, and then nothing sent to it matters.
+fn post(inbox: &Inbox, message: ToHost) {
+    let _ = inbox.send(message);
+}
+
+impl Runner {
+    async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<ToHost>) -> Result<(), Error> {
+        let mut messages = Vec::new();
+        let (mut flush, mut flush_armed) = (pin!(sleep_until(Instant::now())), false);
+        loop {
+            self.carry_out_work();
+            if self.stopping {
+                // Dropping the storage is what tells the writer that it has had the last batch.
+                return Ok(());
+            }
+            if !flush_armed && self.host.has_unhurried_records() {
+                flush.as_mut().reset(Instant::now() + FLUSH_AFTER);
+                flush_armed = true;
+            }
+            tokio::select! {
+                _ = inbox.recv_many(&mut messages, INPUTS_PER_TURN) => {
+                    messages.drain(..).try_for_each(|message| self.handle(message))?;
+                }
+                () = &mut flush, if flush_armed => {
+                    flush_armed = false;
+                    self.host.flush();
+                }
+            }
+        }
+    }
+
+    fn handle(&mut self, message: ToHost) -> Result<(), Error> {
+        match message {
+            ToHost::Connect { id, user, mailbox } => {
+                self.mailboxes.insert(id, mailbox);
+                self.host.handle_connect(id, &user);
+            }
+            ToHost::Input(id, input) => self.host.handle_input(id, input),
+            ToHost::Gone(id) => {
+                self.mailboxes.remove(&id);
+                let close = Input {
+                    commands: vec![Command::Close],
+                    arrived: clock::now(),
+                    ..Input::default()
+                };
+                self.host.handle_input(id, close);
+            }
+            ToHost::Durable(index) => {
+                self.host.handle_durable(index);
+                self.starting.take().inspect(|started| started.notify_one());
+            }
+            ToHost::DiskRoom(bytes) => self.host.handle_disk_room(bytes),
+            ToHost::Cold(result) => self.host.handle_cold_result(result, clock::now())?,
+            ToHost::BeginStop => self.host.begin_stop(),
+            ToHost::FinishStop => {
+                self.host.finish_stop();
+                self.stopping = true;
+            }
+        }
+        Ok(())
+    }
+
+    fn carry_out_work(&mut self) {
+        let Work { mail, batches, cold_requests } = self.host.poll();
+        // The disk first: it is the slowest.
+        self.storage.append(batches);
+        self.storage.request(cold_requests);
+        for (id, mail) in mail {
+            self.budget.remove_unabsorbed(mail.absorbed_bytes);
+            if let Some(mailbox) = self.mailboxes.get(&id) {
+                mailbox.post(mail);
+            }
+        }
+    }
+}

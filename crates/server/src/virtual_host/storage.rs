@@ -1,0 +1,178 @@
+//! The journal's three threads: the writer, the keeper and the cold store.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use tokio::sync::Notify;
+use waybill_journal::{Chore, ColdStore, Keeper, Writer};
+use waybill_model::{Batch, ColdRequest};
+
+use super::{Failures, Inbox, ToHost, post};
+use crate::Error;
+
+/// How long the writer is idle before it seals the last batch.
+const SEAL_AFTER: Duration = Duration::from_millis(50);
+
+/// How often free space is measured, and a write that met a full disk is tried again.
+const MEASURE_EVERY: Duration = Duration::from_millis(100);
+
+const TICK: Duration = Duration::from_secs(1);
+
+type Outcome = Result<(), waybill_journal::Error>;
+
+pub struct Storage {
+    batches: Sender<Vec<Batch>>,
+    cold_requests: Sender<Vec<ColdRequest>>,
+}
+
+impl Storage {
+    /// `stopped` is told when the writer has ended, which it does once this is dropped.
+    pub fn start(
+        writer: Writer,
+        keeper: Keeper,
+        cold_store: ColdStore,
+        inbox: &Inbox,
+        failures: &Failures,
+        stopped: Arc<Notify>,
+    ) -> Result<Self, Error> {
+        let (batches, batch_receiver) = mpsc::channel();
+        let (cold_requests, cold_receiver) = mpsc::channel();
+        let (chores, chore_receiver) = mpsc::channel();
+        let (writer_inbox, cold_inbox) = (inbox.clone(), inbox.clone());
+        let writing = move || write(writer, &batch_receiver, &chores, &writer_inbox);
+        spawn("journal-writer", failures, Some(stopped), writing)?;
+        spawn("journal-keeper", failures, None, move || keep(keeper, &chore_receiver))?;
+        spawn("journal-reader", failures, None, move || {
+            serve_cold(cold_store, &cold_receiver, &cold_inbox)
+        })?;
+        Ok(Self { batches, cold_requests })
+    }
+
+    // A thread that has gone has reported why, and the process is ending.
+    pub fn append(&self, batches: Vec<Batch>) {
+        if !batches.is_empty() {
+            let _ = self.batches.send(batches);
+        }
+    }
+
+    pub fn request(&self, requests: Vec<ColdRequest>) {
+        if !requests.is_empty() {
+            let _ = self.cold_requests.send(requests);
+        }
+    }
+}
+
+fn spawn(
+    name: &str,
+    failures: &Failures,
+    ended: Option<Arc<Notify>>,
+    work: impl FnOnce() -> Outcome + Send + 'static,
+) -> Result<(), Error> {
+    let failures = failures.clone();
+    let run = move || {
+        if let Err(error) = work() {
+            let _ = failures.send(error.into());
+        }
+        ended.inspect(|ended| ended.notify_one());
+    };
+    thread::Builder::new().name(name.to_owned()).spawn(run).map(drop).map_err(Error::Thread)
+}
+
+fn write(
+    mut writer: Writer,
+    batches: &Receiver<Vec<Batch>>,
+    chores: &Sender<Chore>,
+    host: &Inbox,
+) -> Outcome {
+    let mut pending = VecDeque::new();
+    let mut room = RoomReport::default();
+    room.send(&writer, host)?;
+    let (mut last_measured, mut last_tick) = (Instant::now(), Instant::now());
+    loop {
+        if pending.is_empty() {
+            match batches.recv_timeout(if writer.is_unsealed() {
+                SEAL_AFTER
+            } else {
+                MEASURE_EVERY
+            }) {
+                Ok(more) => pending.extend(more),
+                Err(RecvTimeoutError::Timeout) => writer.seal()?,
+                Err(RecvTimeoutError::Disconnected) => return writer.seal(),
+            }
+        }
+        pending.extend(batches.try_iter().flatten());
+        if !pending.is_empty() {
+            match writer.append(&mut pending)? {
+                Some(index) => post(host, ToHost::Durable(index)),
+                None => thread::sleep(MEASURE_EVERY),
+            }
+        }
+
+        let now = Instant::now();
+        if now >= last_measured + MEASURE_EVERY {
+            last_measured = now;
+            room.send(&writer, host)?;
+        }
+        if now >= last_tick + TICK {
+            last_tick = now;
+            writer.tick();
+        }
+        while let Some(chore) = writer.poll_chore() {
+            let _ = chores.send(chore);
+        }
+    }
+}
+
+/// Tells the host how much room the disk has, and the operator when that starts and stops being none.
+#[derive(Default)]
+struct RoomReport {
+    was_full: bool,
+}
+
+impl RoomReport {
+    const LOW_BYTES: u64 = 1 << 20;
+
+    fn send(&mut self, writer: &Writer, host: &Inbox) -> Outcome {
+        let room_bytes = writer.room_bytes()?;
+        post(host, ToHost::DiskRoom(room_bytes));
+        let is_full = room_bytes < Self::LOW_BYTES;
+        match (std::mem::replace(&mut self.was_full, is_full), is_full) {
+            (false, true) => tracing::warn!(
+                "the disk is down to its reserve (setting disk_reserve_bytes): messages that need \
+                 it are refused until some are consumed or space is freed"
+            ),
+            (true, false) => tracing::info!("the disk has room again"),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+fn keep(mut keeper: Keeper, chores: &Receiver<Chore>) -> Outcome {
+    while let Ok(chore) = chores.recv() {
+        keeper.handle_chore(chore);
+        loop {
+            chores.try_iter().for_each(|chore| keeper.handle_chore(chore));
+            if !keeper.step()? {
+                break;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn serve_cold(
+    mut store: ColdStore,
+    requests: &Receiver<Vec<ColdRequest>>,
+    host: &Inbox,
+) -> Outcome {
+    for request in requests.iter().flatten() {
+        if let Some(result) = store.handle(request)? {
+            post(host, ToHost::Cold(result));
+        }
+    }
+    Ok(())
+}

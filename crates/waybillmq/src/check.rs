@@ -1,0 +1,107 @@
+//! `waybill check`.
+
+use std::io::{Write, stdout};
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use bytesize::ByteSize;
+use indicatif::{ProgressBar, ProgressStyle};
+use waybill_journal::{Checked, Salvaged};
+use waybill_model::{Quoted, StoredState};
+use waybill_server::{DataDir, Error};
+
+use crate::settings::Settings;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The directory to check [default: waybill-data]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<String>,
+    /// A TOML file of settings
+    #[arg(long, value_name = "FILE", env = "WAYBILL_CONFIG")]
+    config: Option<PathBuf>,
+    /// If there is damage, rebuild the journal from all that can be read, and report what is lost
+    #[arg(long)]
+    salvage: bool,
+}
+
+pub fn run(options: Options) -> Result<()> {
+    let settings = Settings::load(options.config.as_deref(), &[("data_dir", options.data_dir)])?;
+    let data_dir = DataDir::open(&settings.data_dir)?;
+    let format_damaged = match data_dir.check_format() {
+        Err(Error::DamagedFormat(_)) if options.salvage => true,
+        checked => checked.map(|_| false)?,
+    };
+
+    let Checked { damage, state, torn_tail, segments } = check_with_progress(&data_dir)?;
+    if format_damaged {
+        // The journal's files have versions of their own, and those have just been read.
+        data_dir.write_format()?;
+        writeln!(stdout(), "Rewrote the damaged file `format`.")?;
+    }
+    for damage in &damage {
+        writeln!(stdout(), "{damage}")?;
+    }
+    match state.filter(|_| damage.is_empty()) {
+        Some(state) => {
+            if let Some(torn) = torn_tail {
+                let (path, offset) = (torn.path, torn.offset);
+                writeln!(
+                    stdout(),
+                    "{path} ends in an unconfirmed write at offset {offset}, which the next start sets aside."
+                )?;
+            }
+            list_queues(&state)?;
+            Ok(writeln!(stdout(), "No damage. Segments checked: {segments}.")?)
+        }
+        None if options.salvage => salvage(&data_dir),
+        None => bail!(
+            "the data is damaged. Restore a backup, or run `waybill check --salvage` to keep what can be read"
+        ),
+    }
+}
+
+fn check_with_progress(data_dir: &DataDir) -> Result<Checked> {
+    let style = ProgressStyle::with_template("Checking {wide_bar} {bytes} of {total_bytes}")?;
+    let bar = ProgressBar::no_length().with_style(style);
+    let checked = waybill_journal::check(data_dir.journal_disk()?, |read_bytes, total_bytes| {
+        bar.set_length(total_bytes);
+        bar.set_position(read_bytes);
+    });
+    bar.finish_and_clear();
+    Ok(checked?)
+}
+
+fn salvage(data_dir: &DataDir) -> Result<()> {
+    let spinner = ProgressBar::new_spinner().with_message("Salvaging");
+    spinner.enable_steady_tick(std::time::Duration::from_millis(100));
+    let salvaged = waybill_journal::salvage(data_dir.journal_disk()?, &DataDir::journal_options());
+    spinner.finish_and_clear();
+    let Salvaged { state, lost, set_aside } = salvaged?;
+
+    let mut out = stdout().lock();
+    for (queue, messages) in &lost {
+        writeln!(out, "Lost from queue {}: {messages}", Quoted(queue))?;
+    }
+    for path in &set_aside {
+        writeln!(out, "Kept as it was: {path}")?;
+    }
+    list_queues(&state)?;
+    Ok(writeln!(
+        out,
+        "Salvaged. Messages in the damaged places are lost, whether or not they are counted above, \
+         and acknowledged ones may come again. All are flagged redelivered."
+    )?)
+}
+
+fn list_queues(state: &StoredState) -> Result<()> {
+    let mut queues: Vec<_> = state.queues.values().collect();
+    queues.sort_by(|a, b| a.spec.name.cmp(&b.spec.name));
+    let mut out = stdout().lock();
+    writeln!(out, "{:>12}  {:>10}  queue", "messages", "size")?;
+    for queue in queues {
+        let (messages, size) = (queue.messages.len(), ByteSize(queue.size_bytes).to_string());
+        writeln!(out, "{messages:>12}  {size:>10}  {}", Quoted(&queue.spec.name))?;
+    }
+    Ok(())
+}

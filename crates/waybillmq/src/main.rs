@@ -1,0 +1,59 @@
+//! The `waybill` program: its subcommands and its settings.
+
+mod check;
+mod serve;
+mod settings;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A message broker that confirms only what is on disk.
+#[derive(Parser)]
+#[command(name = "waybill", version)]
+enum Command {
+    /// Run the broker
+    ///
+    /// Every setting is also a key in the --config file and a WAYBILL_* variable. A flag beats a
+    /// variable, which beats the file. docs/settings.md lists them.
+    Serve(serve::Options),
+    /// Verify a stopped broker's data directory, or salvage a damaged one
+    ///
+    /// Exits with 0 if the data is sound or has been salvaged, and with 1 if it is damaged.
+    Check(check::Options),
+    /// Put load on any AMQP 0-9-1 broker, and fail if a message is lost, doubled or out of order
+    Bench(Box<waybill_bench::Options>),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Serve(options) => serve::run(options),
+        Command::Check(options) => check::run(options),
+        Command::Bench(options) => {
+            raise_open_file_limit();
+            waybill_bench::run(&options).map_err(Into::into)
+        }
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Each connection is a file handle, and the usual soft limit is 1,024. Returns the new limit.
+fn raise_open_file_limit() -> Option<u64> {
+    use rustix::process::{Resource::Nofile, Rlimit, getrlimit, setrlimit};
+    let Rlimit { current, maximum } = getrlimit(Nofile);
+    // macOS has no hard limit to show, yet refuses a soft one above a size of its own.
+    let attempts = [maximum, Some(1 << 20), Some(10_240)].into_iter().flatten();
+    let mut raises = attempts.filter(|&wanted| current.is_some_and(|current| wanted > current));
+    raises
+        .find(|&wanted| setrlimit(Nofile, Rlimit { current: Some(wanted), maximum }).is_ok())
+        .or(current)
+}

@@ -1,0 +1,122 @@
+//! `waybill serve`.
+
+use std::io::Write;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::Result;
+use tokio::signal::unix::{SignalKind, signal};
+use waybill_server::{Broker, DataDir, Handle, Listener, Recovered};
+
+use crate::settings::{Flag, Settings};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Where messages are stored [default: waybill-data]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<String>,
+    /// A TOML file of settings
+    #[arg(long, value_name = "FILE", env = "WAYBILL_CONFIG")]
+    config: Option<PathBuf>,
+    /// The address to listen on [default: 127.0.0.1]
+    #[arg(long, value_name = "ADDRESS")]
+    bind: Option<String>,
+    /// Added to every port [default: 0]
+    #[arg(long, value_name = "N")]
+    port_offset: Option<String>,
+}
+
+pub fn run(options: Options) -> Result<()> {
+    let flags: [Flag; 3] = [
+        ("data_dir", options.data_dir),
+        ("bind", options.bind),
+        ("port_offset", options.port_offset),
+    ];
+    let settings = Settings::load(options.config.as_deref(), &flags)?;
+    settings.check_for_serving()?;
+    // With a closed terminal or a full disk, a log line is lost and the broker goes on.
+    let logger = tracing_subscriber::fmt().with_writer(std::io::stderr).log_internal_errors(false);
+    logger.with_target(false).with_max_level(settings.log_level).init();
+
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    let runtime = runtime
+        .worker_threads(settings.thread_count())
+        .thread_name("waybill")
+        .enable_all()
+        .build()?;
+    let outcome = runtime.block_on(serve(settings));
+    // Recovery may still be reading, and nothing is lost by not waiting for it.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn serve(settings: Settings) -> Result<()> {
+    let started = Instant::now();
+    let open_files = crate::raise_open_file_limit();
+    let mut stop_signal = std::pin::pin!(stop_signal()?);
+    let data_dir = DataDir::create_or_open(&settings.data_dir)?;
+
+    let handle = Handle::default();
+    let http = Listener::bind(settings.address(settings.http_port)?, "http_port")?;
+    let http_address = http.address();
+    tokio::spawn(waybill_admin::serve(http, handle.clone(), settings.login_timeout.0));
+
+    let (mut broker, recovered) = tokio::select! {
+        started = Broker::start(settings.broker_config(), data_dir, handle) => started?,
+        () = &mut stop_signal => return Ok(()),
+    };
+    let amqp_address = broker.listen(settings.address(settings.amqp_port)?)?;
+    let summary = summary(&settings, amqp_address, http_address, &recovered, open_files, started);
+    // Nobody may be reading, and that is no reason to stop.
+    let _ = std::io::stdout().write_all(summary.as_bytes());
+
+    tokio::select! {
+        failure = broker.failed() => return Err(failure.into()),
+        () = &mut stop_signal => {}
+    }
+    tracing::info!("stopping");
+    broker.stop().await?;
+    tracing::info!("stopped");
+    Ok(())
+}
+
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+fn summary(
+    settings: &Settings,
+    amqp: SocketAddr,
+    http: SocketAddr,
+    Recovered { queues, messages }: &Recovered,
+    open_files: Option<u64>,
+    started: Instant,
+) -> String {
+    let guest = settings.allow_guest.then(|| "guest/guest, from this machine only".to_owned());
+    let user =
+        (!settings.user.is_empty()).then(|| waybill_model::Quoted(&settings.user).to_string());
+    let logins = user.into_iter().chain(guest).collect::<Vec<_>>().join("; ");
+    let data_dir =
+        std::path::absolute(&settings.data_dir).unwrap_or_else(|_| settings.data_dir.clone());
+    format!(
+        "Waybill {version} is ready after {millis} ms
+  AMQP 0-9-1  amqp://{amqp}
+  Health      http://{http}/health/ready
+  Login       {logins}
+  Data        {data_dir} (queues: {queues}, messages: {messages})
+  Open files  {open_files}
+",
+        version = env!("CARGO_PKG_VERSION"),
+        millis = started.elapsed().as_millis(),
+        data_dir = data_dir.display(),
+        open_files = open_files.map_or("no limit".to_owned(), |limit| format!("up to {limit}")),
+    )
+}

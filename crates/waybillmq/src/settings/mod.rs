@@ -1,0 +1,188 @@
+//! Every setting, declared once: its key, type, default and description.
+
+#[cfg(test)]
+mod reference;
+mod sources;
+mod values;
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow, ensure};
+use tracing::level_filters::LevelFilter;
+use waybill_model::{Credentials, Limits};
+use waybill_server::Users;
+
+pub use self::sources::Flag;
+use self::values::{Count, Interval, Size, Value};
+
+const KIB: u64 = 1 << 10;
+const MIB: u64 = 1 << 20;
+const GIB: u64 = 1 << 30;
+
+/// A setting under `limits` is the field of [`Limits`] with its name, and has its default there.
+macro_rules! settings {
+    (
+        $($(#[doc = $doc:literal])+ $key:ident: $type:ty = $default:literal;)*
+        limits { $($(#[doc = $limit_doc:literal])+ $limit:ident: $limit_type:ty;)* }
+    ) => {
+        pub struct Settings {
+            $(pub $key: $type,)*
+            limits: Limits,
+        }
+
+        const KEYS: &[&str] = &[$(stringify!($key),)* $(stringify!($limit),)*];
+
+        impl Default for Settings {
+            fn default() -> Self {
+                Self {
+                    $($key: Value::parse($default).expect("defaults are valid"),)*
+                    limits: Limits::DEFAULT,
+                }
+            }
+        }
+
+        impl Settings {
+            /// `None` if there is no such key. The error says what was expected.
+            fn set(&mut self, key: &str, text: &str) -> Option<Result<(), String>> {
+                Some(match key {
+                    $(stringify!($key) => Value::parse(text).map(|value| self.$key = value),)*
+                    $(stringify!($limit) => <$limit_type>::parse(text)
+                        .map(|value| self.limits.$limit.value = value.0),)*
+                    _ => return None,
+                })
+            }
+        }
+
+        /// Each setting's key, default and description.
+        #[cfg(test)]
+        fn describe() -> Vec<(&'static str, String, &'static str)> {
+            use values::Bounded;
+            vec![
+                $((stringify!($key), $default.to_owned(), concat!($($doc),+)),)*
+                $((
+                    stringify!($limit),
+                    <$limit_type>::show(Limits::DEFAULT.$limit.value),
+                    concat!($($limit_doc),+),
+                ),)*
+            ]
+        }
+    };
+}
+
+settings! {
+    /// Where messages are stored. It is created if it is missing.
+    data_dir: PathBuf = "waybill-data";
+    /// The address to listen on. Any but a loopback address needs `user` and `password`.
+    bind: IpAddr = "127.0.0.1";
+    /// Added to every port other than 0.
+    port_offset: u16 = "0";
+    /// The port for AMQP 0-9-1. With 0, the system picks one and the start-up summary shows it.
+    amqp_port: u16 = "5672";
+    /// The port for `/health/ready`.
+    http_port: u16 = "15672";
+    /// A user who may log in from anywhere.
+    user: String = "";
+    /// That user's password.
+    password: String = "";
+    /// Whether `guest` may log in with the password `guest`. That never works from another machine.
+    allow_guest: bool = "true";
+    /// How long a client has from connecting until it has logged in, or sent an HTTP request.
+    login_timeout: Interval<1, 3_600_000> = "10s";
+    /// The heartbeat interval that is proposed to AMQP clients, in whole seconds. The client
+    /// decides, and 0 proposes none.
+    heartbeat: Interval<0, 65_535_000> = "60s";
+    /// Free disk space that messages may not use, so that acknowledgements can always be written.
+    /// Room for a checkpoint and a compaction is kept on top of it.
+    disk_reserve_bytes: Size<{ 4 * MIB }, { u64::MAX }> = "32MiB";
+    /// How many threads serve connections. With 0, one fewer than there are cores, and at least 1.
+    threads: Count<0, 1024> = "0";
+    /// One of `error`, `warn`, `info`, `debug` and `off`. The log goes to standard error.
+    log_level: LevelFilter = "info";
+
+    limits {
+        /// Memory for cached messages and buffers. Beyond it, messages wait on disk.
+        memory_budget_bytes: Size<{ 8 * MIB }, { 1024 * GIB }>;
+        /// The largest message body, up to 1 GiB.
+        max_message_bytes: Size<1, GIB>;
+        /// The largest frame before a client has logged in.
+        max_login_frame_bytes: Size<{ 4 * KIB }, MIB>;
+        /// How deep tables and arrays may be nested in headers and arguments, up to 256.
+        max_nesting_depth: Count<2, 256>;
+        /// Open connections of one user. The open-file limit is usually reached first.
+        max_connections_per_user: Count<1, { u32::MAX as u64 }>;
+        /// Open channels on one connection.
+        max_channels_per_connection: Count<1, 65_535>;
+        /// Open channels of one user.
+        max_channels_per_user: Count<1, { u32::MAX as u64 }>;
+        /// Consumers of one user.
+        max_consumers_per_user: Count<1, { u32::MAX as u64 }>;
+        /// Queues that one user has declared.
+        max_queues_per_user: Count<1, { u32::MAX as u64 }>;
+        /// Exchanges, besides the built-in ones.
+        max_exchanges: Count<1, { u32::MAX as u64 }>;
+        /// Bindings.
+        max_bindings: Count<1, { u32::MAX as u64 }>;
+        /// Unacknowledged deliveries on one channel. Its consumers then wait, as at a prefetch
+        /// limit, and a `basic.get` is refused.
+        max_unacknowledged_per_channel: Count<1, { u32::MAX as u64 }>;
+    }
+}
+
+impl Settings {
+    /// Checks the settings that only make sense together.
+    pub fn check_for_serving(&self) -> Result<()> {
+        let has_user = !self.user.is_empty();
+        ensure!(
+            has_user != self.password.is_empty(),
+            "`user` and `password` (WAYBILL_USER and WAYBILL_PASSWORD) must be set together"
+        );
+        ensure!(
+            self.user != "guest",
+            "`user` cannot be guest, which is for this machine only; choose another name"
+        );
+        ensure!(
+            has_user || self.bind.to_canonical().is_loopback(),
+            "listening on {} needs a real user: set WAYBILL_USER and WAYBILL_PASSWORD",
+            self.bind
+        );
+        ensure!(
+            has_user || self.allow_guest,
+            "nobody could log in: `allow_guest` is false, and there is no `user`"
+        );
+        ensure!(
+            self.heartbeat.0.subsec_nanos() == 0,
+            "`heartbeat` must be a whole number of seconds"
+        );
+        self.address(self.amqp_port.max(self.http_port)).map(drop)
+    }
+
+    pub fn address(&self, port: u16) -> Result<SocketAddr> {
+        let offset = if port == 0 { 0 } else { self.port_offset };
+        let shifted = port.checked_add(offset);
+        let shifted = shifted
+            .ok_or_else(|| anyhow!("port {port} plus `port_offset` {offset} is above 65535"))?;
+        Ok(SocketAddr::new(self.bind, shifted))
+    }
+
+    /// One core is left for the journal's threads and the kernel's side of the network.
+    pub fn thread_count(&self) -> usize {
+        match self.threads.0 {
+            0 => std::thread::available_parallelism().map_or(1, |cores| cores.get() - 1).max(1),
+            threads => threads as usize,
+        }
+    }
+
+    pub fn broker_config(&self) -> waybill_server::Config {
+        let credentials =
+            Credentials { user: self.user.clone(), password: self.password.clone().into() };
+        let configured = (!self.user.is_empty()).then_some(credentials);
+        waybill_server::Config {
+            users: Users { allow_guest: self.allow_guest, configured },
+            limits: self.limits.clone(),
+            login_timeout: self.login_timeout.0,
+            heartbeat_seconds: self.heartbeat.0.as_secs() as u16,
+            disk_reserve_bytes: self.disk_reserve_bytes.0,
+        }
+    }
+}

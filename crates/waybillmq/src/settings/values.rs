@@ -1,0 +1,114 @@
+//! The kinds of value that a setting can have. Flags, variables and the file all arrive as text.
+
+use std::net::{IpAddr, Ipv4Addr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use tracing::level_filters::LevelFilter;
+
+pub trait Value: Sized {
+    /// The error says what was expected.
+    fn parse(text: &str) -> Result<Self, String>;
+}
+
+pub struct Count<const MIN: u64, const MAX: u64>(pub u64);
+
+pub struct Size<const MIN: u64, const MAX: u64>(pub u64);
+
+pub struct Interval<const MIN_MILLIS: u64, const MAX_MILLIS: u64>(pub Duration);
+
+/// A number that is shown as it would be written.
+pub trait Bounded {
+    fn show(value: u64) -> String;
+}
+
+impl<const MIN: u64, const MAX: u64> Bounded for Count<MIN, MAX> {
+    fn show(value: u64) -> String {
+        value.to_string()
+    }
+}
+
+impl<const MIN: u64, const MAX: u64> Bounded for Size<MIN, MAX> {
+    fn show(value: u64) -> String {
+        ByteSize(value).to_string().replace(".0", "").replace(' ', "")
+    }
+}
+
+impl<const MIN: u64, const MAX: u64> Value for Count<MIN, MAX> {
+    fn parse(text: &str) -> Result<Self, String> {
+        let count = text.trim().parse().ok().filter(|count| (MIN..=MAX).contains(count));
+        count.map(Self).ok_or_else(|| {
+            format!("a whole number from {} to {}", Self::show(MIN), Self::show(MAX))
+        })
+    }
+}
+
+impl<const MIN: u64, const MAX: u64> Value for Size<MIN, MAX> {
+    fn parse(text: &str) -> Result<Self, String> {
+        let size =
+            text.trim().parse::<ByteSize>().ok().filter(|size| (MIN..=MAX).contains(&size.0));
+        size.map(|size| Self(size.0)).ok_or_else(|| {
+            format!("a size such as 64MiB, from {} to {}", Self::show(MIN), Self::show(MAX))
+        })
+    }
+}
+
+impl<const MIN: u64, const MAX: u64> Value for Interval<MIN, MAX> {
+    /// A bare number is seconds, as in other brokers' settings.
+    fn parse(text: &str) -> Result<Self, String> {
+        let (text, min, max) =
+            (text.trim(), Duration::from_millis(MIN), Duration::from_millis(MAX));
+        let interval =
+            text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
+        let interval = interval.ok().filter(|interval| (min..=max).contains(interval));
+        interval.map(Self).ok_or_else(|| format!("a time such as 30s, from {min:?} to {max:?}"))
+    }
+}
+
+impl Value for u16 {
+    fn parse(text: &str) -> Result<Self, String> {
+        Count::<0, 65_535>::parse(text).map(|count| count.0 as u16)
+    }
+}
+
+impl Value for bool {
+    fn parse(text: &str) -> Result<Self, String> {
+        match text.trim().to_ascii_lowercase().as_str() {
+            "true" | "yes" | "on" | "1" => Ok(true),
+            "false" | "no" | "off" | "0" => Ok(false),
+            _ => Err("true or false".into()),
+        }
+    }
+}
+
+impl Value for String {
+    fn parse(text: &str) -> Result<Self, String> {
+        Ok(text.to_owned())
+    }
+}
+
+impl Value for PathBuf {
+    fn parse(text: &str) -> Result<Self, String> {
+        if text.is_empty() { Err("a path".into()) } else { Ok(text.into()) }
+    }
+}
+
+impl Value for IpAddr {
+    fn parse(text: &str) -> Result<Self, String> {
+        match text.trim().trim_start_matches('[').trim_end_matches(']') {
+            "localhost" => Ok(Ipv4Addr::LOCALHOST.into()),
+            address => {
+                address.parse().map_err(|_| "an IP address without a port, such as 0.0.0.0".into())
+            }
+        }
+    }
+}
+
+impl Value for LevelFilter {
+    fn parse(text: &str) -> Result<Self, String> {
+        let level =
+            Some(text.trim()).filter(|text| !text.is_empty()).and_then(|text| text.parse().ok());
+        level.ok_or_else(|| "error, warn, info, debug or off".into())
+    }
+}
