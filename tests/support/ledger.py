@@ -2,14 +2,20 @@
 
 import hashlib
 
-from support import KIB
+from support import KIB, MIB
 
 
 def numbered_body(number):
-    """A body that can be checked from its number. A few span several frames and disk pages."""
-    size = 200 * KIB if number % 997 == 0 else number * 31 % 700
+    """A body that can be checked from its number."""
     prefix = number.to_bytes(8)
-    return prefix + hashlib.shake_128(prefix).digest(size)
+    return prefix + hashlib.shake_128(prefix).digest(_size_of(number))
+
+
+def _size_of(number):
+    """Most are small. A few span several frames, and fewer still several journal writes."""
+    if number % 4999 == 0:
+        return 3 * MIB
+    return 200 * KIB if number % 997 == 0 else number * 31 % 700
 
 
 class Ledger:
