@@ -80,10 +80,14 @@ def test_unknown_protocol_version_is_answered_with_a_supported_one(url):
         assert re.fullmatch(rb"AMQP....", client.read_until_closed())
 
 
-def test_close_is_answered(raw):
+def test_close_is_answered_and_the_client_may_hang_up_first(raw):
     raw.send(Connection.Close(200, "done", 0, 0), channel=0)
+    raw.expect(Connection.CloseOk)
 
-    assert raw.read_method() == Connection.CloseOk()
+    # amqp091-go reports an end of file right behind close-ok as a lost connection.
+    raw.socket.settimeout(0.2)
+    with pytest.raises(TimeoutError):
+        raw.read_frame()
 
 
 def test_broker_sends_heartbeats_to_an_idle_client_and_keeps_one_that_answers(url):
