@@ -23,9 +23,9 @@ SKIPPED = {
 }
 PASSING_COUNT = 70
 
-# This case closes its connection only if the product is called RabbitMQ. Anywhere else it passes,
-# and then the suite's goroutine check fails the process.
-LEAVES_ITS_CONNECTION_OPEN = "TestIntegrationRecoverNotImplemented"
+# Unless the product is called RabbitMQ, these pass at once and leave their connection open, for
+# which the suite's goroutine check then fails the process.
+ONLY_FOR_RABBITMQ = {"TestIntegrationRecoverNotImplemented", "TestRabbitMQQueueNackMultipleRequeue"}
 
 
 def case_names():
@@ -47,7 +47,7 @@ def failure_of(case, url):
         text=True,
         check=False,
     )
-    exited_well = result.returncode == 0 or case == LEAVES_ITS_CONNECTION_OPEN
+    exited_well = result.returncode == 0 or case in ONLY_FOR_RABBITMQ
     return None if exited_well and f"--- PASS: {case} " in result.stdout else result.stdout[-3000:]
 
 

@@ -72,8 +72,12 @@ def test_unknown_key_is_an_error_that_suggests_the_nearest(new_broker, config):
     assert "max_message_bytes" in result.stderr
 
 
-def test_unknown_variable_draws_a_warning(new_broker):
-    assert "WAYBILL_HARTBEAT" in new_broker(hartbeat="5s").start().stderr
+def test_mistyped_variable_is_an_error_that_suggests_the_nearest(new_broker):
+    assert "WAYBILL_HEARTBEAT" in new_broker(hartbeat="5s").start_and_fail()
+
+
+def test_variable_that_kubernetes_makes_for_a_service_only_draws_a_warning(new_broker):
+    assert "WAYBILL_SERVICE_HOST" in new_broker(service_host="127.0.0.1").start().stderr
 
 
 @pytest.mark.parametrize(
