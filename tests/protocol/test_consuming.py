@@ -172,12 +172,5 @@ def test_client_without_the_capability_gets_no_cancel_notice(url, channel, queue
         assert old_client.read_method() == Basic.QosOk()
 
 
-@pytest.mark.waybill_only
-def test_flow_pauses_and_resumes_deliveries(channel, queue):
-    consumer = Consumer(channel, queue)
-    assert channel.flow(False) is False
-    send(channel, queue, "held back")
-    assert consumer.is_starved(waiting=1)
-
+def test_switching_flow_on_is_answered(channel):
     assert channel.flow(True) is True
-    assert consumer.next().text == "held back"

@@ -2,7 +2,7 @@
 
 import pika
 import pytest
-from pika.spec import Basic, Connection, Exchange, Tx
+from pika.spec import Basic, Channel, Connection, Exchange, Tx
 
 from support import wire
 from support.client import (
@@ -27,6 +27,7 @@ METHODS = {
     "exchange.unbind": Exchange.Unbind(destination="amq.direct", source="amq.topic"),
     "prefetch_size": Basic.Qos(prefetch_size=4096),
     "requeue=false": Basic.Recover(requeue=False),
+    "active=false": Channel.Flow(active=False),
 }
 QUEUE_ARGUMENTS = {
     "x-message-ttl": 1000,

@@ -62,6 +62,9 @@ pub enum Action {
     },
     /// Sends what is left and closes the socket.
     Close,
+    /// Like `Close`, but gives the client a moment to close the socket first. Some take it for a
+    /// failure if their input ends while they are still reading the last answer.
+    Release,
 }
 
 #[derive(PartialEq)]

@@ -50,6 +50,7 @@ struct Driver<P> {
     input_ended: bool,
     /// There is nothing left to do but to send the output.
     finished: bool,
+    client_closes_first: bool,
 }
 
 /// Why a connection is not being read.
@@ -84,12 +85,16 @@ pub async fn run<P: Connection>(
         session: None,
         input_ended: false,
         finished: false,
+        client_closes_first: false,
     };
     let ended = driver.serve(&mut reader, &mut writer).await;
+    let client_closes_first = driver.client_closes_first;
     drop(driver);
     match ended {
         Ok(()) => {
-            let _ = writer.shutdown().await;
+            if !client_closes_first {
+                let _ = writer.shutdown().await;
+            }
             let mut sink = tokio::io::sink();
             let _ = timeout(LINGER, tokio::io::copy(&mut reader, &mut sink)).await;
         }
@@ -190,7 +195,8 @@ impl<P: Connection> Driver<P> {
                 }
                 self.timers.start_closing();
             }
-            Action::Close => {
+            Action::Close | Action::Release => {
+                self.client_closes_first = action == Action::Release;
                 self.finished = true;
                 self.timers.start_closing();
             }

@@ -55,7 +55,12 @@ impl Settings {
         })?;
         // The parser's own report quotes the line, which may have a password on it.
         let table = DeTable::parse(text).map_err(|error| {
-            anyhow!("line {}: {}", line_of(error.span().unwrap_or_default().start), error.message())
+            let line = line_of(error.span().unwrap_or_default().start);
+            anyhow!(
+                "line {line}: {}{}",
+                error.message(),
+                lookalike_hint(text.lines().nth(line - 1))
+            )
         })?;
         for (key, value) in table.get_ref() {
             let (line, key) = (line_of(key.span().start), key.get_ref());
@@ -93,6 +98,19 @@ impl Settings {
             }
         }
         Ok(())
+    }
+}
+
+/// Text that was pasted from a page or a word processor can look right and not be.
+fn lookalike_hint(line: Option<&str>) -> &'static str {
+    match line.unwrap_or_default() {
+        line if line.contains('\u{a0}') => {
+            "; the line has a no-break space where a plain one belongs"
+        }
+        line if line.contains(['“', '”', '‘', '’']) => {
+            "; the line has curly quotes where plain ones belong"
+        }
+        _ => "",
     }
 }
 
@@ -139,6 +157,11 @@ mod tests {
     fn a_syntax_error_does_not_show_a_password() {
         let refusal = read(b"\npassword = hunter2").err().unwrap();
         assert!(refusal.starts_with("line 2: ") && !refusal.contains("hunter2"), "{refusal}");
+    }
+
+    #[test]
+    fn an_invisible_cause_is_named() {
+        assert!(read("threads =\u{a0}2".as_bytes()).err().unwrap().contains("no-break space"));
     }
 
     #[test]

@@ -67,12 +67,18 @@ impl AmqpConnection {
             write_method(effects.output.buffer(), 0, &fault.connection_close());
         }
         if closing.ending.owes_close_ok {
-            write_method(effects.output.buffer(), 0, &Method::ConnectionCloseOk);
-        } else if !closing.framing_lost {
+            self.answer_close(effects);
+        } else if closing.framing_lost {
+            self.hang_up(effects);
+        } else {
             closing.ending.awaits_close_ok = true;
-            return;
         }
-        self.hang_up(effects);
+    }
+
+    fn answer_close(&mut self, effects: &mut Effects) {
+        write_method(effects.output.buffer(), 0, &Method::ConnectionCloseOk);
+        self.phase = Phase::Closed;
+        effects.actions.push(Action::Release);
     }
 
     pub(super) fn hang_up(&mut self, effects: &mut Effects) {
@@ -85,10 +91,7 @@ impl AmqpConnection {
         let Phase::Closing(Closing { ending, .. }) = &mut self.phase else { return };
         match (method_of(frame).filter(|_| frame.channel == 0), ending.awaits_close_ok) {
             (Some(Method::ConnectionClose { .. }), false) => ending.owes_close_ok = true,
-            (Some(Method::ConnectionClose { .. }), true) => {
-                write_method(effects.output.buffer(), 0, &Method::ConnectionCloseOk);
-                self.hang_up(effects);
-            }
+            (Some(Method::ConnectionClose { .. }), true) => self.answer_close(effects),
             (Some(Method::ConnectionCloseOk), true) => self.hang_up(effects),
             _ => {}
         }

@@ -29,8 +29,8 @@ impl Channel {
                 self.ending = Some(Ending::asked_for());
                 (Request::CloseChannel, Answer::Closed, false)
             }
-            Method::ChannelFlow { active } => {
-                (Request::SetFlow { active }, Fixed(Method::ChannelFlowOk { active }), false)
+            Method::ChannelFlow { active: true } => {
+                (Request::Barrier, Fixed(Method::ChannelFlowOk { active: true }), false)
             }
             // Left over from AMQP 0-8. Old clients ask, and the ticket means nothing.
             Method::AccessRequest { .. } => {
@@ -202,6 +202,7 @@ fn kind_of(kind: &str) -> Result<ExchangeKind, Error> {
 fn refuse(method: Method<'_>) -> Exception {
     match method {
         Method::ChannelOpen { .. } => Code::ChannelError.because("second 'channel.open' seen"),
+        Method::ChannelFlow { .. } => Exception::not_implemented("channel.flow with active=false"),
         Method::BasicQos { .. } => Exception::not_implemented("a prefetch_size other than 0"),
         Method::BasicRecover { .. } | Method::BasicRecoverAsync { .. } => {
             Exception::not_implemented("basic.recover with requeue=false")

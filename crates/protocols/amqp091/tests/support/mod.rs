@@ -83,7 +83,7 @@ impl Client {
                 match action {
                     Action::Login(_) => self.connection.handle_login(Ok(()), &mut self.effects),
                     Action::Open { .. } => self.connection.handle_open(Ok(()), &mut self.effects),
-                    Action::Close => self.hung_up = true,
+                    Action::Close | Action::Release => self.hung_up = true,
                     Action::Keepalive { .. } | Action::Failed { .. } => {}
                 }
             }
