@@ -71,6 +71,6 @@ pub fn read(directory: &Directory) -> Result<Checkpoint, Error> {
         let change: Change = frame.deserialize().ok_or_else(|| unreadable(offset))?;
         state.apply(&change).map_err(|inconsistency| file.damaged(offset, inconsistency))?;
     }
-    let snapshot = Snapshot { state, index: header.follows, log: first_log };
+    let snapshot = Snapshot { state, index: header.follows, log: first_log, staged: None };
     Ok(Checkpoint { snapshot, segments, size_bytes: header.size_bytes })
 }

@@ -32,10 +32,7 @@ impl ColdStore {
     /// Transient messages do not survive a restart.
     pub(crate) fn clear(spill: &Directory) -> Result<(), Error> {
         let names = spill.list()?;
-        names
-            .iter()
-            .filter(|name| name.ends_with(SUFFIX))
-            .try_for_each(|name| spill.remove(name).map(drop))
+        names.iter().filter(|name| is_block(name)).try_for_each(|name| spill.remove(name).map(drop))
     }
 
     pub fn handle(&mut self, request: ColdRequest) -> Result<Option<ColdResult>, Error> {
@@ -94,6 +91,11 @@ impl ColdStore {
 
 fn name_of(block: SpillId) -> String {
     format!("{block}{SUFFIX}")
+}
+
+fn is_block(name: &str) -> bool {
+    let number = name.strip_suffix(SUFFIX).and_then(|number| number.parse().ok());
+    number.is_some_and(|number| name_of(SpillId(number)) == name)
 }
 
 fn decode_block(mut bytes: &[u8]) -> Option<Messages> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use waybill_model::{IdSet, LogIndex, StoredState};
+use waybill_model::{IdSet, LogIndex, MessageId, StoredState};
 
 use crate::catalog::{Entry, Shared};
 use crate::compaction::Planner;
@@ -31,6 +31,9 @@ pub struct Snapshot {
     pub(crate) index: LogIndex,
     /// The log that was active then.
     pub(crate) log: u64,
+    /// A large message whose last part was still to come. No queue holds it yet, but its other
+    /// parts must be kept.
+    pub(crate) staged: Option<MessageId>,
 }
 
 pub struct Keeper {
@@ -64,7 +67,8 @@ impl Keeper {
         self.resting = false;
         match chore {
             Chore::Checkpoint(snapshot) => {
-                let live = snapshot.state.live_messages();
+                let mut live = snapshot.state.live_messages();
+                live |= &snapshot.staged.into_iter().collect();
                 self.latest = Some((*snapshot, live));
             }
             Chore::PrepareSpare { size_bytes } => self.spare_wanted = Some(size_bytes),

@@ -6,7 +6,7 @@ use crate::Error;
 use crate::disk::{Directory, OpenFile};
 use crate::format::{BLOCK_BYTES, BodyFrame, FileHeader, Index, Salt, WriteBuffer};
 use crate::reader::read_span;
-use crate::segment::{Segment, SegmentName};
+use crate::segment::{Segment, SegmentName, scratch_name};
 
 const WRITE_BYTES: u64 = 1 << 20;
 
@@ -17,7 +17,7 @@ pub fn compact(
     segments: &[Segment],
     live: &IdSet,
 ) -> Result<Segment, Error> {
-    directory.create_with(&SegmentName::Pack(salt).to_string(), |file| {
+    directory.create_with(&scratch_name(salt), |file| {
         let (mut pack, mut buffer) = (PackWriter::new(file, salt), Vec::new());
         for segment in segments {
             let (source, header) = segment.open(directory)?;
@@ -33,7 +33,8 @@ pub fn compact(
     })
 }
 
-/// A pack is garbage until a checkpoint lists it, so it is written under its final name.
+/// Fills a scratch file, which gets a pack's name only once it is whole. A salvage that has no
+/// checkpoint to go by reads every pack, and would take a hole in one for lost messages.
 pub struct PackWriter {
     file: OpenFile,
     salt: Salt,
@@ -78,7 +79,9 @@ impl PackWriter {
         let header = FileHeader { salt, size_bytes, index_offset, follows: LogIndex(0) };
         self.file.write_at(&header.encode(), 0)?;
         self.file.sync()?;
+        let name = SegmentName::Pack(salt);
+        directory.rename(&scratch_name(salt), &name.to_string())?;
         directory.sync()?;
-        Ok(Segment { name: SegmentName::Pack(salt), salt, size_bytes, ids: self.index.ids() })
+        Ok(Segment { name, salt, size_bytes, ids: self.index.ids() })
     }
 }

@@ -72,7 +72,8 @@ pub fn is_unborn(directory: &Directory) -> Result<bool, Error> {
 fn create(shared: &Shared) -> Result<(), Error> {
     let header = log_header(shared.new_salt(), shared.min_segment_bytes, LogIndex(0));
     create_log(&shared.directory, 1, &header)?;
-    let empty = Snapshot { state: StoredState::default(), index: LogIndex(0), log: 1 };
+    let empty =
+        Snapshot { state: StoredState::default(), index: LogIndex(0), log: 1, staged: None };
     checkpoint::publish(&shared.directory, shared.new_salt(), &empty, &[]).map(drop)
 }
 

@@ -20,11 +20,11 @@ pub fn scratch_name(salt: Salt) -> String {
 }
 
 pub fn is_scratch(name: &str) -> bool {
-    name.strip_suffix(SCRATCH_SUFFIX).and_then(parse_salt).is_some()
+    name.strip_suffix(SCRATCH_SUFFIX).and_then(parse_salt).is_some_and(|s| scratch_name(s) == name)
 }
 
 fn parse_salt(hex: &str) -> Option<Salt> {
-    u64::from_str_radix(hex, 16).ok().filter(|_| hex.len() == 16).map(Salt)
+    u64::from_str_radix(hex, 16).ok().map(Salt)
 }
 
 /// Stored by variant number: add variants at the end only.

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use waybill_model::{Batch, Change, LogIndex, Record, StoredState};
+use waybill_model::{Batch, Change, LogIndex, MessageId, Record, StoredState};
 
 use crate::catalog::Shared;
 use crate::disk::OpenFile;
@@ -28,6 +28,8 @@ pub struct Writer {
     unsealed: bool,
 
     state: StoredState,
+    /// The message of which `state` has seen some parts and not the last.
+    staged: Option<MessageId>,
     /// Durable, and not yet applied to `state`. That can wait until the confirms are away.
     written: Vec<Batch>,
     since_snapshot: SinceSnapshot,
@@ -71,6 +73,7 @@ impl Writer {
             synced: last,
             unsealed: false,
             state,
+            staged: None,
             written: Vec::new(),
             since_snapshot: SinceSnapshot::default(),
             spare_ordered: false,
@@ -112,8 +115,10 @@ impl Writer {
     /// How many more bytes of messages the disk can take.
     pub fn room_bytes(&self) -> Result<u64, Error> {
         let spare_bytes: u64 = self.shared.catalog().spares.iter().map(|spare| spare.1).sum();
-        Ok((spare_bytes + self.log.free_bytes())
-            .saturating_add_signed(self.shared.surplus_bytes()?))
+        let room_bytes = (spare_bytes + self.log.free_bytes())
+            .saturating_add_signed(self.shared.surplus_bytes()?);
+        // A spill cannot use the space inside logs, and would pile up in memory instead.
+        Ok(room_bytes.min(self.shared.directory.space()?.available_bytes))
     }
 
     /// Call about once a second.
@@ -224,6 +229,13 @@ impl Writer {
     }
 
     fn apply(&mut self, batch: &Batch) {
+        let last_body = batch.records.iter().rev().find_map(|record| match record {
+            Record::Body(body) => Some(body),
+            Record::Change(_) => None,
+        });
+        if let Some(body) = last_body {
+            self.staged = body.queues.is_empty().then_some(body.id);
+        }
         for record in &batch.records {
             let applied = match record {
                 Record::Body(body) => body.queues.iter().try_for_each(|&queue| {
@@ -254,8 +266,12 @@ impl Writer {
 
     fn take_snapshot(&mut self) {
         self.since_snapshot = SinceSnapshot::default();
-        let snapshot =
-            Snapshot { state: self.state.clone(), index: self.synced, log: self.log.number };
+        let snapshot = Snapshot {
+            state: self.state.clone(),
+            index: self.synced,
+            log: self.log.number,
+            staged: self.staged,
+        };
         self.chores.push_back(Chore::Checkpoint(Box::new(snapshot)));
     }
 }

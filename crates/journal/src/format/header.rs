@@ -46,6 +46,14 @@ impl FileHeader {
         Ok(header)
     }
 
+    /// The salt, if the frame after the header bears out what is in its place, give or take a bit.
+    pub fn salt_despite_damage(bytes: &[u8]) -> Option<Salt> {
+        let found = Fields(bytes.get(MAGIC.len() + FRAME_HEADER_BYTES..)?).u64()?;
+        let next = bytes.get(HEADER_BYTES..)?;
+        let mut near = (0..u32::BITS).map(|bit| 1 << bit).chain([0]).map(|flip| Salt(found ^ flip));
+        near.rfind(|&salt| Frame::decode(next, salt).is_some())
+    }
+
     pub fn read_alone(file: &OpenFile) -> Result<Self, Error> {
         let bytes = file.read(0, file.size_bytes()?.min(512) as usize)?;
         let unreadable = || file.damaged(0, "the file's header cannot be read");

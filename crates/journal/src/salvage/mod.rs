@@ -17,7 +17,7 @@ use crate::catalog::Shared;
 use crate::disk::Directory;
 use crate::format::{Assembler, BodyFrame, Kind};
 use crate::pack::PackWriter;
-use crate::segment::{CHECKPOINT, Segment, SegmentName, create_log, log_header};
+use crate::segment::{CHECKPOINT, Segment, SegmentName, create_log, log_header, scratch_name};
 use crate::{Disk, Error, Options, Snapshot, checkpoint};
 
 #[derive(Debug)]
@@ -79,7 +79,7 @@ pub fn salvage(disk: Arc<dyn Disk>, options: &Options) -> Result<Salvaged, Error
         log,
         &log_header(shared.new_salt(), shared.min_segment_bytes, last_index),
     )?;
-    let snapshot = Snapshot { state, index: last_index, log };
+    let snapshot = Snapshot { state, index: last_index, log, staged: None };
     checkpoint::publish(directory, shared.new_salt(), &snapshot, &packs)?;
 
     for name in old {
@@ -154,7 +154,7 @@ impl<'a> Copier<'a> {
             Some(pack) => pack,
             None => {
                 let salt = self.shared.new_salt();
-                PackWriter::new(directory.create(&SegmentName::Pack(salt).to_string())?, salt)
+                PackWriter::new(directory.create(&scratch_name(salt))?, salt)
             }
         };
         Ok(self.open_pack.insert(pack))

@@ -28,7 +28,9 @@ impl Remains {
         let blocks = || (0..bytes.len()).step_by(BLOCK_BYTES as usize).skip(1);
 
         let (salt, frames) = if name == CHECKPOINT {
-            (header.map(|header| header.salt), HEADER_BYTES..bytes.len())
+            // Only the header has the salt, and without it the whole topology would be lost.
+            let salt = header.map(|h| h.salt).or_else(|| FileHeader::salt_despite_damage(&bytes));
+            (salt, HEADER_BYTES..bytes.len())
         } else {
             // Each write repeats the salt. Those left over from an earlier use of the file come later.
             let salt_at = |at: usize| Frame::decode_with_own_salt(&bytes[at..], Kind::Write);
