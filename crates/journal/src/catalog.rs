@@ -1,5 +1,6 @@
 //! What the three workers share: which segments there are, and how much space is left.
 
+use std::io::ErrorKind;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::disk::Directory;
@@ -97,6 +98,22 @@ impl Shared {
         let kept_bytes =
             self.reserve_bytes + self.max_pack_bytes() + 2 * self.catalog().checkpoint_bytes;
         Ok(available_bytes.min(i64::MAX as u64 / 2) as i64 - kept_bytes.min(i64::MAX as u64) as i64)
+    }
+
+    /// The most live data that a compaction has space for, with the checkpoint that follows it.
+    pub fn affordable_pack_bytes(&self) -> Result<u64, Error> {
+        let overhead_bytes = 2 * self.catalog().checkpoint_bytes + 4 * BLOCK_BYTES;
+        Ok(self.directory.space()?.available_bytes.saturating_sub(overhead_bytes))
+    }
+
+    /// Fails as a full disk does, unless a new log leaves the keeper the space to work in. Freeing
+    /// space takes some, so a disk that the logs had filled to the last byte would stay full.
+    pub fn ensure_space_for_log(&self, size_bytes: u64) -> Result<(), Error> {
+        if self.affordable_pack_bytes()? < size_bytes + self.min_segment_bytes / 2 {
+            let (path, cause) = (self.directory.path_of(""), ErrorKind::StorageFull.into());
+            return Err(Error::Io { action: "add a log to", path, cause });
+        }
+        Ok(())
     }
 
     /// Returns whether there were any.

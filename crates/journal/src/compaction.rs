@@ -34,7 +34,7 @@ impl Planner {
         self.ticks += 1;
     }
 
-    /// The first run of neighbours that should become one pack.
+    /// The first run of neighbours that should become one pack, and that there is space for.
     pub fn choose<'a>(
         &mut self,
         shared: &Shared,
@@ -53,11 +53,13 @@ impl Planner {
             matches!(segments[n].name, SegmentName::Pack(_))
                 && estimates[n].live_bytes < shared.max_pack_bytes() / 8
         };
+        let affordable_bytes = shared.affordable_pack_bytes()?;
         for start in 0..segments.len() {
             let mut total_bytes = 0;
             let joins = |&n: &usize| {
                 total_bytes += estimates[n].live_bytes;
                 (is_ripe(n) || is_small_pack(n))
+                    && total_bytes <= affordable_bytes
                     && (n == start || total_bytes <= shared.max_pack_bytes())
             };
             let run = start..start + (start..segments.len()).take_while(joins).count();

@@ -217,6 +217,7 @@ impl Writer {
                 let size_bytes = (self.next_log_bytes().min(affordable_bytes))
                     .max(needed_bytes.max(self.shared.min_segment_bytes))
                     .next_multiple_of(BLOCK_BYTES);
+                self.shared.ensure_space_for_log(size_bytes)?;
                 let header = log_header(salt, size_bytes, self.synced);
                 (create_log(directory, number, &header)?, header)
             }

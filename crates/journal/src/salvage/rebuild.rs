@@ -70,6 +70,11 @@ pub fn rebuild(directory: &Directory, present: &[SegmentName]) -> Result<Rebuilt
     }
     sources.sort_unstable();
 
+    // Left in place, the bindings of a lost exchange would attach to the next one of its name.
+    let exists = |name: &str| name.starts_with("amq.") || state.exchanges.contains_key(name);
+    for queue in state.queues.values_mut() {
+        queue.bindings.retain(|_, binding| exists(&binding.exchange));
+    }
     // A lost record may have reserved an epoch, and any message may have been delivered.
     state.epoch += 1;
     state.serving = true;
