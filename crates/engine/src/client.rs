@@ -112,10 +112,15 @@ impl Engine {
         for channel in channels {
             self.remove_channel(channel);
         }
+        // An exclusive queue can take a durable auto-delete exchange with it.
+        let changes_before = self.log.changes;
         for queue in std::mem::take(&mut self.connections[key].exclusive_queues) {
             self.remove_queue(queue);
         }
         let Some(mut connection) = self.connections.remove(key) else { return };
+        if self.log.changes != changes_before {
+            connection.after = connection.after.max(self.log.last_change_index());
+        }
         self.connections_by_id.remove(&connection.id);
         self.blocked.remove(&key);
         self.credit.refund(&mut connection.owed, usize::MAX);
@@ -124,7 +129,7 @@ impl Engine {
 
     /// Returns the address for the channel's last event, which waits for all that it did.
     fn remove_channel(&mut self, key: ChannelKey) -> Address {
-        let changes_before = self.log.last_change_index();
+        let changes_before = self.log.changes;
         let channel = &self.channels[key];
         let consumers: Vec<_> =
             channel.consumers.values().copied().chain(channel.pending_get).collect();
@@ -136,7 +141,7 @@ impl Engine {
         let Channel { connection, mut address, last_write, .. } =
             self.channels.remove(key).expect("only an open channel is closed");
         address.after = address.after.max(last_write);
-        if self.log.last_change_index() != changes_before {
+        if self.log.changes != changes_before {
             address.after = address.after.max(self.log.last_change_index());
         }
         let connection = &mut self.connections[connection];

@@ -22,6 +22,8 @@ pub struct Log {
     /// The batches with messages that are not durable yet, oldest first.
     unsynced: VecDeque<Unsynced>,
     pub messages: u64,
+    /// How many changes have been appended. Their index cannot tell: several share one batch.
+    pub changes: u64,
     last_body_index: LogIndex,
     last_change_index: LogIndex,
 
@@ -53,6 +55,7 @@ impl Log {
             removals: BTreeMap::new(),
             unsynced: VecDeque::new(),
             messages: 0,
+            changes: 0,
             last_body_index: LogIndex(0),
             last_change_index: LogIndex(0),
             epoch,
@@ -88,6 +91,7 @@ impl Log {
     pub fn append(&mut self, change: Change) {
         // The change may be the deletion of a queue that a gathered removal names.
         self.flush_removals();
+        self.changes += 1;
         self.last_change_index = self.open.index;
         self.push_change(change);
     }

@@ -16,6 +16,14 @@ use crate::{ChannelKey, Engine, QueueKey};
 /// What holding a message costs beyond its bytes: its place in a queue, and the allocator's share.
 const OVERHEAD_BYTES: usize = 80;
 
+/// Until it is written, a message is taken to need this many times its size, because a write that
+/// does not fit wastes the rest of its log. Accepting too much would block the acknowledgements
+/// behind it, which alone can free space.
+const DISK_SAFETY_FACTOR: u64 = 2;
+
+/// What rounding up to the file system's blocks may add to a spill block.
+const SPILL_FILE_BYTES: u64 = 4096;
+
 const MAX_LOADS_AT_ONCE: usize = 8;
 
 /// Publishers hear that the disk has room again only when it has this much, so as not to flap.
@@ -49,9 +57,12 @@ pub struct Memory {
     evict_above_bytes: usize,
     disk_room_bytes: u64,
     spilling_bytes: u64,
+    spills_running: u64,
     last_block: SpillId,
     loads_running: usize,
     loads_wanted: VecDeque<QueueKey>,
+    /// Wanted too, but waiting for an acknowledgement, for memory or for the disk to have room.
+    loads_put_off: Vec<QueueKey>,
     pub requests: Vec<(LogIndex, ColdRequest)>,
 }
 
@@ -64,9 +75,11 @@ impl Memory {
             evict_above_bytes: budget_bytes / 2,
             disk_room_bytes: 0,
             spilling_bytes: 0,
+            spills_running: 0,
             last_block: SpillId(0),
             loads_running: 0,
             loads_wanted: VecDeque::new(),
+            loads_put_off: Vec::new(),
             requests: Vec::new(),
         }
     }
@@ -84,7 +97,7 @@ impl Memory {
 
     #[inline]
     pub fn spend_disk(&mut self, size_bytes: usize) {
-        let on_disk_bytes = (size_bytes + OVERHEAD_BYTES) as u64;
+        let on_disk_bytes = DISK_SAFETY_FACTOR * (size_bytes + OVERHEAD_BYTES) as u64;
         self.disk_room_bytes = self.disk_room_bytes.saturating_sub(on_disk_bytes);
     }
 
@@ -98,10 +111,10 @@ impl Memory {
     }
 
     pub fn spill(&mut self, messages: Vec<(MessageId, Message)>) -> SpillId {
-        for (_, message) in &messages {
-            self.spilling_bytes += message.size_bytes() as u64;
-            self.spend_disk(message.size_bytes());
-        }
+        let size_bytes: u64 = messages.iter().map(|(_, message)| message.size_bytes() as u64).sum();
+        self.spilling_bytes += size_bytes;
+        self.spills_running += 1;
+        self.disk_room_bytes = self.disk_room_bytes.saturating_sub(size_bytes + SPILL_FILE_BYTES);
         self.last_block = self.last_block.next();
         self.requests.push((LogIndex(0), ColdRequest::Spill { block: self.last_block, messages }));
         self.last_block
@@ -129,12 +142,15 @@ enum Holder {
 impl Engine {
     /// The disk can take `bytes` more before it is down to its reserve.
     pub fn handle_disk_room(&mut self, bytes: u64) {
-        let promised_bytes = self.log.unsynced_bytes() + self.memory.spilling_bytes;
+        let promised_bytes = DISK_SAFETY_FACTOR * self.log.unsynced_bytes()
+            + self.memory.spilling_bytes
+            + SPILL_FILE_BYTES * self.memory.spills_running;
         let could_spill = self.memory.can_spill();
         self.memory.disk_room_bytes = bytes.saturating_sub(promised_bytes);
         if !could_spill && self.memory.can_spill() {
             self.memory.evict_above_bytes = self.memory.limit_bytes;
             self.evict_if_over_budget();
+            self.start_loads();
         }
         if self.memory.disk_room_bytes >= RESUME_ROOM_BYTES {
             while let Some(key) = self.blocked.pop_first() {
@@ -157,6 +173,7 @@ impl Engine {
         match result {
             ColdResult::Spilled { size_bytes, disk_full } => {
                 self.memory.spilling_bytes -= size_bytes;
+                self.memory.spills_running -= 1;
                 if disk_full {
                     self.memory.disk_room_bytes = 0;
                 }
@@ -180,6 +197,7 @@ impl Engine {
 
     pub(crate) fn start_loads(&mut self) {
         let memory = &mut self.memory;
+        memory.loads_wanted.extend(memory.loads_put_off.drain(..));
         while memory.loads_running < MAX_LOADS_AT_ONCE
             && let Some(key) = memory.loads_wanted.pop_front()
         {
@@ -192,6 +210,14 @@ impl Engine {
                 continue;
             };
             let after = match &request {
+                // On a full disk, what is delivered cannot be spilled again. A consumer that does
+                // not acknowledge would pull its whole backlog into memory.
+                ColdRequest::Unspill { .. }
+                    if queue.in_flight > 0 && !memory.can_hold_transient() =>
+                {
+                    memory.loads_put_off.push(key);
+                    continue;
+                }
                 ColdRequest::Load { ids, .. } => ids.last().map(|&id| self.log.index_of(id)),
                 _ => None,
             };

@@ -43,6 +43,10 @@ impl Engine {
         let mut after = LogIndex(0);
         if self.route.queues.is_empty() {
             self.unroutable += 1;
+            // A crash must not bring back a binding or a queue that should have taken it.
+            if message.is_persistent() {
+                after = self.log.last_change_index();
+            }
             if mandatory {
                 let to = &mut self.channels[channel].address;
                 self.outbox.send(to, after, Event::Returned { channel: to.channel, message });

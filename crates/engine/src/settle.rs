@@ -21,7 +21,13 @@ impl Engine {
             self.memory.cached_bytes -= delivery.cached_bytes();
             channel.prefetched -= u32::from(delivery.consumer.is_some());
             // A delivery outlives both its consumer and its queue.
-            let Some(queue) = self.queues.get_mut(delivery.queue) else { return };
+            let Some(queue) = self.queues.get_mut(delivery.queue) else {
+                // The queue's deletion stands in for the removal, so a close must wait for it.
+                if matches!(delivery.kept, Kept::Journal) {
+                    channel.last_write = channel.last_write.max(self.log.last_change_index());
+                }
+                return;
+            };
             queue.in_flight -= 1;
             if let Some(key) = delivery.consumer
                 && let Some(consumer) = self.consumers.get_mut(key)
