@@ -1,0 +1,223 @@
+//! One run of the server, with what its threads do cut into steps that can be taken in any order.
+
+use std::collections::VecDeque;
+
+use waybill_host::{Config, Host, LostMessage, Mail};
+use waybill_journal::{Chore, ColdStore, Error, Journal, Keeper, Writer};
+use waybill_model::{Batch, ColdRequest, ColdResult, ConnectionId, LogIndex, Time};
+
+use crate::disk::Activity;
+use crate::{Machine, Reached, Tally};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Step {
+    Append,
+    Seal,
+    Tick,
+    MeasureRoom,
+    HearWriter,
+    Flush,
+    HandChore,
+    Keep,
+    ServeCold,
+    HearCold,
+}
+
+impl Step {
+    /// The steps that wait for no timer.
+    pub const PROMPT: [Self; 6] = [
+        Self::Append,
+        Self::HearWriter,
+        Self::HandChore,
+        Self::Keep,
+        Self::ServeCold,
+        Self::HearCold,
+    ];
+
+    /// Whether it can wait for a sync.
+    pub fn syncs(self) -> bool {
+        matches!(self, Self::Append | Self::Seal | Self::Keep)
+    }
+}
+
+/// Why the process ended.
+#[derive(Debug, thiserror::Error)]
+pub enum Exit {
+    #[error(transparent)]
+    Journal(#[from] Error),
+    #[error(transparent)]
+    Lost(#[from] LostMessage),
+}
+
+enum Report {
+    Durable(LogIndex),
+    Room(u64),
+}
+
+pub struct Process {
+    pub host: Host,
+    pub now: Time,
+    pub tally: Tally,
+    /// The least room that the host has been told of.
+    pub least_room_bytes: u64,
+    machine: Machine,
+    writer: Writer,
+    keeper: Keeper,
+    cold_store: ColdStore,
+    first_batch: LogIndex,
+
+    batches: VecDeque<Batch>,
+    reports: VecDeque<Report>,
+    chores: VecDeque<Chore>,
+    cold_requests: VecDeque<ColdRequest>,
+    cold_results: VecDeque<ColdResult>,
+}
+
+impl Process {
+    pub fn start(machine: &Machine, journal: Journal, config: Config) -> Result<Self, Exit> {
+        let Journal { writer, keeper, cold_store, state, last_index, .. } = journal;
+        let mut host = Host::start(config, state, last_index);
+        let room_bytes = writer.room_bytes()?;
+        host.handle_disk_room(room_bytes);
+        machine.take_activity();
+        Ok(Self {
+            host,
+            now: Time(0),
+            tally: Tally::default(),
+            least_room_bytes: room_bytes,
+            machine: machine.clone(),
+            writer,
+            keeper,
+            cold_store,
+            first_batch: last_index.next(),
+            batches: VecDeque::new(),
+            reports: VecDeque::new(),
+            chores: VecDeque::new(),
+            cold_requests: VecDeque::new(),
+            cold_results: VecDeque::new(),
+        })
+    }
+
+    /// Whether it takes connections.
+    pub fn is_ready(&self) -> bool {
+        self.host.durable_index() >= self.first_batch
+    }
+
+    /// Whether a later write vouches for every batch on the disk.
+    pub fn is_sealed(&self) -> bool {
+        self.is_ready() && !self.writer.is_unsealed()
+    }
+
+    /// Hands the host's work to the other threads, and returns what it has for the clients.
+    pub fn poll(&mut self) -> Vec<(ConnectionId, Mail)> {
+        let work = self.host.poll();
+        self.batches.extend(work.batches);
+        self.cold_requests.extend(work.cold_requests);
+        work.mail
+    }
+
+    /// Returns whether the step got anything done.
+    pub fn step(&mut self, step: Step) -> Result<bool, Exit> {
+        let result = self.take_step(step);
+        self.count_activity(step, result.is_err());
+        result
+    }
+
+    fn take_step(&mut self, step: Step) -> Result<bool, Exit> {
+        match step {
+            Step::Append if !self.batches.is_empty() => {
+                let durable = self.writer.append(&mut self.batches)?;
+                self.reports.extend(durable.map(Report::Durable));
+                if durable.is_none() {
+                    self.tally.add(Reached::AppendMetFullDisk);
+                    self.collect_chores();
+                    return Ok(false);
+                }
+            }
+            Step::Seal if self.batches.is_empty() => self.writer.seal()?,
+            Step::Append | Step::Seal => return Ok(false),
+            Step::Tick => {
+                self.now = self.now.plus_millis(1000);
+                self.writer.tick();
+            }
+            Step::MeasureRoom => {
+                let room_bytes = self.writer.room_bytes()?;
+                self.least_room_bytes = self.least_room_bytes.min(room_bytes);
+                self.reports.push_back(Report::Room(room_bytes));
+            }
+            Step::HearWriter => match self.reports.pop_front() {
+                Some(Report::Durable(index)) => self.host.handle_durable(index),
+                Some(Report::Room(bytes)) => self.host.handle_disk_room(bytes),
+                None => return Ok(false),
+            },
+            Step::Flush if self.host.has_unhurried_records() => self.host.flush(),
+            Step::Flush => return Ok(false),
+            Step::HandChore => {
+                let Some(chore) = self.chores.pop_front() else { return Ok(false) };
+                self.keeper.handle_chore(chore);
+            }
+            Step::Keep => return Ok(self.keeper.step()?),
+            Step::ServeCold => return self.serve_cold(),
+            Step::HearCold => {
+                let Some(result) = self.cold_results.pop_front() else { return Ok(false) };
+                self.host.handle_cold_result(result, self.now)?;
+            }
+        }
+        self.collect_chores();
+        Ok(true)
+    }
+
+    fn collect_chores(&mut self) {
+        self.chores.extend(std::iter::from_fn(|| self.writer.poll_chore()));
+    }
+
+    fn serve_cold(&mut self) -> Result<bool, Exit> {
+        let Some(request) = self.cold_requests.pop_front() else { return Ok(false) };
+        match request {
+            ColdRequest::Load { .. } => self.tally.add(Reached::ColdLoad),
+            ColdRequest::Spill { .. } => self.tally.add(Reached::Spill),
+            ColdRequest::Unspill { .. } => self.tally.add(Reached::Unspill),
+            ColdRequest::Discard { .. } => {}
+        }
+        let result = self.cold_store.handle(request)?;
+        if matches!(result, Some(ColdResult::Spilled { disk_full: true, .. })) {
+            self.tally.add(Reached::SpillMetFullDisk);
+            self.least_room_bytes = 0;
+        }
+        self.cold_results.extend(result);
+        Ok(true)
+    }
+
+    /// The journal has no counters, so its mechanisms are told by what they do to its files.
+    fn count_activity(&mut self, step: Step, crashed: bool) {
+        let mut busy_with = (step == Step::Append).then_some(Reached::CrashInAppend);
+        for activity in self.machine.take_activity() {
+            match activity {
+                Activity::Renamed { to, .. } if to == "checkpoint" => {
+                    self.tally.add(Reached::Checkpoint);
+                }
+                Activity::Renamed { to, .. } if to.ends_with(".log") => {
+                    self.tally.add(Reached::Roll);
+                }
+                Activity::Renamed { to, .. } if to.ends_with(".pack") => {
+                    self.tally.add(Reached::Compaction);
+                }
+                Activity::Renamed { from, .. } if from.ends_with(".log") => {
+                    self.tally.add(Reached::Recycle);
+                }
+                Activity::Removed(name) if name == "reserve" => {
+                    self.tally.add(Reached::BallastGivenUp);
+                }
+                // A checkpoint is written from its start, and a pack gets its header last.
+                Activity::Wrote { offset, zeros: false } if step == Step::Keep => {
+                    busy_with.get_or_insert(match offset {
+                        0 => Reached::CrashInCheckpoint,
+                        _ => Reached::CrashInCompaction,
+                    });
+                }
+                _ => {}
+            }
+        }
+        busy_with.filter(|_| crashed).into_iter().for_each(|work| self.tally.add(work));
+    }
+}

@@ -1,0 +1,259 @@
+//! One process from its start to its end: the order of its steps, and what holds after each.
+
+use std::collections::BTreeMap;
+use std::hash::Hash;
+
+use waybill_host::Input;
+use waybill_model::{Command, ConnectionId};
+
+use super::client::Client;
+use super::{PlantedBug, Run};
+use crate::reference::{Ending, ensure};
+use crate::{Exit, Fault, Process, Reached, Step};
+
+/// With this much room throughout, spilling is never held up.
+const AMPLE_ROOM_BYTES: u64 = 256 << 20;
+
+/// A broker that is still busy after this many rounds of every step is going in circles.
+const MAX_ROUNDS: usize = 100_000;
+
+pub enum Interruption {
+    Exit(Exit),
+    Broken(String),
+}
+
+pub type Progress<T = ()> = Result<T, Interruption>;
+
+impl From<String> for Interruption {
+    fn from(cause: String) -> Self {
+        Self::Broken(cause)
+    }
+}
+
+pub struct Life<'a> {
+    pub run: &'a mut Run,
+    pub process: Process,
+    pub clients: BTreeMap<ConnectionId, Client>,
+    last_connection: ConnectionId,
+    /// For this many more turns, no sync returns.
+    slow_turns: u32,
+    largest_input_bytes: usize,
+    most_queues: usize,
+}
+
+impl<'a> Life<'a> {
+    pub fn new(run: &'a mut Run, process: Process) -> Self {
+        Self {
+            run,
+            process,
+            clients: BTreeMap::new(),
+            last_connection: ConnectionId(0),
+            slow_turns: 0,
+            largest_input_bytes: 0,
+            most_queues: 0,
+        }
+    }
+
+    pub fn serve(&mut self) -> Progress {
+        use Step::*;
+        // Each life has its own speeds, so that every thread is sometimes the one that lags.
+        let mut steps = Vec::new();
+        for step in Step::PROMPT {
+            steps.extend(std::iter::repeat_n(step, 2 << self.run.random.u8(..4)));
+        }
+        steps.extend([Seal, Tick, Flush, Flush, MeasureRoom, MeasureRoom]);
+        let client_percent = self.run.random.u8(10..45);
+        for _ in 0..self.run.random.u32(20..2500) {
+            self.disturb_disk();
+            if self.process.is_ready() && self.run.random.u8(..100) < client_percent {
+                self.act()?;
+            } else {
+                let step = steps[self.run.random.usize(..steps.len())];
+                if self.slow_turns == 0 || !step.syncs() {
+                    self.step(step)?;
+                }
+            }
+            if self.run.random.u8(..4) > 0 {
+                self.poll()?;
+            }
+        }
+        self.slow_turns = 0;
+        Ok(())
+    }
+
+    /// Ends the process in one of the ways that there are.
+    pub fn end(&mut self) -> Progress {
+        match self.run.random.u8(..8) {
+            0 | 1 => {
+                if self.run.random.u8(..3) == 0 {
+                    self.run.plan_fault(12);
+                }
+                return self.stop();
+            }
+            2 => drop((self.settle()?, self.step(Step::Seal)?)),
+            3 => {}
+            4 => {
+                // The keeper's operations are few among the writer's, so single them out.
+                for _ in 0..4 {
+                    self.step(Step::Tick)?;
+                    while self.step(Step::HandChore)? {}
+                    self.run.plan_fault(12);
+                    while self.step(Step::Keep)? {}
+                }
+            }
+            _ => {
+                self.run.plan_fault(60);
+                self.serve()?;
+            }
+        }
+        let fault = if self.run.random.bool() { Fault::PowerCut } else { Fault::Kill };
+        self.run.restart_after(fault);
+        Ok(())
+    }
+
+    pub fn stop(&mut self) -> Progress {
+        self.run.machine.remove_filling();
+        self.process.host.begin_stop();
+        self.close_all()?;
+        let last = self.process.host.finish_stop();
+        self.settle()?;
+        // A full disk holds the last batch up until the keeper has freed some space.
+        for _ in 0..10 {
+            if self.process.host.durable_index() < last {
+                self.step(Step::Tick)?;
+                self.settle()?;
+            }
+        }
+        let files = self.run.machine.files(crate::Folder::Journal);
+        ensure!(self.process.host.durable_index() >= last, "the stop is never durable: {files:?}");
+        self.step(Step::Seal)?;
+        self.run.machine.cancel_plan();
+        self.run.tally.add(Reached::CleanStop);
+        self.run.ending = Ending::CleanStop;
+        Ok(())
+    }
+
+    pub fn connect(&mut self) -> ConnectionId {
+        self.last_connection = self.last_connection.next();
+        self.process.host.handle_connect(self.last_connection, "guest");
+        self.clients.insert(self.last_connection, Client::default());
+        self.run.reference.note_serving();
+        if self.run.bug == Some(PlantedBug::SyncDoesNothing) {
+            self.run.machine.ignore_syncs();
+        }
+        self.last_connection
+    }
+
+    pub fn open_clients(&self) -> Vec<ConnectionId> {
+        self.clients.iter().filter(|(_, client)| !client.closing).map(|(&id, _)| id).collect()
+    }
+
+    pub fn close_all(&mut self) -> Progress {
+        for id in self.open_clients() {
+            self.actor(id).close();
+            self.send(id)?;
+        }
+        Ok(())
+    }
+
+    /// Gives the host what the client has for it.
+    pub fn send(&mut self, id: ConnectionId) -> Progress {
+        let client = self.clients.get_mut(&id).expect("only open clients send");
+        let commands = std::mem::take(&mut client.commands);
+        let size_of = |command: &Command| match command {
+            Command::Publish { message, .. } => 100 + message.size_bytes(),
+            _ => 20,
+        };
+        let size_bytes = commands.iter().map(size_of).sum();
+        let credit_bytes =
+            if client.stalled { 0 } else { std::mem::take(&mut client.credit_bytes) };
+        client.unabsorbed_bytes += size_bytes;
+        self.largest_input_bytes = self.largest_input_bytes.max(size_bytes);
+        let input = Input { commands, size_bytes, credit_bytes, arrived: self.process.now };
+        self.process.host.handle_input(id, input);
+        self.check_counts()
+    }
+
+    pub fn step(&mut self, step: Step) -> Progress<bool> {
+        let worked = self.process.step(step).map_err(Interruption::Exit)?;
+        ensure!(self.run.machine.struck().is_none(), "{step:?} goes on after an error");
+        if worked {
+            self.check_counts()?;
+        }
+        Ok(worked)
+    }
+
+    /// Takes steps until there is nothing more to do without a client or a tick.
+    pub fn settle(&mut self) -> Progress {
+        for _ in 0..MAX_ROUNDS {
+            let mut worked = self.step(Step::Flush)?;
+            self.poll()?;
+            for step in Step::PROMPT {
+                worked |= self.step(step)?;
+            }
+            if !worked {
+                return Ok(());
+            }
+        }
+        Err(format!("the broker is still busy after {MAX_ROUNDS} rounds").into())
+    }
+
+    fn poll(&mut self) -> Progress {
+        let Run { reference, tally, fingerprint, .. } = &mut *self.run;
+        for (id, mail) in self.process.poll() {
+            // A closed connection may still hear that its input was absorbed.
+            let Some(client) = self.clients.get_mut(&id) else {
+                ensure!(mail.events.is_empty(), "{:?} comes after a close", mail.events);
+                continue;
+            };
+            ensure!(mail.absorbed_bytes <= client.unabsorbed_bytes, "input is absorbed twice");
+            client.unabsorbed_bytes -= mail.absorbed_bytes;
+            for event in mail.events {
+                (id, event.channel(), event.credit_bytes()).hash(fingerprint);
+                if self.slow_turns > 0 && event.credit_bytes() > 0 {
+                    tally.add(Reached::DeliveredOnSlowDisk);
+                }
+                client.receive(event, reference, tally)?;
+            }
+        }
+        self.clients.retain(|_, client| !client.closed);
+        reference.seen_through = self.process.host.durable_index();
+        Ok(())
+    }
+
+    fn disturb_disk(&mut self) {
+        let Run { random, machine, tally, .. } = &mut *self.run;
+        self.slow_turns = self.slow_turns.saturating_sub(1);
+        match random.u32(..3000) {
+            0 => {
+                machine.fill(if random.bool() { 0 } else { random.u64(..600 << 10) });
+                tally.add(Reached::ForeignFileFilledDisk);
+            }
+            1..=5 => machine.remove_filling(),
+            6 | 7 => {
+                self.slow_turns = random.u32(50..500);
+                tally.add(Reached::SlowDisk);
+            }
+            _ => {}
+        }
+    }
+
+    fn check_counts(&mut self) -> Progress {
+        let (engine, names) = (self.process.host.engine(), &self.run.reference.names);
+        for name in names.keys() {
+            let counts = engine.queue_counts(name).ok_or(format!("queue {name} is gone"))?;
+            let accounted = counts.waiting + counts.in_flight + counts.ledger.total_removed();
+            ensure!(counts.ledger.entered == accounted, "{name} does not balance: {counts:?}");
+        }
+        // What cannot be spilled stays: the input that passed the limit, and a block, per queue.
+        self.most_queues = self.most_queues.max(names.len());
+        let limit_bytes = self.run.setup.memory_budget_bytes as usize / 2;
+        let excess_bytes = match self.process.least_room_bytes < AMPLE_ROOM_BYTES {
+            true => limit_bytes / 4 + 2 * self.most_queues * self.largest_input_bytes.max(1 << 12),
+            false => 0,
+        };
+        let (cached_bytes, bound_bytes) = (engine.cached_bytes(), limit_bytes + excess_bytes);
+        ensure!(cached_bytes <= bound_bytes, "{cached_bytes} bytes are cached, over {bound_bytes}");
+        Ok(())
+    }
+}

@@ -1,0 +1,82 @@
+//! Opening the journal, through as many crashes as the seed likes, and auditing what is in it.
+
+use std::collections::BTreeMap;
+
+use waybill_journal::{Error, Journal, check};
+use waybill_model::{ColdRequest, ColdResult, Message, MessageId};
+
+use super::Run;
+use crate::reference::{Recovered, Verdict, ensure};
+use crate::{Folder, Process, Reached};
+
+impl Run {
+    pub(super) fn start(&mut self) -> Verdict<Process> {
+        let journal = self.open()?;
+        let config = self.setup.config(&mut self.random);
+        Process::start(&self.machine, journal, config).map_err(|exit| exit.to_string())
+    }
+
+    pub(super) fn open(&mut self) -> Verdict<Journal> {
+        let mut journal = self.open_through_faults().map_err(|e| format!("no start: {e}"))?;
+        let messages = read_all(&mut journal).map_err(|e| format!("no cold read: {e}"))?;
+        messages.iter().for_each(|_| self.tally.add(Reached::Recovered));
+        self.reference.audit(&Recovered { state: &journal.state, messages }, &self.ending)?;
+        // The copies of torn tails are the operator's to remove.
+        for (name, _) in self.machine.files(Folder::Journal) {
+            if name.starts_with("torn-") || name.starts_with("damaged-") {
+                self.machine.remove_file(Folder::Journal, &name);
+            }
+        }
+        Ok(journal)
+    }
+
+    pub(super) fn open_through_faults(&mut self) -> Result<Journal, Error> {
+        let is_first = self.starts == 0;
+        self.starts += 1;
+        loop {
+            if self.random.u8(..3) == 0 {
+                self.plan_fault(if is_first { 16 } else { 10 });
+            }
+            let mut options = self.setup.options(&mut self.random);
+            options.must_exist = !is_first && self.random.bool();
+            let [disk, spill] = [Folder::Journal, Folder::Spill].map(|f| self.machine.disk(f));
+            let opened = Journal::open(disk, spill, &options);
+            self.machine.cancel_plan();
+            match (opened, self.machine.struck()) {
+                (Err(_), Some(fault)) => self.restart_after(fault),
+                (opened, fault) => {
+                    assert_eq!(fault, None, "the journal opened in spite of an error");
+                    if opened.as_ref().is_ok_and(|journal| journal.torn_tail.is_some()) {
+                        self.tally.add(Reached::TornTail);
+                    }
+                    return opened;
+                }
+            }
+            self.tally.add(if is_first {
+                Reached::CrashInFirstStart
+            } else {
+                Reached::CrashInRecovery
+            });
+        }
+    }
+
+    pub(super) fn check(&self) -> Verdict<Vec<waybill_journal::Damage>> {
+        let checked = check(self.machine.disk(Folder::Journal), |_, _| {});
+        checked.map(|checked| checked.damage).map_err(|error| format!("no check: {error}"))
+    }
+
+    pub(super) fn expect_clean_check(&self) -> Verdict {
+        let damage = self.check()?;
+        ensure!(damage.is_empty(), "check finds damage in a sound journal: {damage:?}");
+        Ok(())
+    }
+}
+
+/// Every live message that the cold store can find.
+pub fn read_all(journal: &mut Journal) -> Result<BTreeMap<MessageId, Message>, Error> {
+    let ids = journal.state.live_messages().iter().collect();
+    match journal.cold_store.handle(ColdRequest::Load { ticket: 0, ids, max_bytes: usize::MAX })? {
+        Some(ColdResult::Loaded { messages, .. }) => Ok(messages.into_iter().collect()),
+        other => panic!("a load is answered with {other:?}"),
+    }
+}

@@ -1,0 +1,64 @@
+//! How often each fault and mechanism was reached. A seed proves nothing about what it missed.
+
+use std::fmt;
+
+macro_rules! reached {
+    ($($name:ident)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub enum Reached { $($name),* }
+
+        const ALL: &[Reached] = &[$(Reached::$name),*];
+    };
+}
+
+reached! {
+    PowerCut Kill FailedSync CleanStop
+    CrashInFirstStart CrashInRecovery CrashInAppend CrashInCheckpoint CrashInCompaction
+    CrashInSalvage TornTail
+    ForeignFileFilledDisk AppendMetFullDisk SpillMetFullDisk BallastGivenUp Blocked Unblocked
+    SlowDisk DeliveredOnSlowDisk
+    FlippedBit TruncatedFile EmptiedFile MissingFile
+    NoticedByOpen NoticedByColdRead NoticedByCheckAlone HarmlessDamage Salvage
+    Roll Recycle Checkpoint Compaction Spill Unspill ColdLoad StagedMessage
+    Confirmed Refused Delivered Redelivered Got Acknowledged Rejected Requeued Recovered
+    Fanout Purge QueueDeleted ExchangeDeleted CreditStalled ClientClosed ClientVanished
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tally([u64; ALL.len()]);
+
+impl Default for Tally {
+    fn default() -> Self {
+        Self([0; ALL.len()])
+    }
+}
+
+impl Tally {
+    pub fn add(&mut self, reached: Reached) {
+        self.0[reached as usize] += 1;
+    }
+
+    pub fn count(&self, reached: Reached) -> u64 {
+        self.0[reached as usize]
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.0.iter_mut().zip(other.0).for_each(|(count, more)| *count += more);
+    }
+
+    pub fn never_reached(&self) -> Vec<Reached> {
+        ALL.iter().copied().filter(|&reached| self.count(reached) == 0).collect()
+    }
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for row in ALL.chunks(3) {
+            for &reached in row {
+                write!(f, "{:>9} {:<22}", self.count(reached), format!("{reached:?}"))?;
+            }
+            writeln!(f)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,108 @@
+//! Who gets which message, and when.
+
+use waybill_host::Input;
+use waybill_model::{Envelope, Outcome, Prefetch, Removal, Request, Time};
+
+use crate::scenario::{Client, Scenario, durable, padded};
+
+fn with_prefetch(broker: &mut Scenario, prefetch: Prefetch, queues: &[&str]) -> Client {
+    let client = broker.connect();
+    broker.request(client, Request::SetPrefetch(prefetch));
+    queues.iter().for_each(|queue| drop(broker.subscribe(client, queue)));
+    client
+}
+
+#[test]
+fn consumers_take_turns() {
+    let mut broker = Scenario::with_queue("jobs");
+    let (first, second) = (broker.consume("jobs"), broker.consume("jobs"));
+    ["a", "b", "c", "d"].iter().for_each(|body| broker.publish("jobs", body));
+
+    assert_eq!(broker.deliveries(first), ["a", "c"]);
+    assert_eq!(broker.deliveries(second), ["b", "d"]);
+}
+
+#[test]
+fn prefetch_holds_deliveries_back_until_one_is_acknowledged() {
+    let mut broker = Scenario::with_queue("jobs");
+    let worker = with_prefetch(&mut broker, Prefetch::EachConsumer(2), &["jobs"]);
+    ["a", "b", "c", "d"].iter().for_each(|body| broker.publish("jobs", body));
+    assert_eq!(broker.deliveries(worker), ["a", "b"]);
+
+    broker.ack(worker, 2);
+    assert_eq!(broker.deliveries(worker), ["c"]);
+}
+
+#[test]
+fn a_requeued_message_goes_back_into_its_place_from_the_journal_and_from_memory() {
+    for publish in [Scenario::publish, Scenario::publish_transient] {
+        let mut broker = Scenario::with_queue("jobs");
+        ["a", "b", "c", "d"].iter().for_each(|body| publish(&mut broker, "jobs", body));
+        let worker = with_prefetch(&mut broker, Prefetch::EachConsumer(3), &["jobs"]);
+        broker.request(worker, Request::SetFlow { active: false });
+        broker.settle(worker, 3, Outcome::Requeue);
+        broker.settle(worker, 1, Outcome::Requeue);
+
+        assert_eq!(broker.contents("jobs"), ["a again", "c again", "d"]);
+    }
+}
+
+#[test]
+fn spilled_deliveries_go_back_into_their_places() {
+    let mut broker = Scenario::with_limits("jobs", |l| l.memory_budget_bytes.value = 16 << 10);
+    (0..40).for_each(|n| broker.publish_transient("jobs", &padded(n, 1000)));
+    let worker = with_prefetch(&mut broker, Prefetch::EachConsumer(30), &["jobs"]);
+    assert_eq!(broker.deliveries(worker).len(), 30);
+    assert!(broker.process.host.engine().cached_bytes() <= 8 << 10);
+    broker.disconnect(worker);
+
+    let expected = (0..40).map(|n| if n < 30 { format!("{n} again") } else { n.to_string() });
+    assert_eq!(broker.contents("jobs"), expected.collect::<Vec<_>>());
+}
+
+#[test]
+fn queues_that_share_a_channels_prefetch_take_turns() {
+    let mut broker = Scenario::with_queue("left");
+    broker.declare(durable("right"));
+    (0..9).for_each(|_| ["left", "right"].iter().for_each(|queue| broker.publish(queue, queue)));
+    let worker = with_prefetch(&mut broker, Prefetch::WholeChannel(1), &["left", "right"]);
+    (1..9).for_each(|tag| broker.ack(worker, tag));
+
+    let deliveries = broker.deliveries(worker);
+    assert_eq!(deliveries.iter().filter(|body| *body == "right").count(), 4, "{deliveries:?}");
+}
+
+#[test]
+fn queues_that_share_a_connections_credit_take_turns() {
+    let mut broker = Scenario::with_queue("left");
+    broker.declare(durable("right"));
+    for queue in ["left", "right"].repeat(12) {
+        broker.publish_transient(queue, &padded(queue, 200 << 10));
+    }
+    let reader = with_prefetch(&mut broker, Prefetch::EachConsumer(0), &["left", "right"]);
+    let credit_bytes = broker.events(reader)[0].credit_bytes();
+    (0..8).for_each(|_| broker.input(reader, Input { credit_bytes, ..Input::default() }));
+
+    let in_flight = |queue| broker.process.host.engine().queue_counts(queue).unwrap().in_flight;
+    assert_eq!((in_flight("left"), in_flight("right")), (3 + 4, 4));
+}
+
+#[test]
+fn an_expired_message_is_counted_and_not_delivered() {
+    let mut broker = Scenario::with_queue("jobs");
+    let until = |millis| Envelope { expires: Some(Time(millis)), ..Envelope::default() };
+    broker.publish_as("jobs", "stale", until(500));
+    broker.publish_as("jobs", "fresh", until(5000));
+    broker.pass_seconds(1);
+
+    assert_eq!(broker.contents("jobs"), ["fresh"]);
+    let counts = broker.process.host.engine().queue_counts("jobs").unwrap();
+    assert_eq!(counts.ledger.removed(Removal::Expired), 1);
+}
+
+#[test]
+fn a_channel_gets_no_more_than_it_may_leave_unacknowledged() {
+    let mut broker = Scenario::with_limits("jobs", |l| l.max_unacknowledged_per_channel.value = 2);
+    ["a", "b", "c"].iter().for_each(|body| broker.publish("jobs", body));
+    assert_eq!(broker.contents("jobs"), ["a", "b"]);
+}

@@ -1,0 +1,130 @@
+//! The stored format is public. If the fixture has to change, so does the format's version.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use waybill_journal::Error;
+use waybill_model::{
+    Batch, BindingId, Body, Change, Envelope, ExchangeKind, ExchangeSpec, FormatId, IdSet,
+    LogIndex, MessageBuilder, MessageId, QueueId, Record, Removal, StoredBinding, Table, Value,
+};
+use waybill_sim::{Folder, Machine};
+
+use crate::scenario::{Scenario, durable, open};
+
+const QUEUE: QueueId = QueueId(1);
+
+#[test]
+fn a_newer_format_is_refused_by_name() {
+    let broker = Scenario::with_queue("jobs");
+    broker.edit_file("checkpoint", |header| {
+        header[25] = 2;
+        let salt = u32::from_le_bytes(*header[17..].first_chunk().unwrap());
+        let checksum = crc32c::crc32c_append(salt, &header[16..53]);
+        header[12..16].copy_from_slice(&checksum.to_le_bytes());
+    });
+    let refusal = open(&broker.machine, 1).err().unwrap();
+    assert!(matches!(refusal, Error::NewerFormat { version: 2, .. }));
+    assert!(refusal.to_string().starts_with("journal/checkpoint has format version 2"));
+}
+
+#[test]
+fn every_kind_of_record_is_stored_as_in_the_fixture() {
+    let machine = Machine::new(0, 1 << 30);
+    let mut journal = open(&machine, 0).unwrap();
+    // Enough writes to seal the first log, so that there is an index and a checkpoint.
+    let batches = std::iter::once(every_record()).chain(std::iter::repeat_with(Vec::new).take(6));
+    for (records, index) in batches.zip(1..) {
+        let batch = Batch { index: LogIndex(index), records, ..Batch::default() };
+        journal.writer.append(&mut [batch].into()).unwrap();
+    }
+    while let Some(chore) = journal.writer.poll_chore() {
+        journal.keeper.handle_chore(chore);
+    }
+    assert!(journal.keeper.step().unwrap());
+
+    let stored = ["0000000001.log", "checkpoint"].map(|name| dump(&machine, name)).concat();
+    assert!(stored == include_str!("format_1.txt"), "the files are now:\n{stored}");
+}
+
+/// The lines of a hex dump that are not all zeros.
+fn dump(machine: &Machine, name: &str) -> String {
+    let (bytes, mut text) =
+        (machine.read_file(Folder::Journal, name).unwrap(), format!("{name}\n"));
+    for (line, offset) in bytes.chunks(32).zip((0..).step_by(32)) {
+        if line.iter().any(|&byte| byte != 0) {
+            let hex: String = line.iter().flat_map(|b| [b >> 4, b & 15]).map(hex_digit).collect();
+            writeln!(text, "{offset:04x} {hex}").unwrap();
+        }
+    }
+    text
+}
+
+fn hex_digit(nibble: u8) -> char {
+    char::from_digit(nibble.into(), 16).unwrap()
+}
+
+fn every_record() -> Vec<Record> {
+    use Change::*;
+    use ExchangeKind::{Direct, Fanout, Topic};
+    use Removal::{Acknowledged, Damaged, Expired, Purged, Rejected};
+    let ids = |id| IdSet::from_iter([MessageId(id)]);
+    let exchange = |kind: ExchangeKind, arguments| {
+        let (name, durable, auto_delete, internal) = (kind.name().into(), true, true, false);
+        ExchangeDeclared(Arc::new(ExchangeSpec {
+            name,
+            kind,
+            durable,
+            auto_delete,
+            internal,
+            arguments,
+        }))
+    };
+    let queue =
+        |queue, name| QueueDeclared { queue, spec: durable(name).into(), user: "ann".into() };
+    let bound = |id| {
+        let binding = StoredBinding {
+            exchange: "topic".into(),
+            key: b"a.#".into(),
+            arguments: Table::default(),
+        };
+        Bound { queue: QUEUE, id: BindingId(id), binding: binding.into() }
+    };
+    let before = [
+        EpochReserved(1),
+        Started,
+        exchange(Direct, every_value()),
+        exchange(Fanout, Table::default()),
+        exchange(Topic, Table::default()),
+        ExchangeDeleted { name: "direct".into() },
+        queue(QUEUE, "jobs"),
+        queue(QueueId(2), "gone"),
+        QueueDeleted { queue: QueueId(2) },
+        bound(1),
+        bound(2),
+        Unbound { queue: QUEUE, id: BindingId(1) },
+    ];
+    let message = MessageBuilder::default()
+        .begin(FormatId::AMQP_0_9_1, b"", b"jobs")
+        .head(Envelope { persistent: true, ..Envelope::default() }, b"head")
+        .body(b"body")
+        .finish();
+    let bodies = (1..=6).map(|id| {
+        let (part, queues) = (0..message.size_bytes() as u32, [QUEUE].into_iter().collect());
+        Record::Body(Body { id: MessageId(id), message: message.clone(), part, queues })
+    });
+    let removals = [Acknowledged, Rejected, Expired, Purged, Damaged].into_iter().zip(1..);
+    let after = removals
+        .map(|(why, id)| Removed { queue: QUEUE, why, ids: ids(id), size_bytes: 32 })
+        .chain([Redelivered { queue: QUEUE, ids: ids(6) }, Stopped]);
+    let record = |change| Record::Change(Box::new(change));
+    before.into_iter().map(record).chain(bodies).chain(after.map(record)).collect()
+}
+
+fn every_value() -> Table {
+    use Value::*;
+    let integers = [I8(-1), U8(2), I16(-3), U16(4), I32(-5), U32(6), I64(-7), Timestamp(8)];
+    let others = [Null, Bool(true), F32(0.5), F64(0.25), Decimal { scale: 2, digits: 314 }];
+    let nested = [("text", Text("t".into())), ("bytes", Bytes(vec![1]))];
+    [("a", List(integers.into())), ("b", List(others.into())), ("c", Table(nested.into()))].into()
+}
