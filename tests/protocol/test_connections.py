@@ -7,7 +7,7 @@ import pika
 import pytest
 from pika.spec import Basic, Channel, Connection, Queue
 
-from support import wire
+from support import MIB, wire
 from support.client import Consumer, send, texts_and_redelivered, unique
 from support.raw import RawClient
 
@@ -109,6 +109,23 @@ def test_client_that_misses_its_heartbeats_loses_its_unacknowledged_message(url,
 
         heir = Consumer(channel, queue)
         assert texts_and_redelivered(heir.take(1)) == [("job", True)]
+
+
+@pytest.mark.waybill_only
+def test_silent_client_is_dropped_even_while_its_get_waits_for_it_to_read(url, channel, queue):
+    send(channel, queue, *[bytes(8 * MIB)] * 4)
+    with RawClient(url) as silent:
+        silent.log_in(heartbeat=1).consume(queue)
+        silent.send(Basic.Get(queue=queue))
+        silent.send(Channel.Close(200, "done", 0, 0))
+
+        assert len(Consumer(channel, queue).take(4)) == 4
+
+
+def test_a_new_secret_is_accepted(raw):
+    answer = raw.call(Connection.UpdateSecret("guest", "due"), Connection.UpdateSecretOk, channel=0)
+
+    assert answer == Connection.UpdateSecretOk()
 
 
 def test_channel_number_can_be_reused_after_an_error(raw):

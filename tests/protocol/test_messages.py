@@ -73,6 +73,18 @@ def test_header_value_arrives_byte_for_byte(raw, queue, kind):
     assert raw.read_content() == (wire.headers_property(headers), b"body")
 
 
+def test_py_amqps_letter_for_a_long_integer_arrives_as_the_one_that_all_clients_read(raw, queue):
+    def headers(letter):
+        number = letter + struct.pack(">q", 1_700_000_000_000)
+        return wire.headers_property(wire.table({b"at": number, b"all": b"A" + wire.sized(number)}))
+
+    raw.publish(queue, b"body", properties=headers(b"L"))
+    raw.consume(queue)
+    raw.expect(Basic.Deliver)
+
+    assert raw.read_content().properties == headers(b"l")
+
+
 @pytest.mark.parametrize("properties", [None, PERSISTENT], ids=["transient", "persistent"])
 @pytest.mark.parametrize(
     "size", [0, 1, FRAME_BODY_BYTES, FRAME_BODY_BYTES + 1, 2 * FRAME_BODY_BYTES, 40 * MIB]

@@ -56,6 +56,10 @@ pub enum Action {
         send_after: Duration,
         give_up_after: Duration,
     },
+    /// For the log. The connection goes on.
+    ChannelFailed {
+        cause: String,
+    },
     /// The protocol has sent an error, for the log. The client has a short while to answer it.
     Failed {
         cause: String,
@@ -102,7 +106,7 @@ pub enum Interruption {
     #[error("nothing received for {0:?}, not even a heartbeat")]
     Silence(Duration),
     #[error(
-        "a message was left unfinished for {0:?} while memory was short (setting \
+        "a large message hardly grew in {0:?} while others waited for its memory (setting \
          memory_budget_bytes)"
     )]
     Stalled(Duration),

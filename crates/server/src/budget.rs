@@ -12,16 +12,20 @@ const WINDOW_BYTES: usize = 4 << 20;
 /// What any connection may hold of an unfinished frame or message.
 pub const SMALL_BYTES: usize = 16 << 10;
 
-/// Unfinished messages up to this size have a larger pool, so that huge ones cannot hold them up.
-const ORDINARY_BYTES: usize = 1 << 20;
+/// How much the holder of the overdraft must add between two checks, if others are waiting.
+const MIN_PROGRESS_BYTES: usize = 1 << 20;
 
 pub struct Budget {
     budget_bytes: usize,
     unabsorbed_bytes: AtomicUsize,
     unfinished_bytes: AtomicUsize,
+    /// How many connections `unfinished_bytes` are held by.
+    holders: AtomicUsize,
     /// Whoever has this may finish its message although the pool is spent. Otherwise connections
     /// with half a message each could wait for one another forever.
     overdraft: Arc<Semaphore>,
+    /// Cloned by each connection that waits for the overdraft.
+    waiting: Arc<()>,
 }
 
 impl Budget {
@@ -30,7 +34,9 @@ impl Budget {
             budget_bytes,
             unabsorbed_bytes: AtomicUsize::new(0),
             unfinished_bytes: AtomicUsize::new(0),
+            holders: AtomicUsize::new(0),
             overdraft: Arc::new(Semaphore::new(1)),
+            waiting: Arc::default(),
         }
     }
 
@@ -53,6 +59,7 @@ impl Budget {
     }
 
     pub async fn overdraft(&self) -> OwnedSemaphorePermit {
+        let _waiting = self.waiting.clone();
         self.overdraft.clone().acquire_owned().await.expect("the semaphore is never closed")
     }
 }
@@ -60,47 +67,121 @@ impl Budget {
 /// What one connection holds of unfinished input.
 pub struct Unfinished {
     budget: Arc<Budget>,
+    held_bytes: usize,
     /// As counted in the pool: nothing while it is small, or while it has the overdraft.
     counted_bytes: usize,
-    overdraft: Option<OwnedSemaphorePermit>,
+    overdraft: Option<Overdraft>,
+}
+
+struct Overdraft {
+    _permit: OwnedSemaphorePermit,
+    granted_at_bytes: usize,
+    checked_at_bytes: usize,
 }
 
 impl Unfinished {
     pub fn new(budget: Arc<Budget>) -> Self {
-        Self { budget, counted_bytes: 0, overdraft: None }
+        Self { budget, held_bytes: 0, counted_bytes: 0, overdraft: None }
     }
 
-    /// `finished_something` passes the overdraft on, so that no one connection keeps it.
-    pub fn update(&mut self, held_bytes: usize, finished_something: bool) {
-        if held_bytes <= SMALL_BYTES || finished_something {
-            self.overdraft = None;
-        }
-        let counted_bytes =
-            if held_bytes > SMALL_BYTES && self.overdraft.is_none() { held_bytes } else { 0 };
+    /// The overdraft is passed on when what was drawn on it has been given back.
+    pub fn update(&mut self, held_bytes: usize) {
+        self.held_bytes = held_bytes;
+        self.overdraft.take_if(|overdraft| held_bytes < overdraft.granted_at_bytes);
+        let counts = held_bytes > SMALL_BYTES && self.overdraft.is_none();
+        let counted_bytes = if counts { held_bytes } else { 0 };
         if counted_bytes != self.counted_bytes {
-            let change = counted_bytes.wrapping_sub(self.counted_bytes);
-            self.budget.unfinished_bytes.fetch_add(change, Relaxed);
+            let holders = usize::from(counts).wrapping_sub(usize::from(self.counted_bytes > 0));
+            self.budget.holders.fetch_add(holders, Relaxed);
+            let bytes = counted_bytes.wrapping_sub(self.counted_bytes);
+            self.budget.unfinished_bytes.fetch_add(bytes, Relaxed);
             self.counted_bytes = counted_bytes;
         }
     }
 
+    /// Half of the pool is first come, first served. The rest is for those with less than an even
+    /// share of that, so that huge uploads do not hold up ordinary ones.
     pub fn may_grow(&self) -> bool {
-        let share = if self.counted_bytes <= ORDINARY_BYTES { 4 } else { 8 };
-        self.counted_bytes == 0
-            || self.budget.unfinished_bytes.load(Relaxed) < self.budget.budget_bytes / share
+        if self.counted_bytes == 0 {
+            return true;
+        }
+        let half_bytes = self.budget.budget_bytes / 8;
+        let is_modest = self.counted_bytes * self.budget.holders.load(Relaxed) < half_bytes;
+        self.budget.unfinished_bytes.load(Relaxed)
+            < if is_modest { 2 * half_bytes } else { half_bytes }
     }
 
-    pub fn grant(&mut self, overdraft: OwnedSemaphorePermit) {
-        self.overdraft = Some(overdraft);
+    pub fn grant(&mut self, _permit: OwnedSemaphorePermit) {
+        let (granted_at_bytes, checked_at_bytes) = (self.held_bytes, self.held_bytes);
+        self.overdraft = Some(Overdraft { _permit, granted_at_bytes, checked_at_bytes });
     }
 
     pub fn has_overdraft(&self) -> bool {
         self.overdraft.is_some()
     }
+
+    /// Whether it has kept others waiting for the overdraft, and hardly used it, since last asked.
+    pub fn is_in_the_way(&mut self) -> bool {
+        self.overdraft.as_mut().is_some_and(|overdraft| {
+            let before_bytes = std::mem::replace(&mut overdraft.checked_at_bytes, self.held_bytes);
+            self.held_bytes < before_bytes + MIN_PROGRESS_BYTES
+                && Arc::strong_count(&self.budget.waiting) > 1
+        })
+    }
 }
 
 impl Drop for Unfinished {
     fn drop(&mut self) {
-        self.update(0, true);
+        self.update(0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+    use std::task::{Context, Waker};
+
+    use super::*;
+
+    const MIB: usize = 1 << 20;
+
+    fn holding(budget: &Arc<Budget>, held_bytes: usize) -> Unfinished {
+        let mut unfinished = Unfinished::new(budget.clone());
+        unfinished.update(held_bytes);
+        unfinished
+    }
+
+    #[test]
+    fn a_huge_upload_waits_and_an_ordinary_one_goes_on() {
+        let budget = Arc::new(Budget::new(128 * MIB));
+        let (huge, ordinary) = (holding(&budget, 17 * MIB), holding(&budget, 2 * MIB));
+        assert!(!huge.may_grow() && ordinary.may_grow());
+    }
+
+    #[tokio::test]
+    async fn the_overdraft_is_kept_until_the_message_that_needed_it_is_gone() {
+        let budget = Arc::new(Budget::new(128 * MIB));
+        let mut upload = holding(&budget, 17 * MIB);
+        upload.grant(budget.overdraft().await);
+        for held_bytes in [60 * MIB, 61 * MIB, 60 * MIB] {
+            upload.update(held_bytes);
+            assert!(upload.has_overdraft() && upload.may_grow());
+        }
+        upload.update(0);
+        assert!(!upload.has_overdraft());
+    }
+
+    #[tokio::test]
+    async fn a_stalled_upload_is_in_the_way_only_while_another_waits() {
+        let budget = Arc::new(Budget::new(128 * MIB));
+        let mut upload = holding(&budget, 17 * MIB);
+        upload.grant(budget.overdraft().await);
+        assert!(!upload.is_in_the_way());
+
+        let mut other = pin!(budget.overdraft());
+        assert!(other.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        upload.update(19 * MIB);
+        assert!(!upload.is_in_the_way());
+        assert!(upload.is_in_the_way());
     }
 }

@@ -166,10 +166,7 @@ impl<P: Connection> Driver<P> {
                 self.act(action);
             }
         }
-        let held_bytes = self.intake.bytes().len() + self.protocol.unfinished_bytes();
-        let finished_something =
-            self.effects.commands.iter().any(|c| matches!(c, Command::Publish { .. }));
-        self.unfinished.update(held_bytes, finished_something);
+        self.unfinished.update(self.intake.bytes().len() + self.protocol.unfinished_bytes());
         if let Some(session) = &mut self.session {
             session.submit(&mut self.effects.commands, taken_bytes, now);
         }
@@ -188,6 +185,9 @@ impl<P: Connection> Driver<P> {
             }
             Action::Keepalive { send_after, give_up_after } => {
                 self.timers.start_keepalive(send_after, give_up_after);
+            }
+            Action::ChannelFailed { cause } => {
+                tracing::info!("closing a channel of {}: {cause}", self.peer);
             }
             Action::Failed { cause } => {
                 if !self.shared.stopping.is_cancelled() {
@@ -221,7 +221,12 @@ impl<P: Connection> Driver<P> {
         } else if self.has_unread_answers() {
             Some(Pause::UnreadAnswers)
         } else if self.protocol.is_waiting() {
-            Some(Pause::Protocol)
+            // The answer may be waiting for byte credit, and then the wait is the client's doing.
+            Some(if self.effects.output.has_remaining() {
+                Pause::UnreadAnswers
+            } else {
+                Pause::Protocol
+            })
         } else if !self
             .shared
             .budget
@@ -277,9 +282,18 @@ impl<P: Connection> Driver<P> {
             None => {}
             Some(Due::Keepalive) if self.effects.output.has_remaining() => {}
             Some(Due::Keepalive) => self.protocol.write_keepalive(&mut self.effects.output),
+            Some(Due::OverdraftCheck) if self.timers.is_deaf() => {}
+            Some(Due::OverdraftCheck) => self.check_overdraft(),
             Some(Due::Interrupt(why)) => self.protocol.handle_interruption(why, &mut self.effects),
             Some(Due::HangUp) => return Err(std::io::ErrorKind::TimedOut.into()),
         }
         Ok(())
+    }
+
+    fn check_overdraft(&mut self) {
+        if self.unfinished.is_in_the_way() {
+            let why = Interruption::Stalled(timers::OVERDRAFT_CHECK);
+            self.protocol.handle_interruption(why, &mut self.effects);
+        }
     }
 }

@@ -13,8 +13,8 @@ use super::Pause;
 /// How long a closing connection may go without taking any of its output.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// How long the holder of the overdraft may send nothing while others wait for it.
-const STALL_TIMEOUT: Duration = Duration::from_secs(10);
+/// How often the holder of the overdraft has to show that it is getting on.
+pub const OVERDRAFT_CHECK: Duration = Duration::from_secs(10);
 
 /// Nothing announces that the pool for unfinished messages has room again, so look this often.
 const MEMORY_RETRY: Duration = Duration::from_millis(100);
@@ -24,6 +24,7 @@ const IDLE: Duration = Duration::from_secs(3600);
 #[derive(Clone, Copy)]
 pub enum Due {
     Keepalive,
+    OverdraftCheck,
     Interrupt(Interruption),
     HangUp,
 }
@@ -35,7 +36,7 @@ pub struct Timers {
     last_heard: Instant,
     last_written: Instant,
     pause: Option<Pause>,
-    has_overdraft: bool,
+    overdraft_checked: Option<Instant>,
     /// The timer is set for no later than the earliest deadline.
     armed: bool,
 }
@@ -56,7 +57,7 @@ impl Timers {
             last_heard: now,
             last_written: now,
             pause: None,
-            has_overdraft: false,
+            overdraft_checked: None,
             armed: false,
         }
     }
@@ -88,14 +89,17 @@ impl Timers {
     }
 
     pub fn note_state(&mut self, pause: Option<Pause>, has_overdraft: bool) {
-        if (pause, has_overdraft) == (self.pause, self.has_overdraft) {
-            return;
+        if has_overdraft != self.overdraft_checked.is_some() {
+            self.overdraft_checked = has_overdraft.then(Instant::now);
+            self.armed &= !has_overdraft;
         }
-        if self.is_deaf() {
-            self.note_read();
+        if pause != self.pause {
+            if self.is_deaf() {
+                self.note_read();
+            }
+            self.armed &= pause != Some(Pause::Memory);
+            self.pause = pause;
         }
-        self.armed &= pause != Some(Pause::Memory) && !has_overdraft;
-        (self.pause, self.has_overdraft) = (pause, has_overdraft);
     }
 
     /// When the timer should go off, if it has to be set.
@@ -105,7 +109,7 @@ impl Timers {
         }
         let latest =
             Instant::now() + if self.pause == Some(Pause::Memory) { MEMORY_RETRY } else { IDLE };
-        Some(self.deadlines().map(|(deadline, _)| deadline).fold(latest, Instant::min))
+        Some(self.deadlines().into_iter().map(|(deadline, _)| deadline).fold(latest, Instant::min))
     }
 
     /// The timer has gone off.
@@ -115,9 +119,10 @@ impl Timers {
         if self.is_deaf() {
             self.last_heard = now;
         }
-        let (_, due) = self.deadlines().find(|(deadline, _)| *deadline <= now)?;
+        let (_, due) = self.deadlines().into_iter().find(|(deadline, _)| *deadline <= now)?;
         match due {
             Due::Keepalive => self.last_written = now,
+            Due::OverdraftCheck => self.overdraft_checked = Some(now),
             Due::Interrupt(_) => self.start_closing(),
             Due::HangUp => {}
         }
@@ -125,29 +130,26 @@ impl Timers {
     }
 
     /// Silence is not the client's fault while the broker is not listening.
-    fn is_deaf(&self) -> bool {
+    pub fn is_deaf(&self) -> bool {
         matches!(self.pause, Some(Pause::Protocol | Pause::Window | Pause::Memory))
     }
 
-    fn deadlines(&self) -> impl Iterator<Item = (Instant, Due)> {
-        use Interruption::{LoginTimeout, Silence, Stalled};
-        let quiet_for =
-            |limit, why: fn(_) -> _| (self.last_heard + limit, Due::Interrupt(why(limit)));
-        let deadlines = match self.closing_since {
-            Some(since) => [
-                Some((since.max(self.last_written) + CLOSE_TIMEOUT, Due::HangUp)),
-                None,
-                None,
-                None,
-            ],
-            None => [
-                self.login.map(|(deadline, limit)| (deadline, Due::Interrupt(LoginTimeout(limit)))),
-                self.has_overdraft.then(|| quiet_for(STALL_TIMEOUT, Stalled)),
-                self.keepalive.map(|keepalive| quiet_for(keepalive.give_up_after, Silence)),
-                self.keepalive
-                    .map(|keepalive| (self.last_written + keepalive.send_after, Due::Keepalive)),
-            ],
-        };
-        deadlines.into_iter().flatten()
+    fn deadlines(&self) -> Vec<(Instant, Due)> {
+        if let Some(since) = self.closing_since {
+            return vec![(since.max(self.last_written) + CLOSE_TIMEOUT, Due::HangUp)];
+        }
+        let mut deadlines = Vec::new();
+        if let Some((deadline, limit)) = self.login {
+            deadlines.push((deadline, Due::Interrupt(Interruption::LoginTimeout(limit))));
+        }
+        if let Some(checked) = self.overdraft_checked {
+            deadlines.push((checked + OVERDRAFT_CHECK, Due::OverdraftCheck));
+        }
+        if let Some(Keepalive { send_after, give_up_after }) = self.keepalive {
+            let silence = Due::Interrupt(Interruption::Silence(give_up_after));
+            deadlines.push((self.last_heard + give_up_after, silence));
+            deadlines.push((self.last_written + send_after, Due::Keepalive));
+        }
+        deadlines
     }
 }

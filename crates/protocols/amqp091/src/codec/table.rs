@@ -21,18 +21,13 @@ impl<'a> Field<'a> for RawTable<'a> {
 }
 
 impl<'a> RawTable<'a> {
-    /// Checks the whole table without allocating, and shows each top-level name to `on_name`.
+    /// Checks the whole table without allocating, and shows `notice` what it meets.
     pub fn check(
         self,
         max_depth: Limit,
-        mut on_name: impl FnMut(&'a [u8]),
+        notice: impl FnMut(Notice<'a>),
     ) -> Result<(), DecodeError> {
-        let mut reader = Reader::new(self.0);
-        while !reader.rest().is_empty() {
-            on_name(reader.read()?);
-            skip_value(&mut reader, 1, max_depth)?;
-        }
-        Ok(())
+        Checker { table: self.0, max_depth, notice }.container(b'F', self.0, 1)
     }
 
     pub fn decode(self, max_depth: Limit) -> Result<Table, DecodeError> {
@@ -41,32 +36,62 @@ impl<'a> RawTable<'a> {
     }
 }
 
-/// `depth` counts the tables and arrays around the value.
-fn skip_value(reader: &mut Reader<'_>, depth: u64, max_depth: Limit) -> Result<(), DecodeError> {
-    let size_bytes = match reader.read()? {
-        b'V' => 0,
-        b't' | b'b' | b'B' => 1,
-        b's' | b'U' | b'u' => 2,
-        b'I' | b'i' | b'f' => 4,
-        b'D' => 5,
-        b'l' | b'L' | b'd' | b'T' => 8,
-        b'S' | b'x' => reader.read::<u32>()? as usize,
-        letter @ (b'A' | b'F') => {
-            if !max_depth.allows(depth + 1) {
-                return Err(DecodeError::TooDeep(max_depth));
-            }
-            let mut inner = Reader::new(reader.read::<Long>()?.0);
-            while !inner.rest().is_empty() {
-                if letter == b'F' {
-                    inner.read::<&[u8]>()?;
-                }
-                skip_value(&mut inner, depth + 1, max_depth)?;
-            }
-            0
+pub enum Notice<'a> {
+    TopLevelName(&'a [u8]),
+    /// The type letter at `offset` is one that py-amqp writes and most clients cannot read.
+    /// `usual` stands for the same bytes.
+    RareLetter {
+        offset: usize,
+        usual: u8,
+    },
+}
+
+struct Checker<'a, F> {
+    table: &'a [u8],
+    max_depth: Limit,
+    notice: F,
+}
+
+impl<'a, F: FnMut(Notice<'a>)> Checker<'a, F> {
+    /// `kind` is the letter of a table or of an array.
+    fn container(&mut self, kind: u8, content: &'a [u8], depth: u64) -> Result<(), DecodeError> {
+        if !self.max_depth.allows(depth) {
+            return Err(DecodeError::TooDeep(self.max_depth));
         }
-        unknown => return Err(DecodeError::UnknownFieldType(unknown)),
-    };
-    reader.take(size_bytes).map(drop)
+        let mut reader = Reader::new(content);
+        while !reader.rest().is_empty() {
+            if kind == b'F' {
+                let name = reader.read()?;
+                if depth == 1 {
+                    (self.notice)(Notice::TopLevelName(name));
+                }
+            }
+            self.value(&mut reader, depth)?;
+        }
+        Ok(())
+    }
+
+    fn value(&mut self, reader: &mut Reader<'a>, depth: u64) -> Result<(), DecodeError> {
+        let offset = reader.rest().as_ptr().addr() - self.table.as_ptr().addr();
+        let letter = reader.read()?;
+        match letter {
+            b'L' => (self.notice)(Notice::RareLetter { offset, usual: b'l' }),
+            b'U' => (self.notice)(Notice::RareLetter { offset, usual: b's' }),
+            _ => {}
+        }
+        let size_bytes = match letter {
+            b'V' => 0,
+            b't' | b'b' | b'B' => 1,
+            b's' | b'U' | b'u' => 2,
+            b'I' | b'i' | b'f' => 4,
+            b'D' => 5,
+            b'l' | b'L' | b'd' | b'T' => 8,
+            b'S' | b'x' => reader.read::<u32>()? as usize,
+            b'A' | b'F' => return self.container(letter, reader.read::<Long>()?.0, depth + 1),
+            unknown => return Err(DecodeError::UnknownFieldType(unknown)),
+        };
+        reader.take(size_bytes).map(drop)
+    }
 }
 
 /// Recurses without a bound of its own, so the entries must have been checked.
@@ -77,6 +102,7 @@ fn read_entries(entries: &[u8]) -> Result<Table, DecodeError> {
         let name = String::from_utf8_lossy(reader.read()?).into_owned();
         table.0.push((name, read_value(&mut reader)?));
     }
+    table.0.shrink_to_fit();
     Ok(table)
 }
 
@@ -106,6 +132,7 @@ fn read_value(reader: &mut Reader<'_>) -> Result<Value, DecodeError> {
             while !inner.rest().is_empty() {
                 values.push(read_value(&mut inner)?);
             }
+            values.shrink_to_fit();
             Value::List(values)
         }
         b'F' => Value::Table(read_entries(reader.read::<Long>()?.0)?),

@@ -104,6 +104,7 @@ impl AmqpConnection {
         let ending = channel.ending.get_or_insert_default();
         if let Some(fault) = ending.fault.take() {
             write_method(effects.output.buffer(), number, &fault.channel_close());
+            effects.actions.push(Action::ChannelFailed { cause: fault.text.into() });
         }
         if ending.owes_close_ok {
             write_method(effects.output.buffer(), number, &Method::ChannelCloseOk);

@@ -17,7 +17,9 @@ use waybill_model::{
 use self::channel::Channel;
 use self::close::Closing;
 use self::handshake::{Client, Step};
-use crate::codec::{DecodeError, Frame, FrameKind, Method, MethodId, write_heartbeat};
+use crate::codec::{
+    DecodeError, Frame, FrameKind, Method, MethodId, write_heartbeat, write_method,
+};
 use crate::exception::{Code, Exception};
 
 pub struct AmqpConnection {
@@ -110,10 +112,12 @@ impl AmqpConnection {
 
     #[cold]
     fn refuse_frame(&mut self, frame: Frame<'_>, exception: Exception, effects: &mut Effects) {
+        let publishing =
+            self.channels.get(&frame.channel).is_some_and(|c| c.publish.is_under_way());
         let exception = exception.during(match frame.kind {
-            FrameKind::Method => MethodId::of_payload(frame.payload),
-            FrameKind::Header | FrameKind::Body => MethodId::BASIC_PUBLISH,
+            FrameKind::Method if !publishing => MethodId::of_payload(frame.payload),
             FrameKind::Heartbeat => MethodId::default(),
+            _ => MethodId::BASIC_PUBLISH,
         });
         match self.channels.get_mut(&frame.channel) {
             Some(channel) if !exception.is_hard() => {
@@ -141,8 +145,10 @@ impl AmqpConnection {
                 Ok(())
             }
             (_, &Phase::Handshake(step)) => self.handle_handshake(step, method, effects),
+            // It asks that the login should not run out, and one with a password never does.
             (Method::ConnectionUpdateSecret { .. }, _) => {
-                Err(Exception::not_implemented(method.name()))
+                write_method(effects.output.buffer(), 0, &Method::ConnectionUpdateSecretOk);
+                Ok(())
             }
             _ => Err(Code::ChannelError.because(format_args!("{} on channel 0", method.name()))),
         }

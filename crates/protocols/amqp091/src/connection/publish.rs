@@ -2,7 +2,7 @@
 
 use waybill_model::{Envelope, Error, FormatId, Limits, Message, MessageBuilder, Quoted, Time};
 
-use crate::codec::{BasicProperties, ContentHeader};
+use crate::codec::{BasicProperties, ContentHeader, Notice, RawTable};
 use crate::exception::{Code, Exception};
 
 pub const DIRECT_REPLY_TO: &str = "amq.rabbitmq.reply-to";
@@ -84,8 +84,11 @@ impl Publish {
                 limits.max_message_bytes
             )));
         }
-        let envelope = envelope(&BasicProperties::decode(properties)?, user, limits, now)?;
-        self.builder.head(envelope, properties);
+        let decoded = BasicProperties::decode(properties)?;
+        let respelled =
+            if decoded.headers.is_some() { check_headers(&decoded, limits)? } else { None };
+        let envelope = envelope(&decoded, user, now)?;
+        self.builder.head(envelope, respelled.as_deref().unwrap_or(properties));
         Ok(self.advance(properties.len(), body_bytes))
     }
 
@@ -128,23 +131,37 @@ pub fn check_unfinished(unfinished_bytes: usize, limits: &Limits) -> Result<(), 
     )))
 }
 
+/// Returns the properties encoded anew if a header has a type letter that would break most
+/// consumers. RabbitMQ changes those too.
+fn check_headers(
+    properties: &BasicProperties<'_>,
+    limits: &Limits,
+) -> Result<Option<Vec<u8>>, Exception> {
+    let headers = properties.headers.unwrap_or_default();
+    let (mut unsupported, mut respelled) = (None, None);
+    headers.check(limits.max_nesting_depth, |notice| match notice {
+        Notice::TopLevelName(name) => {
+            let known = UNSUPPORTED_HEADERS.iter().find(|header| header.as_bytes() == name);
+            unsupported = unsupported.or(known);
+        }
+        Notice::RareLetter { offset, usual } => {
+            respelled.get_or_insert_with(|| headers.0.to_vec())[offset] = usual;
+        }
+    })?;
+    if let Some(&name) = unsupported {
+        return Err(Error::Unsupported { what: "header", name: name.into() }.into());
+    }
+    Ok(respelled.map(|headers| {
+        BasicProperties { headers: Some(RawTable(&headers)), ..*properties }.encode()
+    }))
+}
+
 #[inline]
 fn envelope(
     properties: &BasicProperties<'_>,
     user: &str,
-    limits: &Limits,
     now: Time,
 ) -> Result<Envelope, Exception> {
-    if let Some(headers) = properties.headers {
-        let mut unsupported = None;
-        headers.check(limits.max_nesting_depth, |name| {
-            let known = UNSUPPORTED_HEADERS.iter().find(|header| header.as_bytes() == name);
-            unsupported = unsupported.or(known);
-        })?;
-        if let Some(&name) = unsupported {
-            return Err(Error::Unsupported { what: "header", name: name.into() }.into());
-        }
-    }
     if properties.reply_to == Some(DIRECT_REPLY_TO.as_bytes()) {
         return Err(direct_reply_to_refused());
     }

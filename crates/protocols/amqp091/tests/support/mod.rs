@@ -84,7 +84,7 @@ impl Client {
                     Action::Login(_) => self.connection.handle_login(Ok(()), &mut self.effects),
                     Action::Open { .. } => self.connection.handle_open(Ok(()), &mut self.effects),
                     Action::Close | Action::Release => self.hung_up = true,
-                    Action::Keepalive { .. } | Action::Failed { .. } => {}
+                    _ => {}
                 }
             }
         }
