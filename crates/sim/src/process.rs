@@ -103,9 +103,10 @@ impl Process {
         self.host.durable_index() >= self.first_batch
     }
 
-    /// Whether a later write vouches for every batch on the disk.
+    /// Whether a later write vouches for every batch on the disk, and the host knows of them all.
     pub fn is_sealed(&self) -> bool {
-        self.is_ready() && !self.writer.is_unsealed()
+        let is_unheard = self.reports.iter().any(|report| matches!(report, Report::Durable(_)));
+        self.is_ready() && !self.writer.is_unsealed() && !is_unheard
     }
 
     /// Hands the host's work to the other threads, and returns what it has for the clients.

@@ -141,7 +141,7 @@ impl Reference {
         let nothing = BTreeSet::new();
         for &queue in self.names.values().filter(|&&queue| self.queues[queue].durable) {
             let held = holdings.get(&queue).unwrap_or(&nothing);
-            for serial in self.owed(queue, held, &Ending::Crash) {
+            for serial in self.owed(queue, held, &Ending::CleanStop) {
                 ensure!(
                     held.contains(&serial) || strays.contains(&serial) || touched.contains(&serial),
                     "salvage lost message {serial} of queue number {queue}, which was not damaged"

@@ -63,7 +63,10 @@ impl<'a> Life<'a> {
         }
         steps.extend([Seal, Tick, Flush, Flush, MeasureRoom, MeasureRoom]);
         let client_percent = self.run.random.u8(10..45);
-        for _ in 0..self.run.random.u32(20..2500) {
+        for turns_left in (0..self.run.random.u32(20..2500)).rev() {
+            if turns_left == 50 && self.run.bug == Some(PlantedBug::SyncDoesNothing) {
+                self.run.machine.ignore_syncs();
+            }
             self.disturb_disk();
             if self.process.is_ready() && self.run.random.u8(..100) < client_percent {
                 self.act()?;
@@ -138,9 +141,6 @@ impl<'a> Life<'a> {
         self.process.host.handle_connect(self.last_connection, "guest");
         self.clients.insert(self.last_connection, Client::default());
         self.run.reference.note_serving();
-        if self.run.bug == Some(PlantedBug::SyncDoesNothing) {
-            self.run.machine.ignore_syncs();
-        }
         self.last_connection
     }
 

@@ -46,7 +46,7 @@ pub struct Failure {
 /// A fault that no broker can survive, to show that the checker would notice.
 #[derive(Clone, Copy, PartialEq)]
 pub enum PlantedBug {
-    /// From the moment the broker serves.
+    /// Shortly before a life ends. Any earlier, and the journal itself reports the damage.
     SyncDoesNothing,
 }
 
@@ -112,7 +112,8 @@ impl Run {
         Ok(())
     }
 
-    /// Starts a process and runs it to its end. Returns whether it left the journal sealed.
+    /// Starts a process and runs it to its end. Returns whether it left the journal sealed, with
+    /// nothing in it that the clients have yet to hear of.
     fn live(&mut self, story: fn(&mut Life<'_>) -> Result<(), Interruption>) -> Verdict<bool> {
         let process = self.start()?;
         self.ending = Ending::Crash;
@@ -120,7 +121,10 @@ impl Run {
         let (result, process) = (story(&mut life), life.process);
         self.tally.merge(&process.tally);
         match result {
-            Ok(()) => Ok(process.is_sealed()),
+            Ok(()) => {
+                Ok(process.is_sealed()
+                    && self.reference.seen_through == process.host.durable_index())
+            }
             Err(Interruption::Exit(exit)) => self.explain(&exit).map(|()| false),
             Err(Interruption::Broken(cause)) => Err(cause),
         }
