@@ -115,3 +115,40 @@ def test_publishing_with_direct_reply_to(channel):
 def test_consuming_direct_replies(channel):
     with channel_error(406, "reply-to"):
         Consumer(channel, "amq.rabbitmq.reply-to", auto_ack=True)
+
+
+@pytest.mark.parametrize("name", ["amq.headers", "amq.match", "amq.rabbitmq.trace"])
+def test_built_in_exchange_of_rabbitmq(channel, name):
+    with channel_error(406, name):
+        channel.exchange_declare(name, passive=True)
+
+
+def test_arguments_that_ask_for_nothing_are_accepted(channel):
+    arguments = {"x-message-ttl": None, "x-single-active-consumer": False, "x-ha-policy": "all"}
+    queue = unique("queue")
+
+    assert channel.queue_declare(queue, durable=True, arguments=arguments).method.queue == queue
+
+
+def test_no_local_consumer_gets_other_connections_messages(channel, raw, queue):
+    send(channel, queue, "theirs")
+    raw.call(Basic.Consume(queue=queue, no_local=True), Basic.ConsumeOk)
+
+    assert raw.read_delivery()[1] == b"theirs"
+
+
+def test_publishing_to_ones_own_no_local_consumer(raw, queue):
+    raw.call(Basic.Consume(queue=queue, no_local=True), Basic.ConsumeOk)
+    raw.publish(queue, b"mine")
+
+    close = raw.expect(Channel.Close)
+    assert close.reply_code == 406
+    assert "no-local" in close.reply_text
+
+
+def test_no_local_consumer_on_a_queue_that_may_hold_ones_own_messages(raw, queue):
+    raw.publish(queue, b"mine")
+
+    close = raw.call(Basic.Consume(queue=queue, no_local=True), Channel.Close)
+    assert close.reply_code == 406
+    assert "no-local" in close.reply_text

@@ -80,6 +80,22 @@ def test_exchanges_are_limited(limited):
     assert_names(close, "max_exchanges")
 
 
+def test_what_definitions_weigh_is_limited_until_they_are_deleted(limited):
+    def bind_heavily(client, number):
+        client.send(Queue.Bind(0, "first", "amq.topic", f"{number}" + "." * 250))
+
+    with RawClient(limited(max_topology_bytes=200_000)) as client:
+        client.log_in().declare("first")
+        accepted, close = count_until_refused(client, bind_heavily)
+        assert_names(close, "max_topology_bytes", 200_000)
+
+        client.send(Channel.CloseOk())
+        client.call(Channel.Open(), Channel.OpenOk)
+        client.call(Queue.Delete(queue="first"), Queue.DeleteOk)
+        client.declare("first")
+        assert count_until_refused(client, bind_heavily)[0] == accepted > 0
+
+
 def test_deleting_a_queue_makes_room_for_another(limited):
     with RawClient(limited(max_queues_per_user=1)) as client:
         client.log_in().declare("first")

@@ -4,7 +4,7 @@ import contextlib
 import resource
 
 import pytest
-from pika.spec import Basic, Channel
+from pika.spec import Basic, Channel, Queue
 
 from support import GIB, KIB, MIB, wire
 from support.raw import Confirms, RawClient
@@ -109,4 +109,19 @@ def test_5000_queues(growth_mib, bystander, raw):
         raw.call(Basic.Get(queue=queue, no_ack=True), Basic.GetOk)
         assert raw.read_content().body == body(number)
     raw.call(Channel.Close(200, "done", 0, 0), Channel.CloseOk)
+    assert growth_mib() < ALLOWANCE_MIB
+
+
+def test_small_messages_fanned_out_to_5000_queues(growth_mib, bystander, raw):
+    count = 3000
+    for number in range(CROWD):
+        queue = raw.call(Queue.Declare(queue=f"queue-{number}"), Queue.DeclareOk).queue
+        raw.call(Queue.Bind(queue=queue, exchange="amq.fanout"), Queue.BindOk)
+    raw.select_confirms()
+    raw.publish("", *(number.to_bytes(8) for number in range(count)), exchange="amq.fanout")
+    bystander()
+    Confirms().await_count(raw, count)
+
+    raw.consume("queue-4999", auto_ack=True)
+    assert [int.from_bytes(raw.read_delivery()[1]) for _ in range(count)] == list(range(count))
     assert growth_mib() < ALLOWANCE_MIB

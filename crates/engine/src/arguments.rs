@@ -1,15 +1,15 @@
 //! The optional arguments of queues, exchanges and consumers.
 //!
-//! A name that begins with `x-` asks something of the broker, so it is honoured or refused. Any
-//! other name is the application's own note, and is kept as it is.
+//! A name that begins with `x-` asks something of the broker, so it is honoured or refused, unless
+//! its value is null or false. Any other name is the application's own note, and is kept as it is.
 
-use waybill_model::{Consume, Error, ExchangeSpec, QueueSpec, Table, Value};
+use waybill_model::{Error, ExchangeSpec, QueueSpec, Table, Value};
 
 const QUEUE_TYPE: &str = "x-queue-type";
 
 /// Advice on where a broker should keep a queue. There is one place for it here, and memory is
 /// bounded whatever these say, so each is met as it stands.
-const PLACEMENT_HINTS: [&str; 8] = [
+const PLACEMENT_HINTS: [&str; 12] = [
     "x-queue-mode",
     "x-queue-version",
     "x-queue-master-locator",
@@ -17,14 +17,18 @@ const PLACEMENT_HINTS: [&str; 8] = [
     "x-quorum-initial-group-size",
     "x-max-in-memory-length",
     "x-max-in-memory-bytes",
+    "x-quorum-target-group-size",
+    "x-initial-cluster-size",
     "x-ha-policy",
+    "x-cancel-on-ha-failover",
+    "x-member-placement-tag",
 ];
 
 pub fn check_queue(spec: &QueueSpec) -> Result<(), Error> {
-    let is_known = |name: &str| name == QUEUE_TYPE || PLACEMENT_HINTS.contains(&name);
-    refuse_requests("queue argument", &spec.arguments, is_known)?;
+    refuse_requests("queue argument", &spec.arguments, |name| name == QUEUE_TYPE)?;
     let invalid = |reason| Err(Error::InvalidArgument { name: QUEUE_TYPE.into(), reason });
-    match spec.arguments.get(QUEUE_TYPE).map(Value::as_text) {
+    match spec.arguments.get(QUEUE_TYPE).filter(|value| **value != Value::Null).map(Value::as_text)
+    {
         None | Some(Some("classic")) => Ok(()),
         Some(Some("quorum")) if spec.durable && !spec.auto_delete => Ok(()),
         Some(Some("quorum")) => {
@@ -46,24 +50,15 @@ pub fn queue_conflict<'a>(
 }
 
 pub fn check_exchange(spec: &ExchangeSpec) -> Result<(), Error> {
-    let (what, name) = ("exchange argument", "alternate-exchange");
-    if spec.arguments.get(name).is_some() {
-        return Err(Error::Unsupported { what, name: name.into() });
-    }
-    refuse_requests(what, &spec.arguments, |_| false)
+    refuse_requests("exchange argument", &spec.arguments, |_| false)
 }
 
-pub fn check_consumer(consume: &Consume) -> Result<(), Error> {
-    if consume.no_local {
-        return Err(Error::Unsupported { what: "consumer flag", name: "no-local".into() });
-    }
-    // Every consumer has the default priority, and some clients spell that out. The other
-    // argument is about a failover between mirrors, which a single copy never has.
-    let is_met = |name: &str| match name {
-        "x-priority" => consume.arguments.get(name).and_then(Value::as_integer) == Some(0),
-        _ => name == "x-cancel-on-ha-failover",
+pub fn check_consumer(arguments: &Table) -> Result<(), Error> {
+    // Every consumer has the default priority, and some clients spell that out.
+    let is_default = |name: &str| {
+        name == "x-priority" && arguments.get(name).and_then(Value::as_integer) == Some(0)
     };
-    refuse_requests("consumer argument", &consume.arguments, is_met)
+    refuse_requests("consumer argument", arguments, is_default)
 }
 
 fn refuse_requests(
@@ -71,7 +66,13 @@ fn refuse_requests(
     arguments: &Table,
     is_honoured: impl Fn(&str) -> bool,
 ) -> Result<(), Error> {
-    match arguments.iter().find(|(name, _)| name.starts_with("x-") && !is_honoured(name)) {
+    let is_unmet_request = |(name, value): &(&str, &Value)| {
+        (name.starts_with("x-") || *name == "alternate-exchange")
+            && !matches!(value, Value::Null | Value::Bool(false))
+            && !PLACEMENT_HINTS.contains(name)
+            && !is_honoured(name)
+    };
+    match arguments.iter().find(is_unmet_request) {
         Some((name, _)) => Err(Error::Unsupported { what, name: name.into() }),
         None => Ok(()),
     }

@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use waybill_model::{BindingId, BindingSpec, Change, Error, StoredBinding, Table};
+use waybill_model::{
+    BindingId, BindingSpec, Change, Error, ExchangeKind, StoredBinding, Table, topic,
+};
 
 use crate::exchange::Exchange;
+use crate::quota::weight;
 use crate::{ConnectionKey, Engine, QueueKey};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,9 +19,10 @@ pub struct BindingName {
 
 /// Bindings that differ only in their arguments route alike, but come and go one by one.
 pub struct Variant {
-    pub arguments: Table,
+    arguments: Table,
     /// Its id in the journal, if both its ends are durable.
-    pub durable_id: Option<BindingId>,
+    durable_id: Option<BindingId>,
+    weight: u64,
 }
 
 impl Engine {
@@ -27,32 +31,47 @@ impl Engine {
         connection: ConnectionKey,
         spec: BindingSpec,
     ) -> Result<(), Error> {
-        let durable_exchange = self.exchange(&spec.exchange)?.spec.durable;
+        let exchange = self.exchange(&spec.exchange)?;
         let key = self.accessible_queue(connection, &spec.queue)?;
         let (name, arguments) = identify(spec);
         let queue = &self.queues[key];
         if queue.bindings.get(&name).into_iter().flatten().any(|v| v.arguments == arguments) {
             return Ok(());
         }
+        let durable_queue = queue.durable_id.filter(|_| exchange.spec.durable);
+        self.check_room_for_definition(
+            weight_of(exchange, &name, &arguments),
+            durable_queue.is_some(),
+        )?;
         self.quotas.bindings.take("bindings", self.config.limits.max_bindings)?;
 
         let mut durable_id = None;
-        if let Some(queue) = queue.durable_id.filter(|_| durable_exchange) {
+        if let Some(queue) = durable_queue {
             let id = *durable_id.insert(self.log.mint_binding_id());
             let BindingName { exchange, key } = name.clone();
             let binding = Arc::new(StoredBinding { exchange, key, arguments: arguments.clone() });
             self.log.append(Change::Bound { queue, id, binding });
         }
-        self.add_binding(key, name, Variant { arguments, durable_id });
+        self.add_binding(key, name, arguments, durable_id);
         Ok(())
     }
 
     /// The exchange must exist.
-    pub(crate) fn add_binding(&mut self, queue: QueueKey, name: BindingName, variant: Variant) {
+    pub(crate) fn add_binding(
+        &mut self,
+        queue: QueueKey,
+        name: BindingName,
+        arguments: Table,
+        durable_id: Option<BindingId>,
+    ) {
+        let exchange =
+            self.exchanges.get_mut(name.exchange.as_bytes()).expect("the caller has found it");
+        let variant =
+            Variant { weight: weight_of(exchange, &name, &arguments), arguments, durable_id };
+        self.quotas.topology_bytes += variant.weight;
         let bindings = &mut self.queues[queue].bindings;
         if !bindings.contains_key(&name) {
-            let exchange = self.exchanges.get_mut(name.exchange.as_bytes());
-            exchange.expect("the caller has found it").bind(&name.key, queue);
+            exchange.bind(&name.key, queue);
         }
         bindings.entry(name).or_insert_with(|| Vec::with_capacity(1)).push(variant);
         self.route.forget();
@@ -94,7 +113,7 @@ impl Engine {
         bindings: BTreeMap<BindingName, Vec<Variant>>,
     ) {
         for (name, variants) in bindings {
-            variants.iter().for_each(|_| self.quotas.bindings.give_back());
+            variants.iter().for_each(|variant| self.give_back_binding(variant));
             self.stop_routing(queue, &name);
         }
     }
@@ -117,7 +136,12 @@ impl Engine {
         if let (Some(queue), Some(id)) = (self.queues[queue].durable_id, variant.durable_id) {
             self.log.append(Change::Unbound { queue, id });
         }
+        self.give_back_binding(variant);
+    }
+
+    fn give_back_binding(&mut self, variant: &Variant) {
         self.quotas.bindings.give_back();
+        self.quotas.topology_bytes -= variant.weight;
     }
 
     fn stop_routing(&mut self, queue: QueueKey, name: &BindingName) {
@@ -128,6 +152,12 @@ impl Engine {
             self.remove_exchange(&name.exchange);
         }
     }
+}
+
+fn weight_of(exchange: &Exchange, name: &BindingName, arguments: &Table) -> u64 {
+    let is_topic = exchange.spec.kind == ExchangeKind::Topic;
+    let levels = if is_topic { topic::levels(&name.key).count() } else { 0 };
+    weight(name.exchange.len() + name.key.len(), arguments, levels)
 }
 
 fn identify(spec: BindingSpec) -> (BindingName, Table) {

@@ -10,6 +10,7 @@ use waybill_model::{
 use crate::credit::Owed;
 use crate::deliver::Line;
 use crate::lifecycle::Stage;
+use crate::no_local::NoLocal;
 use crate::outbox::Address;
 use crate::quota::UserKey;
 use crate::unacked::Unacked;
@@ -20,6 +21,7 @@ pub struct Connection {
     pub user: UserKey,
     pub channels: FxHashMap<ChannelId, ChannelKey>,
     pub exclusive_queues: BTreeSet<QueueKey>,
+    pub no_local: NoLocal,
     pub owed: Owed,
     /// The consumers that wait for byte credit.
     pub stalled: Line,
@@ -41,8 +43,7 @@ pub struct Channel {
     pub prefetched: u32,
     pub prefetch_each: u32,
     pub prefetch_whole: u32,
-    pub paused: bool,
-    /// The consumers that wait for the channel's prefetch or flow.
+    /// The consumers that wait for the channel's prefetch.
     pub stalled: Line,
 }
 
@@ -57,6 +58,7 @@ impl Engine {
             user: self.quotas.user_named(user),
             channels: FxHashMap::default(),
             exclusive_queues: BTreeSet::new(),
+            no_local: NoLocal::default(),
             owed: Owed::default(),
             stalled: Line::default(),
             after: LogIndex(0),
@@ -85,7 +87,6 @@ impl Engine {
             prefetched: 0,
             prefetch_each: 0,
             prefetch_whole: 0,
-            paused: false,
             stalled: Line::default(),
         });
         connection.channels.insert(id, channel);

@@ -26,16 +26,26 @@ impl Engine {
     pub(crate) fn consume(&mut self, channel: ChannelKey, consume: &Consume) -> Result<(), Error> {
         let connection = self.channels[channel].connection;
         let queue_key = self.accessible_queue(connection, &consume.queue)?;
-        arguments::check_consumer(consume)?;
+        arguments::check_consumer(&consume.arguments)?;
         let queue = &self.queues[queue_key];
         if queue.exclusively_consumed || (consume.exclusive && !queue.consumers.is_empty()) {
             return Err(Error::InExclusiveUse(self.resource("queue", &consume.queue)));
         }
-        let user = self.quotas.user(self.connections[connection].user);
+        let connection = &mut self.connections[connection];
+        if consume.no_local {
+            connection
+                .no_local
+                .check_consume(queue_key, queue.backlog.len() + queue.in_flight > 0)?;
+        }
+        let user = self.quotas.user(connection.user);
         user.consumers.take("consumers", self.config.limits.max_consumers_per_user)?;
 
         let consumer = Consumer::new(channel, queue_key, Some(consume.consumer), consume.auto_ack);
         let key = self.consumers.insert(consumer);
+        if consume.no_local {
+            connection.no_local.add_consumer(queue_key, key);
+            self.route.forget();
+        }
         self.channels[channel].consumers.insert(consume.consumer, key);
         let queue = &mut self.queues[queue_key];
         queue.exclusively_consumed = consume.exclusive;
@@ -93,13 +103,6 @@ impl Engine {
         self.wake_all(stalled);
     }
 
-    pub(crate) fn set_flow(&mut self, key: ChannelKey, active: bool) {
-        let channel = &mut self.channels[key];
-        channel.paused = !active;
-        let stalled = std::mem::take(&mut channel.stalled);
-        self.wake_all(stalled);
-    }
-
     pub(crate) fn answer_empty(&mut self, get: ConsumerKey) {
         if let Some(get) = self.remove_consumer(get) {
             self.outbox.reply(&mut self.channels[get.channel].address, LogIndex(0), Reply::Empty);
@@ -139,7 +142,9 @@ impl Engine {
             channel.consumers.remove(&id);
             queue.consumers.remove(&key);
             queue.exclusively_consumed = false;
-            self.quotas.user(self.connections[channel.connection].user).consumers.give_back();
+            let connection = &mut self.connections[channel.connection];
+            connection.no_local.remove_consumer(consumer.queue, key);
+            self.quotas.user(connection.user).consumers.give_back();
         } else {
             channel.pending_get = None;
             queue.gets.retain(|get| *get != key);

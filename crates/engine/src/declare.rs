@@ -7,18 +7,27 @@ use waybill_model::{Change, Error, ExchangeSpec, QueueSpec, Reply, Resource};
 
 use crate::exchange::Exchange;
 use crate::queue::Queue;
+use crate::quota::weight;
 use crate::{ConnectionKey, Engine, QueueKey, arguments};
 
 const RESERVED_PREFIX: &str = "amq.";
+
+/// Built into RabbitMQ, so "not found" would be a puzzling answer.
+const UNSUPPORTED_EXCHANGES: [&str; 3] = ["amq.headers", "amq.match", "amq.rabbitmq.trace"];
 
 impl Engine {
     pub(crate) fn exchange(&self, name: &str) -> Result<&Exchange, Error> {
         if name.is_empty() {
             return Err(Error::DefaultExchange);
         }
-        self.exchanges
-            .get(name.as_bytes())
-            .ok_or_else(|| Error::NotFound(self.resource("exchange", name)))
+        self.exchanges.get(name.as_bytes()).ok_or_else(|| self.missing_exchange(name))
+    }
+
+    pub(crate) fn missing_exchange(&self, name: &str) -> Error {
+        if UNSUPPORTED_EXCHANGES.contains(&name) {
+            return Error::Unsupported { what: "exchange", name: name.to_owned() };
+        }
+        Error::NotFound(self.resource("exchange", name))
     }
 
     pub(crate) fn declare_exchange(&mut self, spec: ExchangeSpec) -> Result<(), Error> {
@@ -37,6 +46,7 @@ impl Engine {
         if spec.name.starts_with(RESERVED_PREFIX) {
             return Err(Error::ReservedName(resource));
         }
+        self.check_room_for_definition(weight(spec.name.len(), &spec.arguments, 0), spec.durable)?;
         self.quotas.exchanges.take("exchanges", self.config.limits.max_exchanges)?;
         let spec = Arc::new(spec);
         if spec.durable {
@@ -47,6 +57,7 @@ impl Engine {
     }
 
     pub(crate) fn add_exchange(&mut self, spec: Arc<ExchangeSpec>) {
+        self.quotas.topology_bytes += weight(spec.name.len(), &spec.arguments, 0);
         self.exchanges.insert(spec.name.as_bytes().into(), Exchange::new(spec));
     }
 
@@ -73,6 +84,7 @@ impl Engine {
             self.log.append(Change::ExchangeDeleted { name: name.to_owned() });
         }
         self.quotas.exchanges.give_back();
+        self.quotas.topology_bytes -= weight(name.len(), &exchange.spec.arguments, 0);
         self.route.forget();
     }
 
@@ -129,6 +141,7 @@ impl Engine {
         connection: ConnectionKey,
         spec: QueueSpec,
     ) -> Result<QueueKey, Error> {
+        self.check_room_for_definition(weight(spec.name.len(), &spec.arguments, 0), spec.durable)?;
         let declared_by = self.connections[connection].user;
         let user = self.quotas.user(declared_by);
         user.queues.take("queues", self.config.limits.max_queues_per_user)?;
@@ -151,6 +164,7 @@ impl Engine {
     }
 
     pub(crate) fn add_queue(&mut self, queue: Queue) -> QueueKey {
+        self.quotas.topology_bytes += weight(queue.spec.name.len(), &queue.spec.arguments, 0);
         let name = queue.spec.name.as_bytes().into();
         let key = self.queues.insert(queue);
         self.queues_by_name.insert(name, key);
@@ -222,6 +236,7 @@ impl Engine {
         self.drop_bindings_of_queue(key, queue.bindings);
         queue.backlog.release(&mut self.memory);
         self.quotas.user(queue.declared_by).queues.give_back();
+        self.quotas.topology_bytes -= weight(queue.spec.name.len(), &queue.spec.arguments, 0);
         self.route.forget();
     }
 }

@@ -15,6 +15,7 @@ mod exchange;
 mod lifecycle;
 mod log;
 mod memory;
+mod no_local;
 mod outbox;
 mod publish;
 mod queue;
@@ -22,7 +23,7 @@ mod quota;
 mod settle;
 mod unacked;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 use std::vec::Drain;
 
@@ -46,6 +47,10 @@ pub use self::outbox::Outgoing;
 use self::publish::Route;
 use self::queue::Queue;
 use self::quota::Quotas;
+
+/// A turn ends once messages have entered queues this many times. A few bytes of input to a wide
+/// fanout are a great deal of work, and of memory.
+const MAX_COPIES_PER_TURN: usize = 32_768;
 
 slotmap::new_key_type! {
     struct ConnectionKey;
@@ -74,6 +79,7 @@ pub struct Engine {
     queues_by_name: HashMap<Box<[u8]>, QueueKey>,
     route: Route,
     unroutable: u64,
+    copies_this_turn: usize,
 
     connections: SlotMap<ConnectionKey, Connection>,
     connections_by_id: FxHashMap<ConnectionId, ConnectionKey>,
@@ -100,16 +106,21 @@ pub struct QueueCounts {
 }
 
 impl Engine {
-    /// Carries out one connection's commands, which arrived at `now`.
+    /// Carries out one connection's commands, which arrived at `now`. If they are too much for one
+    /// turn, the rest are left in `commands`, to be offered again.
     pub fn handle_commands(
         &mut self,
         connection: ConnectionId,
-        commands: impl IntoIterator<Item = Command>,
+        commands: &mut VecDeque<Command>,
         now: Time,
     ) {
-        let Some(&connection) = self.connections_by_id.get(&connection) else { return };
-        self.now = now;
-        for command in commands {
+        let Some(&connection) = self.connections_by_id.get(&connection) else {
+            return commands.clear();
+        };
+        (self.now, self.copies_this_turn) = (now, 0);
+        while self.copies_this_turn < MAX_COPIES_PER_TURN
+            && let Some(command) = commands.pop_front()
+        {
             match command {
                 Command::Publish { channel, message, mandatory, confirm } => {
                     let Some(channel) = self.channel_key(connection, channel) else { continue };
@@ -131,7 +142,7 @@ impl Engine {
                 }
                 Command::Close => {
                     self.close_connection(connection);
-                    break;
+                    commands.clear();
                 }
             }
         }
@@ -236,7 +247,6 @@ impl Engine {
             Request::Consume(consume) => self.consume(channel, &consume)?,
             Request::Cancel(consumer) => self.cancel(channel, consumer),
             Request::SetPrefetch(prefetch) => self.set_prefetch(channel, prefetch),
-            Request::SetFlow { active } => self.set_flow(channel, active),
             Request::Recover => self.requeue_all(channel),
             Request::Barrier
             | Request::OpenChannel

@@ -9,7 +9,7 @@ use waybill_model::{
     Change, ExchangeKind, ExchangeSpec, LogIndex, QueueId, StoredQueue, StoredState, Table, Time,
 };
 
-use crate::bind::{BindingName, Variant};
+use crate::bind::BindingName;
 use crate::credit::CreditPool;
 use crate::log::Log;
 use crate::memory::Memory;
@@ -53,6 +53,7 @@ impl Engine {
             queues_by_name: HashMap::new(),
             route: Default::default(),
             unroutable: 0,
+            copies_this_turn: 0,
             connections: SlotMap::default(),
             connections_by_id: FxHashMap::default(),
             channels: SlotMap::default(),
@@ -105,9 +106,8 @@ impl Engine {
                 continue;
             }
             let name = BindingName { exchange: binding.exchange, key: binding.key };
-            let variant = Variant { arguments: binding.arguments, durable_id: Some(binding_id) };
             self.quotas.bindings.take_regardless();
-            self.add_binding(key, name, variant);
+            self.add_binding(key, name, binding.arguments, Some(binding_id));
         }
     }
 

@@ -9,7 +9,8 @@ use crate::{ChannelKey, Engine, QueueKey};
 /// The latest address that was routed, and where it leads. Publishers repeat themselves.
 #[derive(Default)]
 pub struct Route {
-    is_current: bool,
+    /// The channel that it was found for. `None` if it is out of date.
+    found_for: Option<ChannelKey>,
     exchange: Vec<u8>,
     key: Vec<u8>,
     queues: Vec<QueueKey>,
@@ -18,9 +19,9 @@ pub struct Route {
 }
 
 impl Route {
-    /// Call after any change to exchanges, queues or bindings.
+    /// Call after any change to exchanges, queues, bindings or no-local consumers.
     pub fn forget(&mut self) {
-        self.is_current = false;
+        self.found_for = None;
     }
 }
 
@@ -34,11 +35,11 @@ impl Engine {
         confirm: bool,
     ) -> Result<(), Error> {
         let route = &self.route;
-        if !(route.is_current
+        if !(route.found_for == Some(channel)
             && route.key == message.routing_key()
             && route.exchange == message.exchange())
         {
-            self.find_route(&message)?;
+            self.find_route(channel, &message)?;
         }
         let mut after = LogIndex(0);
         if self.route.queues.is_empty() {
@@ -64,10 +65,10 @@ impl Engine {
         Ok(())
     }
 
-    fn find_route(&mut self, message: &Message) -> Result<(), Error> {
+    fn find_route(&mut self, channel: ChannelKey, message: &Message) -> Result<(), Error> {
         let (name, key) = (message.exchange(), message.routing_key());
         let route = &mut self.route;
-        route.is_current = false;
+        route.found_for = None;
         route.queues.clear();
         if name.is_empty() {
             route.queues.extend(self.queues_by_name.get(key));
@@ -75,17 +76,20 @@ impl Engine {
             match self.exchanges.get(name) {
                 Some(exchange) if !exchange.spec.internal => exchange.route(key, &mut route.queues),
                 found => {
-                    let error =
-                        if found.is_some() { Error::InternalExchange } else { Error::NotFound };
-                    return Err(error(self.resource("exchange", &String::from_utf8_lossy(name))));
+                    let name = String::from_utf8_lossy(name);
+                    return Err(match found {
+                        Some(_) => Error::InternalExchange(self.resource("exchange", &name)),
+                        None => self.missing_exchange(&name),
+                    });
                 }
             }
         }
+        self.connections[self.channels[channel].connection].no_local.note_publish(&route.queues)?;
         route.durable.clear();
         route.durable.extend(route.queues.iter().filter_map(|&key| self.queues[key].durable_id));
         name.clone_into(&mut route.exchange);
         key.clone_into(&mut route.key);
-        route.is_current = true;
+        route.found_for = Some(channel);
         Ok(())
     }
 
@@ -101,19 +105,23 @@ impl Engine {
     #[inline]
     fn enqueue(&mut self, message: Message) -> LogIndex {
         let id = self.log.mint_message_id();
-        let persistent = message.is_persistent();
+        let awaits_sync = message.is_persistent() && !self.route.durable.is_empty();
         let mut after = LogIndex(0);
-        if persistent && !self.route.durable.is_empty() {
+        if awaits_sync {
             after =
                 self.log.append_message(id, &message, SmallVec::from_slice(&self.route.durable));
             self.memory.spend_disk(message.size_bytes());
         }
+        self.copies_this_turn += self.route.queues.len();
         // `repeat_n` hands out the original last, which saves the usual single queue a clone.
         let copies = std::iter::repeat_n(message, self.route.queues.len());
         for (&key, message) in self.route.queues.iter().zip(copies) {
             let queue = &mut self.queues[key];
-            let journaled = persistent && queue.durable_id.is_some();
-            queue.enqueue(Waiting { id, journaled, redelivered: false, message }, &mut self.memory);
+            let journaled = awaits_sync && queue.durable_id.is_some();
+            queue.enqueue(
+                Waiting { id, journaled, awaits_sync, redelivered: false, message },
+                &mut self.memory,
+            );
             self.schedule.add(key, queue);
         }
         after

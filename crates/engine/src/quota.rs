@@ -1,6 +1,11 @@
 //! How much each user, and the virtual host as a whole, has in use.
 
-use waybill_model::{Error, Limit};
+use waybill_model::{Error, Limit, Table};
+
+use crate::Engine;
+
+/// What a node of a topic tree takes, with its place in its parent.
+const TOPIC_LEVEL_BYTES: usize = 350;
 
 /// A count that may not pass a limit.
 #[derive(Default)]
@@ -41,6 +46,8 @@ pub struct Quotas {
     users: Vec<User>,
     pub exchanges: Quota,
     pub bindings: Quota,
+    /// The sum of the weights of all queues, exchanges and bindings.
+    pub topology_bytes: u64,
 }
 
 impl Quotas {
@@ -53,5 +60,29 @@ impl Quotas {
 
     pub fn user(&mut self, key: UserKey) -> &mut User {
         &mut self.users[key.0]
+    }
+}
+
+/// The memory that a definition takes beyond what any does. The journal has a copy of its own.
+pub fn weight(name_bytes: usize, arguments: &Table, topic_levels: usize) -> u64 {
+    (2 * (name_bytes + arguments.size_hint_bytes()) + topic_levels * TOPIC_LEVEL_BYTES) as u64
+}
+
+impl Engine {
+    pub(crate) fn check_room_for_definition(
+        &self,
+        weight: u64,
+        durable: bool,
+    ) -> Result<(), Error> {
+        let limit = self.config.limits.max_topology_bytes;
+        if !limit.allows(self.quotas.topology_bytes + weight) {
+            return Err(Error::TooMany { what: "bytes of names and arguments", limit });
+        }
+        // The reserve has room for plain definitions, which consumers may need in order to start.
+        let is_plain = weight < 4096;
+        if durable && !is_plain && !self.memory.disk_has_room_for(weight as usize) {
+            return Err(Error::DiskFull);
+        }
+        Ok(())
     }
 }

@@ -8,6 +8,7 @@
 
 mod gate;
 
+use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
@@ -23,7 +24,9 @@ pub struct Host {
     engine: Engine,
     gate: Gate<Held>,
     /// Input whose bytes are still in memory, waiting to be spilled.
-    awaiting_spill: Vec<(ConnectionId, usize)>,
+    awaiting_spill: Vec<Held>,
+    /// At most one for each connection.
+    deferred: VecDeque<Job>,
     work: Work,
     /// Where each connection's entry in `work.mail` is.
     mail_positions: FxHashMap<ConnectionId, usize>,
@@ -58,6 +61,14 @@ pub struct Work {
     pub cold_requests: Vec<ColdRequest>,
 }
 
+/// Commands that the engine has yet to carry out.
+struct Job {
+    connection: ConnectionId,
+    commands: VecDeque<Command>,
+    size_bytes: usize,
+    arrived: Time,
+}
+
 enum Held {
     Event(ConnectionId, Event),
     Absorbed(ConnectionId, usize),
@@ -72,6 +83,7 @@ impl Host {
             engine: Engine::start(config, stored, last),
             gate: Gate::new(last),
             awaiting_spill: Vec::new(),
+            deferred: VecDeque::new(),
             work: Work::default(),
             mail_positions: FxHashMap::default(),
         }
@@ -94,21 +106,27 @@ impl Host {
         if input.credit_bytes > 0 {
             self.engine.handle_credit(connection, input.credit_bytes, input.arrived);
         }
-        let publishes = input.commands.iter().any(|c| matches!(c, Command::Publish { .. }));
-        let journaled_before = self.engine.journaled_messages();
-        self.engine.handle_commands(connection, input.commands, input.arrived);
-        self.collect();
+        let Input { commands, size_bytes, arrived, .. } = input;
+        match self.deferred.iter_mut().find(|job| job.connection == connection) {
+            Some(earlier) => {
+                earlier.commands.extend(commands);
+                earlier.size_bytes += size_bytes;
+            }
+            None => self.run(Job { connection, commands: commands.into(), size_bytes, arrived }),
+        }
+    }
 
-        // Only a connection that adds to a disk's work waits for that disk.
-        if publishes && self.engine.is_behind_with_spilling() {
-            self.awaiting_spill.push((connection, input.size_bytes));
-        } else if self.engine.journaled_messages() != journaled_before {
-            self.pass(
-                self.engine.last_message_index(),
-                Held::Absorbed(connection, input.size_bytes),
-            );
-        } else if input.size_bytes > 0 {
-            self.release(Held::Absorbed(connection, input.size_bytes));
+    /// Whether there is input that was too much for one turn, and can go on now.
+    pub fn can_resume(&self) -> bool {
+        !self.deferred.is_empty() && !self.engine.is_behind_with_spilling()
+    }
+
+    /// Gives the next such input a turn. Call it between other work.
+    pub fn resume(&mut self) {
+        if self.can_resume()
+            && let Some(job) = self.deferred.pop_front()
+        {
+            self.run(job);
         }
     }
 
@@ -130,8 +148,8 @@ impl Host {
     pub fn handle_cold_result(&mut self, result: ColdResult, now: Time) -> Result<(), LostMessage> {
         self.engine.handle_cold_result(result, now)?;
         if !self.engine.is_behind_with_spilling() {
-            for (connection, bytes) in std::mem::take(&mut self.awaiting_spill) {
-                self.pass(self.engine.last_message_index(), Held::Absorbed(connection, bytes));
+            for absorbed in std::mem::take(&mut self.awaiting_spill) {
+                self.pass(self.engine.last_message_index(), absorbed);
             }
         }
         Ok(())
@@ -166,6 +184,25 @@ impl Host {
         self.work.batches.extend(std::iter::from_fn(|| self.engine.take_batch()));
         self.mail_positions.clear();
         std::mem::take(&mut self.work)
+    }
+
+    fn run(&mut self, mut job: Job) {
+        let publishes = job.commands.iter().any(|c| matches!(c, Command::Publish { .. }));
+        let journaled_before = self.engine.journaled_messages();
+        self.engine.handle_commands(job.connection, &mut job.commands, job.arrived);
+        self.collect();
+
+        // Only a connection that adds to a disk's work waits for that disk.
+        let absorbed = Held::Absorbed(job.connection, job.size_bytes);
+        if !job.commands.is_empty() {
+            self.deferred.push_back(job);
+        } else if publishes && self.engine.is_behind_with_spilling() {
+            self.awaiting_spill.push(absorbed);
+        } else if self.engine.journaled_messages() != journaled_before {
+            self.pass(self.engine.last_message_index(), absorbed);
+        } else if job.size_bytes > 0 {
+            self.release(absorbed);
+        }
     }
 
     /// Takes what the engine has made, and lets through what waits for nothing.

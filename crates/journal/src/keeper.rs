@@ -195,7 +195,7 @@ impl Keeper {
     }
 
     fn restore_ballast(&mut self) -> Result<bool, Error> {
-        let (directory, size_bytes) = (&self.shared.directory, 4 * self.shared.min_segment_bytes);
+        let (directory, size_bytes) = (&self.shared.directory, 8 * self.shared.min_segment_bytes);
         if !std::mem::take(&mut self.ballast_due)
             || self.shared.surplus_bytes()? < size_bytes as i64
         {

@@ -50,6 +50,16 @@ struct SinceSnapshot {
     ticks: u64,
     new_log: bool,
     removals: bool,
+    removed_bytes: u64,
+}
+
+impl SinceSnapshot {
+    fn note(&mut self, change: &Change) {
+        self.removals |= matches!(change, Change::Removed { .. } | Change::QueueDeleted { .. });
+        if let Change::Removed { size_bytes, .. } = change {
+            self.removed_bytes += size_bytes;
+        }
+    }
 }
 
 impl ActiveLog {
@@ -243,8 +253,7 @@ impl Writer {
                     self.state.enqueue(queue, body.id, body.message.size_bytes() as u64)
                 }),
                 Record::Change(change) => {
-                    self.since_snapshot.removals |=
-                        matches!(**change, Change::Removed { .. } | Change::QueueDeleted { .. });
+                    self.since_snapshot.note(change);
                     self.state.apply(change)
                 }
             };
@@ -256,12 +265,14 @@ impl Writer {
     /// state, the more has to have happened to make copying it worth while.
     fn is_snapshot_due(&self) -> bool {
         let since = &self.since_snapshot;
-        if !since.new_log && (!since.removals || since.ticks == 0) {
+        let freed_a_segment = since.removed_bytes >= self.shared.max_segment_bytes;
+        if !since.new_log && !freed_a_segment && (!since.removals || since.ticks == 0) {
             return false;
         }
         let catalog = self.shared.catalog();
         let enough_time = since.ticks > catalog.checkpoint_bytes >> 20;
-        let enough_bytes = since.new_log && since.bytes >= 4 * catalog.checkpoint_bytes;
+        let enough_bytes = (since.new_log || freed_a_segment)
+            && since.bytes + since.removed_bytes >= 4 * catalog.checkpoint_bytes;
         catalog.entries.len() > 1 && (enough_time || enough_bytes)
     }
 

@@ -92,10 +92,6 @@ pub enum Request {
         auto_ack: bool,
     },
     SetPrefetch(Prefetch),
-    /// Pauses or resumes deliveries to the channel's consumers.
-    SetFlow {
-        active: bool,
-    },
     /// Requeues every unacknowledged delivery. The reply comes before they are sent again.
     Recover,
 }
@@ -126,7 +122,7 @@ pub struct Consume {
     pub auto_ack: bool,
     /// No other consumer may use the queue.
     pub exclusive: bool,
-    /// Skip messages that this connection published.
+    /// It must never get a message that its own connection published.
     pub no_local: bool,
     pub arguments: Table,
 }

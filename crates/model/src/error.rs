@@ -42,7 +42,7 @@ pub enum Error {
     #[error("too many {what}: {limit}")]
     TooMany { what: &'static str, limit: Limit },
     #[error(
-        "the broker's disk is full, down to what disk_reserve_bytes keeps back; publish again \
+        "the broker's disk is full, down to what disk_reserve_bytes keeps back; try again \
          when messages have been consumed or space is freed"
     )]
     DiskFull,

@@ -48,6 +48,7 @@ limits! {
     max_queues_per_user = 100_000;
     max_exchanges = 100_000;
     max_bindings = 1_000_000;
+    max_topology_bytes = 256 << 20;
     max_unacknowledged_per_channel = 1_000_000;
     memory_budget_bytes = 128 << 20;
 }

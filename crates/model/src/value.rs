@@ -45,13 +45,14 @@ impl Value {
     }
 
     fn size_hint_bytes(&self) -> usize {
-        2 + match self {
-            Self::Text(text) => text.len(),
-            Self::Bytes(bytes) => bytes.len(),
-            Self::List(values) => values.iter().map(Self::size_hint_bytes).sum(),
-            Self::Table(table) => table.size_hint_bytes(),
-            _ => 8,
-        }
+        size_of::<Self>()
+            + match self {
+                Self::Text(text) => text.len(),
+                Self::Bytes(bytes) => bytes.len(),
+                Self::List(values) => values.iter().map(Self::size_hint_bytes).sum(),
+                Self::Table(table) => table.size_hint_bytes(),
+                _ => 0,
+            }
     }
 
     pub fn as_text(&self) -> Option<&str> {
@@ -81,9 +82,11 @@ impl Table {
         self.0.iter().map(|(name, value)| (name.as_str(), value))
     }
 
-    /// Roughly the stored size.
+    /// Roughly the size in memory, which is more than the stored size.
     pub fn size_hint_bytes(&self) -> usize {
-        self.iter().map(|(name, value)| name.len() + value.size_hint_bytes()).sum()
+        self.iter()
+            .map(|(name, value)| size_of::<String>() + name.len() + value.size_hint_bytes())
+            .sum()
     }
 
     /// Orders the entries by name, so that equal tables compare equal.

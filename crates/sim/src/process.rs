@@ -17,6 +17,7 @@ pub enum Step {
     MeasureRoom,
     HearWriter,
     Flush,
+    Resume,
     HandChore,
     Keep,
     ServeCold,
@@ -25,7 +26,8 @@ pub enum Step {
 
 impl Step {
     /// The steps that wait for no timer.
-    pub const PROMPT: [Self; 6] = [
+    pub const PROMPT: [Self; 7] = [
+        Self::Resume,
         Self::Append,
         Self::HearWriter,
         Self::HandChore,
@@ -152,7 +154,8 @@ impl Process {
                 None => return Ok(false),
             },
             Step::Flush if self.host.has_unhurried_records() => self.host.flush(),
-            Step::Flush => return Ok(false),
+            Step::Resume if self.host.can_resume() => self.host.resume(),
+            Step::Flush | Step::Resume => return Ok(false),
             Step::HandChore => {
                 let Some(chore) = self.chores.pop_front() else { return Ok(false) };
                 self.keeper.handle_chore(chore);

@@ -18,9 +18,20 @@ fn a_seed_replays_identically() {
     assert_ne!(first.fingerprint, other.fingerprint);
 }
 
+fn causes(bug: PlantedBug) -> impl Iterator<Item = String> {
+    (0..SEEDS)
+        .filter_map(move |seed| simulate_with(seed, Some(bug)).err())
+        .map(|failure| failure.cause)
+}
+
 #[test]
-fn a_sync_that_does_nothing_is_caught_as_a_loss() {
-    let mut failures =
-        (0..SEEDS).filter_map(|seed| simulate_with(seed, Some(PlantedBug::SyncDoesNothing)).err());
-    assert!(failures.any(|failure| failure.cause.contains("is lost from queue")));
+fn a_sync_that_does_nothing_is_caught() {
+    assert!(causes(PlantedBug::SyncDoesNothing).any(|cause| cause.contains("is damaged")));
+}
+
+#[test]
+fn a_confirm_before_the_write_is_caught_as_a_loss() {
+    assert!(
+        causes(PlantedBug::ConfirmBeforeWrite).any(|cause| cause.contains("is lost from queue"))
+    );
 }

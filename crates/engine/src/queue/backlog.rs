@@ -16,7 +16,10 @@ const MAX_IDS_PER_LOAD: usize = 4096;
 
 pub struct Waiting {
     pub id: MessageId,
+    /// For this queue.
     pub journaled: bool,
+    /// It may be journaled, if only for another queue, and so must be durable before it is seen.
+    pub awaits_sync: bool,
     pub redelivered: bool,
     pub message: Message,
 }
@@ -130,7 +133,8 @@ impl Backlog {
             }
             match kept {
                 Kept::Memory(message) => {
-                    warm.push(Waiting { id, journaled: false, redelivered: true, message });
+                    let (journaled, awaits_sync) = (false, message.is_persistent());
+                    warm.push(Waiting { id, journaled, awaits_sync, redelivered: true, message });
                 }
                 Kept::Journal | Kept::Spill => self.make_cold(id, true),
             }
@@ -166,6 +170,7 @@ impl Backlog {
             .map(|(id, message)| Waiting {
                 id,
                 journaled: !self.spilled.contains(id),
+                awaits_sync: message.is_persistent(),
                 redelivered: self.cold_redelivered.contains(id),
                 message,
             })

@@ -171,6 +171,7 @@ impl Runner {
                 _ = inbox.recv_many(&mut messages, INPUTS_PER_TURN) => {
                     messages.drain(..).try_for_each(|message| self.handle(message))?;
                 }
+                () = tokio::task::yield_now(), if self.host.can_resume() => self.host.resume(),
                 () = &mut flush, if flush_armed => {
                     flush_armed = false;
                     self.host.flush();

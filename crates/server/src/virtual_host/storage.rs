@@ -19,6 +19,10 @@ const SEAL_AFTER: Duration = Duration::from_millis(50);
 /// How often free space is measured, and a write that met a full disk is tried again.
 const MEASURE_EVERY: Duration = Duration::from_millis(100);
 
+/// It is also measured after this many bytes. Another program may have filled the disk, and what
+/// is accepted before that is noticed comes out of the space that acknowledgements need.
+const MEASURE_EVERY_BYTES: usize = 256 << 10;
+
 const TICK: Duration = Duration::from_secs(1);
 
 type Outcome = Result<(), waybill_journal::Error>;
@@ -87,10 +91,10 @@ fn write(
     chores: &Sender<Chore>,
     host: &Inbox,
 ) -> Outcome {
-    let mut pending = VecDeque::new();
-    let mut room = RoomReport::default();
+    let mut pending = VecDeque::<Batch>::new();
+    let mut room = RoomReport { was_full: false, measured: Instant::now(), written_bytes: 0 };
     room.send(&writer, host)?;
-    let (mut last_measured, mut last_tick) = (Instant::now(), Instant::now());
+    let mut last_tick = Instant::now();
     loop {
         if pending.is_empty() {
             match batches.recv_timeout(if writer.is_unsealed() {
@@ -105,6 +109,7 @@ fn write(
         }
         pending.extend(batches.try_iter().flatten());
         if !pending.is_empty() {
+            room.written_bytes += pending.iter().map(|batch| batch.size_bytes).sum::<usize>();
             match writer.append(&mut pending)? {
                 Some(index) => post(host, ToHost::Durable(index)),
                 None => thread::sleep(MEASURE_EVERY),
@@ -112,8 +117,7 @@ fn write(
         }
 
         let now = Instant::now();
-        if now >= last_measured + MEASURE_EVERY {
-            last_measured = now;
+        if now >= room.measured + MEASURE_EVERY || room.written_bytes >= MEASURE_EVERY_BYTES {
             room.send(&writer, host)?;
         }
         if now >= last_tick + TICK {
@@ -127,15 +131,17 @@ fn write(
 }
 
 /// Tells the host how much room the disk has, and the operator when that starts and stops being none.
-#[derive(Default)]
 struct RoomReport {
     was_full: bool,
+    measured: Instant,
+    written_bytes: usize,
 }
 
 impl RoomReport {
     const LOW_BYTES: u64 = 1 << 20;
 
     fn send(&mut self, writer: &Writer, host: &Inbox) -> Outcome {
+        (self.measured, self.written_bytes) = (Instant::now(), 0);
         let room_bytes = writer.room_bytes()?;
         post(host, ToHost::DiskRoom(room_bytes));
         let is_full = room_bytes < Self::LOW_BYTES;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::hash::Hash;
 
 use waybill_host::Input;
-use waybill_model::{Command, ConnectionId};
+use waybill_model::{Command, ConnectionId, LogIndex};
 
 use super::client::Client;
 use super::{PlantedBug, Run};
@@ -108,6 +108,12 @@ impl<'a> Life<'a> {
                 self.run.plan_fault(60);
                 self.serve()?;
             }
+        }
+        if self.run.bug == Some(PlantedBug::ConfirmBeforeWrite) {
+            self.poll()?;
+            let last_sealed = LogIndex(self.process.host.engine().open_index().0 - 1);
+            self.process.host.handle_durable(last_sealed);
+            self.poll()?;
         }
         let fault = if self.run.random.bool() { Fault::PowerCut } else { Fault::Kill };
         self.run.restart_after(fault);

@@ -46,8 +46,11 @@ pub struct Failure {
 /// A fault that no broker can survive, to show that the checker would notice.
 #[derive(Clone, Copy, PartialEq)]
 pub enum PlantedBug {
-    /// Shortly before a life ends. Any earlier, and the journal itself reports the damage.
+    /// Shortly before a life ends. The journal itself usually reports the damage.
     SyncDoesNothing,
+    /// The last batches before a crash are reported durable unwritten. The journal stays sound, so
+    /// only the reference model can tell.
+    ConfirmBeforeWrite,
 }
 
 struct Run {

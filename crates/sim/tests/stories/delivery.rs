@@ -1,9 +1,13 @@
 //! Who gets which message, and when.
 
 use waybill_host::Input;
-use waybill_model::{Envelope, Outcome, Prefetch, Removal, Request, Time};
+use waybill_model::{
+    BindingSpec, Command, Envelope, FormatId, MessageBuilder, Outcome, Prefetch, QueueSpec,
+    Removal, Reply, Request, Time,
+};
+use waybill_sim::Step;
 
-use crate::scenario::{Client, Scenario, durable, padded};
+use crate::scenario::{CHANNEL, Client, Scenario, durable, padded};
 
 fn with_prefetch(broker: &mut Scenario, prefetch: Prefetch, queues: &[&str]) -> Client {
     let client = broker.connect();
@@ -39,7 +43,7 @@ fn a_requeued_message_goes_back_into_its_place_from_the_journal_and_from_memory(
         let mut broker = Scenario::with_queue("jobs");
         ["a", "b", "c", "d"].iter().for_each(|body| publish(&mut broker, "jobs", body));
         let worker = with_prefetch(&mut broker, Prefetch::EachConsumer(3), &["jobs"]);
-        broker.request(worker, Request::SetFlow { active: false });
+        broker.request(worker, Request::SetPrefetch(Prefetch::EachConsumer(1)));
         broker.settle(worker, 3, Outcome::Requeue);
         broker.settle(worker, 1, Outcome::Requeue);
 
@@ -105,4 +109,36 @@ fn a_channel_gets_no_more_than_it_may_leave_unacknowledged() {
     let mut broker = Scenario::with_limits("jobs", |l| l.max_unacknowledged_per_channel.value = 2);
     ["a", "b", "c"].iter().for_each(|body| broker.publish("jobs", body));
     assert_eq!(broker.contents("jobs"), ["a", "b"]);
+}
+
+#[test]
+fn a_flood_to_a_wide_fanout_takes_turns_with_other_clients_and_keeps_its_order() {
+    let mut broker = Scenario::with_queue("jobs");
+    for name in (0..500).map(|n| format!("copy-{n}")) {
+        broker.declare(QueueSpec { name: name.clone(), ..QueueSpec::default() });
+        let binding =
+            BindingSpec { exchange: "amq.fanout".into(), queue: name, ..Default::default() };
+        broker.request(broker.producer, Request::Bind(binding));
+    }
+    let flood = |numbers: std::ops::Range<u32>| Input {
+        commands: Vec::from_iter(numbers.map(|n| {
+            let mut builder = MessageBuilder::default();
+            builder.begin(FormatId::AMQP_0_9_1, b"amq.fanout", b"").head(Envelope::default(), b"");
+            let message = builder.body(n.to_string().as_bytes()).finish();
+            Command::Publish { channel: CHANNEL, message, mandatory: false, confirm: true }
+        })),
+        ..Input::default()
+    };
+
+    broker.paused.push(Step::Resume);
+    broker.input(broker.producer, flood(0..200));
+    broker.input(broker.producer, flood(200..210));
+    let confirmed = broker.confirms();
+    let other = broker.connect();
+    assert!(confirmed < 200);
+    assert_eq!(broker.request(other, Request::Barrier), Some(Ok(Reply::Done)));
+
+    broker.resume();
+    assert_eq!(confirmed + broker.confirms(), 210);
+    assert_eq!(broker.contents("copy-499"), Vec::from_iter((0..210).map(|n| n.to_string())));
 }

@@ -123,6 +123,9 @@ settings! {
         max_exchanges: Count<1, { u32::MAX as u64 }>;
         /// Bindings.
         max_bindings: Count<1, { u32::MAX as u64 }>;
+        /// Memory for the names and arguments of queues, exchanges and bindings. Each level of a
+        /// topic binding counts as 350 bytes.
+        max_topology_bytes: Size<{ 64 * KIB }, { 1024 * GIB }>;
         /// Unacknowledged deliveries on one channel. Its consumers then wait, as at a prefetch
         /// limit, and a `basic.get` is refused.
         max_unacknowledged_per_channel: Count<1, { u32::MAX as u64 }>;

@@ -1,0 +1,24 @@
+"""Sends one message and receives it. Takes the broker's URL, if it is not the local one."""
+
+import sys
+
+import pika
+
+
+def main(url: str = "amqp://guest:guest@127.0.0.1:5672") -> None:
+    with pika.BlockingConnection(pika.URLParameters(url)) as connection:
+        channel = connection.channel()
+        channel.queue_declare("hello", durable=True)
+
+        # With confirms on, this returns only once the message is on the broker's disk.
+        channel.confirm_delivery()
+        persistent = pika.BasicProperties(delivery_mode=pika.DeliveryMode.Persistent)
+        channel.basic_publish("", "hello", b"Hello, Waybill", persistent)
+
+        delivery, _, body = next(channel.consume("hello"))
+        print("Received:", body.decode())
+        channel.basic_ack(delivery.delivery_tag)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
