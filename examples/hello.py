@@ -3,6 +3,14 @@
 import sys
 
 import pika
+from pika.adapters.blocking_connection import BlockingChannel
+from pika.spec import Basic, BasicProperties
+
+
+def receive(channel: BlockingChannel, sent: Basic.Deliver, _: BasicProperties, body: bytes) -> None:
+    print("Received:", body.decode())
+    channel.basic_ack(sent.delivery_tag or 0)
+    channel.stop_consuming()
 
 
 def main(url: str = "amqp://guest:guest@127.0.0.1:5672") -> None:
@@ -12,12 +20,11 @@ def main(url: str = "amqp://guest:guest@127.0.0.1:5672") -> None:
 
         # With confirms on, this returns only once the message is on the broker's disk.
         channel.confirm_delivery()
-        persistent = pika.BasicProperties(delivery_mode=pika.DeliveryMode.Persistent)
+        persistent = BasicProperties(delivery_mode=pika.DeliveryMode.Persistent)
         channel.basic_publish("", "hello", b"Hello, Waybill", persistent)
 
-        delivery, _, body = next(channel.consume("hello"))
-        print("Received:", body.decode())
-        channel.basic_ack(delivery.delivery_tag)
+        channel.basic_consume("hello", receive)
+        channel.start_consuming()
 
 
 if __name__ == "__main__":

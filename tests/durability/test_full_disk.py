@@ -52,10 +52,10 @@ class Client:
         raw.declare(QUEUE)
         raw.select_confirms()
 
-    def publish(self):
+    def publish(self, properties=wire.PERSISTENT_PROPERTIES):
         """Returns whether the message was confirmed."""
         self._sent_count += 1
-        self.raw.publish(QUEUE, body(self._sent_count), properties=wire.PERSISTENT_PROPERTIES)
+        self.raw.publish(QUEUE, body(self._sent_count), properties=properties)
         answer = self._expect(Basic.Ack | Basic.Nack)
         assert answer.delivery_tag == self._sent_count
         if isinstance(answer, Basic.Ack):
@@ -161,3 +161,13 @@ def test_publisher_without_confirms_has_its_channel_closed_with_311(disk, broker
         careless.log_in().publish(QUEUE, body(0), properties=wire.PERSISTENT_PROPERTIES)
         careless.expect(Connection.Blocked)
         assert careless.expect(Channel.Close).reply_code == 311
+
+
+def test_transient_messages_are_refused_while_no_file_can_be_made_for_them(disk, broker, client):
+    subprocess.run(["mount", "-o", "remount,nr_inodes=20", disk], check=True)
+    assert not all(client.publish(wire.NO_PROPERTIES) for _ in range(150 * MIB // BODY_BYTES))
+
+    subprocess.run(["mount", "-o", "remount,nr_inodes=10000", disk], check=True)
+    client.await_unblocked()
+    assert client.publish(wire.NO_PROPERTIES)
+    assert stored_numbers(broker) == client.confirmed

@@ -6,7 +6,7 @@ import re
 import pytest
 from pika.spec import Basic, Channel, Connection, Exchange, Queue
 
-from support import wire
+from support import MIB, wire
 from support.raw import RawClient
 from support.waiting import wait_until
 
@@ -154,3 +154,22 @@ def test_frame_before_login_is_limited(limited):
         client.write(wire.start_ok_frame(wire.table({b"padding": b"S" + wire.sized(bytes(limit))})))
 
         assert_names(client.read_method(), "max_login_frame_bytes", limit)
+
+
+def test_connections_leave_the_journal_the_file_handles_that_it_needs(new_broker):
+    broker = new_broker().start(wrapper=["sh", "-c", 'ulimit -n 256 && exec "$@"', "sh"])
+    with RawClient(broker.url) as client, contextlib.ExitStack() as crowd:
+        client.log_in().declare("orders")
+        client.select_confirms()
+        for _ in range(300):
+            crowd.enter_context(RawClient(broker.url))
+        wait_until(lambda: "open-file limit" in broker.stderr, "the limit is reached")
+
+        # Large enough to need new logs, and to be read back from them.
+        client.publish("orders", bytes(5 * MIB), properties=wire.PERSISTENT_PROPERTIES)
+        client.expect(Basic.Ack)
+        client.call(Basic.Get(queue="orders"), Basic.GetOk)
+        assert len(client.read_content().body) == 5 * MIB
+
+    with RawClient(broker.url) as newcomer:
+        assert newcomer.log_in().declare("orders").queue == "orders"

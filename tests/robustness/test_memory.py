@@ -112,13 +112,17 @@ def test_5000_queues(growth_mib, bystander, raw):
     assert growth_mib() < ALLOWANCE_MIB
 
 
-def test_small_messages_fanned_out_to_5000_queues(growth_mib, bystander, raw):
+@pytest.mark.parametrize(
+    "properties", [wire.NO_PROPERTIES, wire.PERSISTENT_PROPERTIES], ids=["transient", "persistent"]
+)
+def test_small_messages_fanned_out_to_5000_queues(growth_mib, bystander, raw, properties):
     count = 3000
     for number in range(CROWD):
-        queue = raw.call(Queue.Declare(queue=f"queue-{number}"), Queue.DeclareOk).queue
+        queue = raw.declare(f"queue-{number}").queue
         raw.call(Queue.Bind(queue=queue, exchange="amq.fanout"), Queue.BindOk)
     raw.select_confirms()
-    raw.publish("", *(number.to_bytes(8) for number in range(count)), exchange="amq.fanout")
+    bodies = (number.to_bytes(8) for number in range(count))
+    raw.publish("", *bodies, exchange="amq.fanout", properties=properties)
     bystander()
     Confirms().await_count(raw, count)
 

@@ -20,9 +20,9 @@ pub async fn serve(listener: Listener, broker: Handle, request_timeout: Duration
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(request_timeout).max_buf_size(MAX_HEAD_BYTES);
     loop {
-        let (socket, _) = listener.accept().await;
+        let (socket, _, slot) = listener.accept().await;
         let service = TowerToHyperService::new(routes.clone());
-        tokio::spawn(http.serve_connection(TokioIo::new(socket), service));
+        tokio::spawn(slot.hold_during(http.serve_connection(TokioIo::new(socket), service)));
     }
 }
 

@@ -1,8 +1,8 @@
 //! The records that the engine has made and the journal has yet to make durable.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 
-use smallvec::SmallVec;
 use waybill_model::{
     Batch, BindingId, Body, Change, IdSet, LogIndex, Message, MessageId, QueueId, Record, Removal,
     StoredState,
@@ -13,6 +13,12 @@ const BATCH_BYTES: usize = 1 << 20;
 
 /// About what the journal's framing adds to a record.
 const RECORD_BYTES: usize = 32;
+
+/// About what a message takes in the journal. With a wide fanout, most of it is the queues' ids.
+#[inline]
+pub fn record_bytes(message_bytes: usize, queues: usize) -> usize {
+    RECORD_BYTES + message_bytes + 4 * queues
+}
 
 pub struct Log {
     open: Batch,
@@ -112,18 +118,19 @@ impl Log {
         &mut self,
         id: MessageId,
         message: &Message,
-        queues: SmallVec<[QueueId; 2]>,
+        queues: Arc<[QueueId]>,
     ) -> LogIndex {
         let (mut start, size) = (0, message.size_bytes());
         self.seal_if_large();
         while size - start > BATCH_BYTES {
-            self.push_body(id, message, start..start + BATCH_BYTES, SmallVec::new());
+            self.push_body(id, message, start..start + BATCH_BYTES, Arc::default());
             self.seal();
             start += BATCH_BYTES;
         }
+        let size_bytes = record_bytes(size, queues.len()) as u64;
         self.push_body(id, message, start..size, queues);
 
-        let (index, size_bytes) = (self.open.index, (size + RECORD_BYTES) as u64);
+        let index = self.open.index;
         match self.unsynced.back_mut() {
             Some(batch) if batch.index == index => batch.size_bytes += size_bytes,
             _ => self.unsynced.push_back(Unsynced { index, first_message: id, size_bytes }),
@@ -210,9 +217,9 @@ impl Log {
         id: MessageId,
         message: &Message,
         part: std::ops::Range<usize>,
-        queues: SmallVec<[QueueId; 2]>,
+        queues: Arc<[QueueId]>,
     ) {
-        self.open.size_bytes += RECORD_BYTES + part.len() + 4 * queues.len();
+        self.open.size_bytes += record_bytes(part.len(), queues.len());
         let part = part.start as u32..part.end as u32;
         self.open.records.push(Record::Body(Body { id, message: message.clone(), part, queues }));
     }

@@ -58,6 +58,8 @@ pub struct Memory {
     disk_room_bytes: u64,
     spilling_bytes: u64,
     spills_running: u64,
+    /// Spills fail, whatever the free space is said to be, as when a quota or the inodes are spent.
+    spills_fail: bool,
     last_block: SpillId,
     loads_running: usize,
     loads_wanted: VecDeque<QueueKey>,
@@ -76,6 +78,7 @@ impl Memory {
             disk_room_bytes: 0,
             spilling_bytes: 0,
             spills_running: 0,
+            spills_fail: false,
             last_block: SpillId(0),
             loads_running: 0,
             loads_wanted: VecDeque::new(),
@@ -97,7 +100,7 @@ impl Memory {
 
     #[inline]
     pub fn spend_disk(&mut self, size_bytes: usize) {
-        let on_disk_bytes = DISK_SAFETY_FACTOR * (size_bytes + OVERHEAD_BYTES) as u64;
+        let on_disk_bytes = DISK_SAFETY_FACTOR * size_bytes as u64;
         self.disk_room_bytes = self.disk_room_bytes.saturating_sub(on_disk_bytes);
     }
 
@@ -107,7 +110,7 @@ impl Memory {
     }
 
     pub fn can_spill(&self) -> bool {
-        self.disk_room_bytes > 0
+        self.disk_room_bytes > 0 && !self.spills_fail
     }
 
     pub fn spill(&mut self, messages: Vec<(MessageId, Message)>) -> SpillId {
@@ -147,12 +150,14 @@ impl Engine {
             + SPILL_FILE_BYTES * self.memory.spills_running;
         let could_spill = self.memory.can_spill();
         self.memory.disk_room_bytes = bytes.saturating_sub(promised_bytes);
-        if !could_spill && self.memory.can_spill() {
-            self.memory.evict_above_bytes = self.memory.limit_bytes;
-            self.evict_if_over_budget();
-            self.start_loads();
+        if !could_spill {
+            self.resume_spilling();
         }
-        if self.memory.disk_room_bytes >= RESUME_ROOM_BYTES {
+        if self.memory.spills_fail && self.memory.spills_running == 0 {
+            self.memory.spills_running += 1;
+            self.memory.requests.push((LogIndex(0), ColdRequest::RetrySpills));
+        }
+        if self.memory.disk_room_bytes >= RESUME_ROOM_BYTES && self.memory.can_hold_transient() {
             while let Some(key) = self.blocked.pop_first() {
                 self.outbox.send_to_connection(
                     self.connections[key].id,
@@ -160,6 +165,14 @@ impl Engine {
                     Event::Unblocked,
                 );
             }
+        }
+    }
+
+    fn resume_spilling(&mut self) {
+        if self.memory.can_spill() {
+            self.memory.evict_above_bytes = self.memory.limit_bytes;
+            self.evict_if_over_budget();
+            self.start_loads();
         }
     }
 
@@ -174,8 +187,8 @@ impl Engine {
             ColdResult::Spilled { size_bytes, disk_full } => {
                 self.memory.spilling_bytes -= size_bytes;
                 self.memory.spills_running -= 1;
-                if disk_full {
-                    self.memory.disk_room_bytes = 0;
+                if std::mem::replace(&mut self.memory.spills_fail, disk_full) {
+                    self.resume_spilling();
                 }
             }
             ColdResult::Loaded { ticket, messages, missing } => {

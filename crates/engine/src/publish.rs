@@ -1,8 +1,10 @@
 //! A message's way in: route it, make sure that there is room, journal it, queue it.
 
-use smallvec::SmallVec;
+use std::sync::Arc;
+
 use waybill_model::{Error, Event, LogIndex, Message, QueueId};
 
+use crate::log::record_bytes;
 use crate::queue::Waiting;
 use crate::{ChannelKey, Engine, QueueKey};
 
@@ -15,7 +17,7 @@ pub struct Route {
     key: Vec<u8>,
     queues: Vec<QueueKey>,
     /// The durable ones among `queues`.
-    durable: SmallVec<[QueueId; 2]>,
+    durable: Arc<[QueueId]>,
 }
 
 impl Route {
@@ -85,8 +87,10 @@ impl Engine {
             }
         }
         self.connections[self.channels[channel].connection].no_local.note_publish(&route.queues)?;
-        route.durable.clear();
-        route.durable.extend(route.queues.iter().filter_map(|&key| self.queues[key].durable_id));
+        let durable = route.queues.iter().filter_map(|&key| self.queues[key].durable_id);
+        if !durable.clone().eq(route.durable.iter().copied()) {
+            route.durable = durable.collect();
+        }
         name.clone_into(&mut route.exchange);
         key.clone_into(&mut route.key);
         route.found_for = Some(channel);
@@ -97,7 +101,8 @@ impl Engine {
     #[inline]
     fn has_room_for(&self, message: &Message) -> bool {
         let journaled = if message.is_persistent() { self.route.durable.len() } else { 0 };
-        (journaled == 0 || self.memory.disk_has_room_for(message.size_bytes()))
+        (journaled == 0
+            || self.memory.disk_has_room_for(record_bytes(message.size_bytes(), journaled)))
             && (journaled == self.route.queues.len() || self.memory.can_hold_transient())
     }
 
@@ -108,9 +113,8 @@ impl Engine {
         let awaits_sync = message.is_persistent() && !self.route.durable.is_empty();
         let mut after = LogIndex(0);
         if awaits_sync {
-            after =
-                self.log.append_message(id, &message, SmallVec::from_slice(&self.route.durable));
-            self.memory.spend_disk(message.size_bytes());
+            after = self.log.append_message(id, &message, self.route.durable.clone());
+            self.memory.spend_disk(record_bytes(message.size_bytes(), self.route.durable.len()));
         }
         self.copies_this_turn += self.route.queues.len();
         // `repeat_n` hands out the original last, which saves the usual single queue a clone.

@@ -67,6 +67,8 @@ struct Job {
     commands: VecDeque<Command>,
     size_bytes: usize,
     arrived: Time,
+    /// It goes on once the messages of its last turn are on disk.
+    after: LogIndex,
 }
 
 enum Held {
@@ -112,20 +114,24 @@ impl Host {
                 earlier.commands.extend(commands);
                 earlier.size_bytes += size_bytes;
             }
-            None => self.run(Job { connection, commands: commands.into(), size_bytes, arrived }),
+            None => self.run(Job {
+                connection,
+                commands: commands.into(),
+                size_bytes,
+                arrived,
+                after: LogIndex(0),
+            }),
         }
     }
 
     /// Whether there is input that was too much for one turn, and can go on now.
     pub fn can_resume(&self) -> bool {
-        !self.deferred.is_empty() && !self.engine.is_behind_with_spilling()
+        self.resumable().is_some()
     }
 
     /// Gives the next such input a turn. Call it between other work.
     pub fn resume(&mut self) {
-        if self.can_resume()
-            && let Some(job) = self.deferred.pop_front()
-        {
+        if let Some(job) = self.resumable().and_then(|position| self.deferred.remove(position)) {
             self.run(job);
         }
     }
@@ -186,6 +192,11 @@ impl Host {
         std::mem::take(&mut self.work)
     }
 
+    fn resumable(&self) -> Option<usize> {
+        let position = self.deferred.iter().position(|job| self.gate.lets_through(job.after));
+        position.filter(|_| !self.engine.is_behind_with_spilling())
+    }
+
     fn run(&mut self, mut job: Job) {
         let publishes = job.commands.iter().any(|c| matches!(c, Command::Publish { .. }));
         let journaled_before = self.engine.journaled_messages();
@@ -193,15 +204,16 @@ impl Host {
         self.collect();
 
         // Only a connection that adds to a disk's work waits for that disk.
+        if self.engine.journaled_messages() != journaled_before {
+            job.after = self.engine.last_message_index();
+        }
         let absorbed = Held::Absorbed(job.connection, job.size_bytes);
         if !job.commands.is_empty() {
             self.deferred.push_back(job);
         } else if publishes && self.engine.is_behind_with_spilling() {
             self.awaiting_spill.push(absorbed);
-        } else if self.engine.journaled_messages() != journaled_before {
-            self.pass(self.engine.last_message_index(), absorbed);
         } else if job.size_bytes > 0 {
-            self.release(absorbed);
+            self.pass(job.after, absorbed);
         }
     }
 

@@ -30,7 +30,7 @@ pub struct Catalog {
 #[derive(Clone)]
 pub struct Entry {
     pub segment: Segment,
-    /// Held by whoever reads the file, so that it is not recycled under them.
+    /// Held by whoever reads the file, so that it is not taken from under them.
     pub pin: Arc<()>,
 }
 

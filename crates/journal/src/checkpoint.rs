@@ -68,7 +68,7 @@ pub fn read(directory: &Directory) -> Result<Checkpoint, Error> {
     let mut state = StoredState::default();
     for frame in frames {
         let (offset, frame) = frame.map_err(unreadable)?;
-        let change: Change = frame.deserialize().ok_or_else(|| unreadable(offset))?;
+        let change: Change = frame.deserialize().ok_or_else(|| file.unknown_record(offset))?;
         state.apply(&change).map_err(|inconsistency| file.damaged(offset, inconsistency))?;
     }
     let snapshot = Snapshot { state, index: header.follows, log: first_log, staged: None };

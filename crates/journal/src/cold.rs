@@ -41,7 +41,14 @@ impl ColdStore {
                 let Found { messages, missing, .. } = self.reader.load(&ids, max_bytes)?;
                 Some(ColdResult::Loaded { ticket, messages, missing })
             }
-            ColdRequest::Spill { block, messages } => Some(self.write_block(block, messages)?),
+            ColdRequest::Spill { block, messages } => {
+                let size_bytes = size_of_messages(&messages) as u64;
+                self.unwritten.insert(block, messages);
+                Some(ColdResult::Spilled { size_bytes, disk_full: !self.write_blocks()? })
+            }
+            ColdRequest::RetrySpills => {
+                Some(ColdResult::Spilled { size_bytes: 0, disk_full: !self.write_blocks()? })
+            }
             ColdRequest::Unspill { ticket, block } => Some(ColdResult::Loaded {
                 ticket,
                 messages: self.read_block(block)?,
@@ -56,25 +63,17 @@ impl ColdStore {
         })
     }
 
-    fn write_block(&mut self, block: SpillId, messages: Messages) -> Result<ColdResult, Error> {
-        let size_bytes: usize = messages.iter().map(|(_, message)| message.size_bytes()).sum();
-        // One frame for the whole block, so that a file cut anywhere fails its checksum.
-        let mut bytes = Vec::with_capacity(16 + size_bytes + 12 * messages.len());
-        append_frame(&mut bytes, Salt(block.0), Kind::Body, |out| {
-            for (id, message) in &messages {
-                out.extend_from_slice(&id.0.to_le_bytes());
-                out.extend_from_slice(&(message.size_bytes() as u32).to_le_bytes());
-                out.extend_from_slice(message.encoded());
+    /// Returns false if the disk filled up before all were written.
+    fn write_blocks(&mut self) -> Result<bool, Error> {
+        while let Some(entry) = self.unwritten.first_entry() {
+            let bytes = encode_block(*entry.key(), entry.get());
+            match self.spill.create_with(&name_of(*entry.key()), |file| file.write_at(&bytes, 0)) {
+                Err(error) if error.is_disk_full() => return Ok(false),
+                written => written?,
             }
-        });
-        let disk_full = match self
-            .spill
-            .create_with(&name_of(block), |file| file.write_at(&bytes, 0))
-        {
-            Err(error) if error.is_disk_full() => self.unwritten.insert(block, messages).is_none(),
-            written => written.map(|()| false)?,
-        };
-        Ok(ColdResult::Spilled { size_bytes: size_bytes as u64, disk_full })
+            entry.remove();
+        }
+        Ok(true)
     }
 
     fn read_block(&self, block: SpillId) -> Result<Messages, Error> {
@@ -96,6 +95,23 @@ fn name_of(block: SpillId) -> String {
 fn is_block(name: &str) -> bool {
     let number = name.strip_suffix(SUFFIX).and_then(|number| number.parse().ok());
     number.is_some_and(|number| name_of(SpillId(number)) == name)
+}
+
+fn size_of_messages(messages: &Messages) -> usize {
+    messages.iter().map(|(_, message)| message.size_bytes()).sum()
+}
+
+/// One frame for the whole block, so that a file cut anywhere fails its checksum.
+fn encode_block(block: SpillId, messages: &Messages) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(16 + size_of_messages(messages) + 12 * messages.len());
+    append_frame(&mut bytes, Salt(block.0), Kind::Body, |out| {
+        for (id, message) in messages {
+            out.extend_from_slice(&id.0.to_le_bytes());
+            out.extend_from_slice(&(message.size_bytes() as u32).to_le_bytes());
+            out.extend_from_slice(message.encoded());
+        }
+    });
+    bytes
 }
 
 fn decode_block(mut bytes: &[u8]) -> Option<Messages> {

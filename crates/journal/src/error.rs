@@ -11,12 +11,22 @@ pub enum Error {
     Damaged(Damage),
     #[error("{path} has format version {version}, which needs a newer Waybill")]
     NewerFormat { path: String, version: u32 },
+    #[error("{path} has a record at offset {offset} that needs a newer Waybill")]
+    NewerRecord { path: String, offset: u64 },
 }
 
 impl Error {
     pub(crate) fn is_disk_full(&self) -> bool {
         use io::ErrorKind::{QuotaExceeded, StorageFull};
         matches!(self, Self::Io { cause, .. } if matches!(cause.kind(), StorageFull | QuotaExceeded))
+    }
+}
+
+/// For a reader that makes do without what is damaged.
+pub fn unless_damaged<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+    match result {
+        Err(Error::Damaged(_)) => Ok(None),
+        result => result.map(Some),
     }
 }
 

@@ -40,8 +40,10 @@ pub struct Keeper {
     shared: Arc<Shared>,
     /// The newest snapshot, and the messages that are live in it.
     latest: Option<(Snapshot, IdSet)>,
-    /// The first log that the checkpoint on disk needs.
-    published_log: u64,
+    /// The first log and the last batch of the checkpoint on disk.
+    published: (u64, LogIndex),
+    /// Dropped from the journal, and waiting for a reader to let go.
+    retired: Vec<Entry>,
     spare_wanted: Option<u64>,
     planner: Planner,
     ballast_due: bool,
@@ -50,11 +52,12 @@ pub struct Keeper {
 }
 
 impl Keeper {
-    pub(crate) fn new(shared: Arc<Shared>, published_log: u64) -> Self {
+    pub(crate) fn new(shared: Arc<Shared>, published: (u64, LogIndex)) -> Self {
         Self {
             shared,
             latest: None,
-            published_log,
+            published,
+            retired: Vec::new(),
             spare_wanted: None,
             planner: Planner::default(),
             ballast_due: true,
@@ -93,7 +96,13 @@ impl Keeper {
         Ok(worked)
     }
 
+    /// Publishes the last snapshot, if there is space for it.
+    pub fn finish(&mut self) -> Result<(), Error> {
+        self.checkpoint().map(drop)
+    }
+
     fn try_step(&mut self) -> Result<bool, Error> {
+        self.dispose_of_retired()?;
         let short_of_space = self.shared.surplus_bytes()? < 0;
         Ok((short_of_space && self.shared.remove_spares()?)
             || self.checkpoint()?
@@ -102,14 +111,14 @@ impl Keeper {
             || self.restore_ballast()?)
     }
 
-    /// Publishes the latest snapshot if that shortens the replay or frees a segment.
+    /// Publishes the latest snapshot unless that would change nothing.
     fn checkpoint(&mut self) -> Result<bool, Error> {
         let Some((snapshot, live)) = &self.latest else { return Ok(false) };
         let listed = self.shared.catalog().before_log(snapshot.log);
         let is_dead =
             |s: &Segment| s.ids.is_none_or(|(first, last)| live.count_within(first..=last) == 0);
         let dead: Vec<_> = listed.into_iter().filter(is_dead).collect();
-        if dead.is_empty() && snapshot.log == self.published_log {
+        if dead.is_empty() && (snapshot.log, snapshot.index) == self.published {
             return Ok(false);
         }
         self.replace(&dead, None)
@@ -143,33 +152,39 @@ impl Keeper {
         let publish =
             || checkpoint::publish(&shared.directory, shared.new_salt(), snapshot, &listed);
         let Some(checkpoint_bytes) = shared.even_if_full(publish)? else { return Ok(false) };
-        self.published_log = snapshot.log;
+        self.published = (snapshot.log, snapshot.index);
 
         let mut catalog = shared.catalog();
-        let retired: Vec<_> =
-            catalog.entries.extract_if(.., |e| gone.contains(&e.segment.name)).collect();
+        self.retired.extend(catalog.entries.extract_if(.., |e| gone.contains(&e.segment.name)));
         inserted.inspect(|&(position, new)| catalog.entries.insert(position, new.into()));
         catalog.checkpoint_bytes = checkpoint_bytes;
         drop(catalog);
-        retired.into_iter().try_for_each(|entry| self.retire(entry)).map(|()| true)
+        self.dispose_of_retired().map(|()| true)
+    }
+
+    fn dispose_of_retired(&mut self) -> Result<(), Error> {
+        let unread = self.retired.extract_if(.., |entry| Arc::strong_count(&entry.pin) == 1);
+        unread.collect::<Vec<_>>().iter().try_for_each(|entry| self.dispose_of(&entry.segment))
     }
 
     /// A full-sized log is kept as a spare, which saves filling a new one with zeros.
-    fn retire(&self, Entry { segment, pin }: Entry) -> Result<(), Error> {
+    fn dispose_of(&self, segment: &Segment) -> Result<(), Error> {
         let (shared, name) = (&self.shared, segment.name.to_string());
         let recyclable = matches!(segment.name, SegmentName::Log(_))
             && segment.size_bytes == shared.max_segment_bytes
-            && Arc::strong_count(&pin) == 1
             && shared.catalog().spares.len() < MAX_SPARES
             && shared.surplus_bytes()? > 0;
         if recyclable {
             let spare = scratch_name(shared.new_salt());
-            shared.directory.rename(&name, &spare)?;
-            shared.catalog().spares.push((spare, segment.size_bytes));
-        } else {
-            shared.directory.remove(&name)?;
+            match shared.directory.rename(&name, &spare) {
+                Err(error) if error.is_disk_full() => {}
+                renamed => {
+                    return renamed
+                        .map(|()| shared.catalog().spares.push((spare, segment.size_bytes)));
+                }
+            }
         }
-        Ok(())
+        shared.directory.remove(&name).map(drop)
     }
 
     fn prepare_spare(&mut self) -> Result<bool, Error> {

@@ -25,10 +25,9 @@ pub struct Found {
     size_bytes: usize,
 }
 
-/// A segment that is open and pinned, so that the keeper cannot take it away.
+/// A segment that is pinned, so that the keeper cannot take it away.
 struct Source {
     entry: Entry,
-    file: OpenFile,
     /// The active log's index is in memory only.
     active_index: Option<Arc<Index>>,
 }
@@ -63,37 +62,33 @@ impl Reader {
         while let Some(&first) = ids.first()
             && (found.size_bytes < max_bytes || found.messages.is_empty())
         {
-            let sources = self.sources_of(first)?;
+            let sources = self.sources_of(first);
             // The last id in these segments may continue in the next, so it is left for then.
             let edge = sources.last().and_then(|source| source.entry.segment.ids).map(|ids| ids.1);
             let (wanted, rest) = ids.split_at(ids.partition_point(|&id| Some(id) < edge).max(1));
 
             let (before, mut assembler) = (found.messages.len(), Assembler::default());
             for source in &sources {
-                let index = self.index_of(source)?;
+                let segment = &source.entry.segment;
+                let (file, header) = segment.open(&self.shared.directory)?;
+                let index = self.index_of(source, &file, &header)?;
                 for span in spans_with(&index.spans, wanted) {
                     if found.size_bytes >= max_bytes && found.messages.len() > before {
                         break;
                     }
                     let mut wanted = &wanted[wanted.partition_point(|&id| id < span.first)..];
-                    read_span(
-                        &source.file,
-                        source.entry.segment.salt,
-                        span,
-                        &mut buffer,
-                        |body| {
-                            while wanted.first().is_some_and(|&id| id < body.id) {
-                                wanted = &wanted[1..];
-                            }
-                            if wanted.first() == Some(&body.id)
-                                && let Some(message) = assembler.add(&body)
-                            {
-                                found.size_bytes += message.size_bytes();
-                                found.messages.push((body.id, message));
-                            }
-                            Ok(())
-                        },
-                    )?;
+                    read_span(&file, segment.salt, span, &mut buffer, |body| {
+                        while wanted.first().is_some_and(|&id| id < body.id) {
+                            wanted = &wanted[1..];
+                        }
+                        if wanted.first() == Some(&body.id)
+                            && let Some(message) = assembler.add(&body)
+                        {
+                            found.size_bytes += message.size_bytes();
+                            found.messages.push((body.id, message));
+                        }
+                        Ok(())
+                    })?;
                 }
             }
             // A missing id further on is reported when it is the first.
@@ -106,28 +101,32 @@ impl Reader {
     }
 
     /// The segments with a part of this message: one, unless it is large.
-    fn sources_of(&self, id: MessageId) -> Result<Vec<Source>, Error> {
+    fn sources_of(&self, id: MessageId) -> Vec<Source> {
         let catalog = self.shared.catalog();
         let has_it =
             |(_, e): &(_, &Entry)| e.segment.ids.is_some_and(|ids| (ids.0..=ids.1).contains(&id));
-        let open = |(position, entry): (usize, &Entry)| {
+        let pin = |(position, entry): (usize, &Entry)| {
             let is_active = position + 1 == catalog.entries.len();
-            Ok(Source {
+            Source {
                 entry: entry.clone(),
-                file: self.shared.directory.open(&entry.segment.name.to_string())?,
                 active_index: is_active.then(|| Arc::new(catalog.active_index.clone())),
-            })
+            }
         };
-        catalog.entries.iter().enumerate().filter(has_it).map(open).collect()
+        catalog.entries.iter().enumerate().filter(has_it).map(pin).collect()
     }
 
-    fn index_of(&mut self, source: &Source) -> Result<Arc<Index>, Error> {
+    fn index_of(
+        &mut self,
+        source: &Source,
+        file: &OpenFile,
+        header: &FileHeader,
+    ) -> Result<Arc<Index>, Error> {
         let salt = source.entry.segment.salt;
         let cached = || self.indexes.iter().find(|cached| cached.0 == salt).map(|cached| &cached.1);
         if let Some(index) = source.active_index.as_ref().or_else(cached) {
             return Ok(index.clone());
         }
-        let index = Arc::new(Index::read_sealed(&source.file, &FileHeader::read(&source.file)?)?);
+        let index = Arc::new(Index::read_sealed(file, header)?);
         self.indexes.truncate(CACHED_INDEXES - 1);
         self.indexes.push_front((salt, index.clone()));
         Ok(index)

@@ -52,7 +52,7 @@ pub fn recover(
     drop(catalog);
     Ok(Journal {
         writer: Writer::new(shared.clone(), active, state.clone(), last_index),
-        keeper: Keeper::new(shared.clone(), survey.checkpoint_log),
+        keeper: Keeper::new(shared.clone(), survey.checkpoint_position),
         cold_store: ColdStore::new(shared, spill),
         state,
         last_index,

@@ -36,8 +36,7 @@ impl<'a> Scanner<'a> {
                 break;
             }
             for frame in Frames::of_verified(bytes, offset) {
-                let (offset, frame) =
-                    frame.map_err(|at| file.damaged(at, "a record of an unknown kind"))?;
+                let (offset, frame) = frame.map_err(|at| file.unknown_record(at))?;
                 visit(offset, frame)?;
             }
             self.offset += u64::from(write.size_bytes);

@@ -20,7 +20,8 @@ pub struct Survey {
     pub active_index: Index,
     /// The broken write at the active log's end.
     pub torn: Option<Vec<u8>>,
-    pub checkpoint_log: u64,
+    /// The checkpoint's first log and last batch.
+    pub checkpoint_position: (u64, LogIndex),
     pub checkpoint_bytes: u64,
 }
 
@@ -61,9 +62,7 @@ pub fn survey(
         replay.last_index = header.follows;
 
         let (mut scanner, mut index) = (Scanner::new(&file, header), Index::default());
-        scanner.read_writes(|offset, frame| {
-            replay.frame(&frame, offset, &mut index).map_err(|cause| file.damaged(offset, cause))
-        })?;
+        scanner.read_writes(|offset, frame| replay.frame(&file, offset, &frame, &mut index))?;
         index.end = scanner.offset;
         segments.push(Segment {
             name,
@@ -99,7 +98,7 @@ pub fn survey(
                     active: ActiveLog { number, file, header, end: index.end },
                     active_index: index,
                     torn,
-                    checkpoint_log: snapshot.log,
+                    checkpoint_position: (snapshot.log, snapshot.index),
                     checkpoint_bytes: size_bytes,
                 });
             }
@@ -129,29 +128,37 @@ pub fn next_log(
 
 impl Replay {
     #[inline]
-    fn frame(&mut self, frame: &Frame<'_>, offset: u64, index: &mut Index) -> Result<(), String> {
-        const UNREADABLE: &str = "a record cannot be decoded";
+    fn frame(
+        &mut self,
+        file: &OpenFile,
+        offset: u64,
+        frame: &Frame<'_>,
+        index: &mut Index,
+    ) -> Result<(), Error> {
+        let unknown = || file.unknown_record(offset);
+        let inconsistent = |cause| file.damaged(offset, cause);
         let is_new = self.last_index > self.checkpoint_index;
         match frame.kind {
             Kind::Batch => {
-                let batch = BatchHeader::from_frame(frame).ok_or(UNREADABLE)?;
+                let batch = BatchHeader::from_frame(frame).ok_or_else(unknown)?;
                 if batch.index != self.last_index.next() {
-                    return Err(format!("batch {} follows batch {}", batch.index, self.last_index));
+                    let cause = format!("batch {} follows batch {}", batch.index, self.last_index);
+                    return Err(file.damaged(offset, cause));
                 }
                 self.last_index = batch.index;
             }
             Kind::Body => {
-                let body = BodyFrame::decode(frame).ok_or(UNREADABLE)?;
+                let body = BodyFrame::decode(frame).ok_or_else(unknown)?;
                 index.add_body(body.id, offset, frame.size_bytes());
-                for queue in body.queues().filter(|_| is_new) {
+                for queue in body.queues().take_while(|_| is_new) {
                     self.state
                         .enqueue(queue, body.id, body.total_bytes.into())
-                        .map_err(|e| e.to_string())?;
+                        .map_err(inconsistent)?;
                 }
             }
             Kind::Change if is_new => {
-                let change: Change = frame.deserialize().ok_or(UNREADABLE)?;
-                self.state.apply(&change).map_err(|e| e.to_string())?;
+                let change: Change = frame.deserialize().ok_or_else(unknown)?;
+                self.state.apply(&change).map_err(inconsistent)?;
             }
             _ => {}
         }

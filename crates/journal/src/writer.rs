@@ -49,17 +49,8 @@ struct SinceSnapshot {
     bytes: u64,
     ticks: u64,
     new_log: bool,
-    removals: bool,
+    batches: bool,
     removed_bytes: u64,
-}
-
-impl SinceSnapshot {
-    fn note(&mut self, change: &Change) {
-        self.removals |= matches!(change, Change::Removed { .. } | Change::QueueDeleted { .. });
-        if let Change::Removed { size_bytes, .. } = change {
-            self.removed_bytes += size_bytes;
-        }
-    }
 }
 
 impl ActiveLog {
@@ -114,11 +105,19 @@ impl Writer {
     }
 
     /// Writes an empty write, so that damage to the last batch cannot pass for a torn tail. Call
-    /// it when idle and before stopping.
+    /// it when idle.
     pub fn seal(&mut self) -> Result<(), Error> {
         if self.unsealed {
             self.write(&[])?;
         }
+        Ok(())
+    }
+
+    /// Seals the last batch and orders a last checkpoint, for [`crate::Keeper::finish`].
+    pub fn finish(&mut self) -> Result<(), Error> {
+        self.seal()?;
+        self.apply_written();
+        self.take_snapshot();
         Ok(())
     }
 
@@ -133,15 +132,13 @@ impl Writer {
 
     /// Call about once a second.
     pub fn tick(&mut self) {
-        self.since_snapshot.ticks += 1;
+        self.since_snapshot.ticks += u64::from(self.since_snapshot.batches);
         self.chores.push_back(Chore::Tick);
     }
 
     /// The next thing for the keeper to do. Drain it after every other call.
     pub fn poll_chore(&mut self) -> Option<Chore> {
-        for batch in std::mem::take(&mut self.written) {
-            self.apply(&batch);
-        }
+        self.apply_written();
         if self.is_snapshot_due() {
             self.take_snapshot();
         }
@@ -219,7 +216,11 @@ impl Writer {
         let (file, header) = match spare {
             Some((spare, size_bytes)) if size_bytes >= needed_bytes => {
                 let header = log_header(salt, size_bytes, self.synced);
-                (start_log(directory, &spare, number, &header)?, header)
+                let started = start_log(directory, &spare, number, &header);
+                if started.as_ref().is_err_and(Error::is_disk_full) {
+                    directory.remove(&spare)?;
+                }
+                (started?, header)
             }
             too_small => {
                 too_small.map(|(spare, _)| directory.remove(&spare)).transpose()?;
@@ -239,7 +240,14 @@ impl Writer {
         (2 * self.log.header.size_bytes).min(self.shared.max_segment_bytes)
     }
 
+    fn apply_written(&mut self) {
+        for batch in std::mem::take(&mut self.written) {
+            self.apply(&batch);
+        }
+    }
+
     fn apply(&mut self, batch: &Batch) {
+        self.since_snapshot.batches = true;
         let last_body = batch.records.iter().rev().find_map(|record| match record {
             Record::Body(body) => Some(body),
             Record::Change(_) => None,
@@ -253,7 +261,9 @@ impl Writer {
                     self.state.enqueue(queue, body.id, body.message.size_bytes() as u64)
                 }),
                 Record::Change(change) => {
-                    self.since_snapshot.note(change);
+                    if let Change::Removed { size_bytes, .. } = **change {
+                        self.since_snapshot.removed_bytes += size_bytes;
+                    }
                     self.state.apply(change)
                 }
             };
@@ -261,19 +271,17 @@ impl Writer {
         }
     }
 
-    /// A new log shortens the next restart, and a removal may free a segment. The larger the
-    /// state, the more has to have happened to make copying it worth while.
+    /// A checkpoint shortens the next restart, frees segments, and vouches for the end of the log
+    /// from another place on the disk. The larger the state, the rarer they are.
     fn is_snapshot_due(&self) -> bool {
         let since = &self.since_snapshot;
-        let freed_a_segment = since.removed_bytes >= self.shared.max_segment_bytes;
-        if !since.new_log && !freed_a_segment && (!since.removals || since.ticks == 0) {
+        let is_early = since.new_log || since.removed_bytes >= self.shared.max_segment_bytes;
+        if !is_early && since.ticks == 0 {
             return false;
         }
-        let catalog = self.shared.catalog();
-        let enough_time = since.ticks > catalog.checkpoint_bytes >> 20;
-        let enough_bytes = (since.new_log || freed_a_segment)
-            && since.bytes + since.removed_bytes >= 4 * catalog.checkpoint_bytes;
-        catalog.entries.len() > 1 && (enough_time || enough_bytes)
+        let checkpoint_bytes = self.shared.catalog().checkpoint_bytes;
+        since.ticks > checkpoint_bytes >> 20
+            || (is_early && since.bytes + since.removed_bytes >= 4 * checkpoint_bytes)
     }
 
     fn take_snapshot(&mut self) {

@@ -16,6 +16,8 @@ pub enum ColdRequest {
         block: SpillId,
         messages: Vec<(MessageId, Message)>,
     },
+    /// Tries again to write the blocks that met a full disk. Answered like a spill of nothing.
+    RetrySpills,
     /// Reads a whole block.
     Unspill {
         ticket: u64,
@@ -30,6 +32,7 @@ pub enum ColdRequest {
 pub enum ColdResult {
     /// `missing` are ids that the journal does not have, as happens after a purge.
     Loaded { ticket: u64, messages: Vec<(MessageId, Message)>, missing: Vec<MessageId> },
-    /// `size_bytes` adds up the messages. If the disk was full, the store keeps them in memory.
+    /// `size_bytes` adds up the messages. `disk_full` means that the store has blocks that it
+    /// could not write, and keeps them in memory.
     Spilled { size_bytes: u64, disk_full: bool },
 }

@@ -4,7 +4,6 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
 
 use crate::{
     BindingId, ExchangeSpec, IdSet, LogIndex, Message, MessageId, QueueId, QueueSpec, StoredBinding,
@@ -36,7 +35,7 @@ pub struct Body {
     pub message: Message,
     /// The part of the encoded message that this record holds.
     pub part: Range<u32>,
-    pub queues: SmallVec<[QueueId; 2]>,
+    pub queues: Arc<[QueueId]>,
 }
 
 /// Everything other than a body.

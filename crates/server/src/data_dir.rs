@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -20,7 +21,7 @@ const SPILL: &str = "spill/default";
 /// Locked for as long as this exists. The kernel lets go when the process ends, however it does.
 pub struct DataDir {
     path: PathBuf,
-    _lock: fs::File,
+    lock: fs::File,
 }
 
 impl DataDir {
@@ -40,6 +41,8 @@ impl DataDir {
     fn lock(path: &Path) -> Result<Self, Error> {
         let mut options = fs::OpenOptions::new();
         let lock = options.write(true).create(true).truncate(false).open(path.join(LOCK));
+        // A read-only copy can still be locked, and checked.
+        let lock = lock.or_else(|error| fs::File::open(path.join(LOCK)).map_err(|_| error));
         let mut lock = lock.map_err(unusable(path))?;
         match lock.try_lock() {
             Ok(()) => {}
@@ -54,7 +57,12 @@ impl DataDir {
         }
         // Only for the error above, so a full disk need not stop the start.
         let _ = writeln!(lock, "{:<10}", std::process::id());
-        Ok(Self { path: path.to_owned(), _lock: lock })
+        Ok(Self { path: path.to_owned(), lock })
+    }
+
+    /// The user id under which the broker made its files.
+    pub fn owner(&self) -> Result<u32, Error> {
+        Ok(self.lock.metadata().map_err(unusable(&self.path))?.uid())
     }
 
     pub fn journal_disk(&self) -> Result<Arc<dyn Disk>, Error> {

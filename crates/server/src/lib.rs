@@ -27,7 +27,7 @@ use waybill_model::{Connection, ConnectionId, Formats, Limits};
 use self::budget::Budget;
 pub use self::data_dir::DataDir;
 pub use self::error::Error;
-pub use self::listener::Listener;
+pub use self::listener::{Listener, Sockets};
 use self::login::Logins;
 pub use self::login::Users;
 use self::virtual_host::VirtualHost;
@@ -70,7 +70,6 @@ pub struct Broker {
     connections: TaskTracker,
     failures: mpsc::UnboundedReceiver<Error>,
     heartbeat_seconds: u16,
-    _data_dir: DataDir,
 }
 
 /// What all connections have in common.
@@ -86,9 +85,12 @@ struct Shared {
 
 impl Broker {
     /// Recovers what is in the data directory. Nobody can connect yet.
+    ///
+    /// The directory has to stay locked until the process ends, as the journal's threads may run
+    /// until then.
     pub async fn start(
         config: Config,
-        data_dir: DataDir,
+        data_dir: &'static DataDir,
         handle: Handle,
     ) -> Result<(Self, Recovered), Error> {
         let limits = Arc::new(config.limits);
@@ -116,15 +118,12 @@ impl Broker {
             last_connection: AtomicU64::new(0),
         });
         let (connections, heartbeat_seconds) = (TaskTracker::new(), config.heartbeat_seconds);
-        Ok((
-            Self { shared, handle, connections, failures, heartbeat_seconds, _data_dir: data_dir },
-            recovered,
-        ))
+        Ok((Self { shared, handle, connections, failures, heartbeat_seconds }, recovered))
     }
 
     /// Opens the client listeners, which makes the broker ready. Returns AMQP's address.
-    pub fn listen(&self, amqp: SocketAddr) -> Result<SocketAddr, Error> {
-        let listener = Listener::bind(amqp, "amqp_port")?;
+    pub fn listen(&self, amqp: SocketAddr, sockets: &Sockets) -> Result<SocketAddr, Error> {
+        let listener = Listener::bind(amqp, "amqp_port", sockets)?;
         let address = listener.address();
         let (limits, heartbeat_seconds) = (self.shared.limits.clone(), self.heartbeat_seconds);
         self.accept(listener, move || {
@@ -161,19 +160,13 @@ impl Broker {
     fn accept<P: Connection>(&self, listener: Listener, protocol: impl Fn() -> P + Send + 'static) {
         let (shared, connections) = (self.shared.clone(), self.connections.clone());
         tokio::spawn(async move {
-            while let Some((socket, peer)) =
+            while let Some((socket, peer, slot)) =
                 shared.stopping.run_until_cancelled(listener.accept()).await
             {
                 let id = ConnectionId(shared.last_connection.fetch_add(1, Ordering::Relaxed));
                 let (reader, writer) = socket.into_split();
-                connections.spawn(driver::run(
-                    protocol(),
-                    reader,
-                    writer,
-                    id,
-                    peer,
-                    shared.clone(),
-                ));
+                let served = driver::run(protocol(), reader, writer, id, peer, shared.clone());
+                connections.spawn(slot.hold_during(served));
             }
         });
     }

@@ -13,6 +13,8 @@ use crate::{Machine, Reached, Tally};
 pub enum Step {
     Append,
     Seal,
+    /// The last things that the writer and the keeper do in a clean stop.
+    Finish,
     Tick,
     MeasureRoom,
     HearWriter,
@@ -138,7 +140,13 @@ impl Process {
                 }
             }
             Step::Seal if self.batches.is_empty() => self.writer.seal()?,
-            Step::Append | Step::Seal => return Ok(false),
+            Step::Finish if self.batches.is_empty() => {
+                self.writer.finish()?;
+                self.collect_chores();
+                self.chores.drain(..).for_each(|chore| self.keeper.handle_chore(chore));
+                self.keeper.finish()?;
+            }
+            Step::Append | Step::Seal | Step::Finish => return Ok(false),
             Step::Tick => {
                 self.now = self.now.plus_millis(1000);
                 self.writer.tick();
@@ -181,7 +189,7 @@ impl Process {
             ColdRequest::Load { .. } => self.tally.add(Reached::ColdLoad),
             ColdRequest::Spill { .. } => self.tally.add(Reached::Spill),
             ColdRequest::Unspill { .. } => self.tally.add(Reached::Unspill),
-            ColdRequest::Discard { .. } => {}
+            ColdRequest::RetrySpills | ColdRequest::Discard { .. } => {}
         }
         let result = self.cold_store.handle(request)?;
         if matches!(result, Some(ColdResult::Spilled { disk_full: true, .. })) {

@@ -17,7 +17,7 @@ reached! {
     CrashInSalvage TornTail
     ForeignFileFilledDisk AppendMetFullDisk SpillMetFullDisk BallastGivenUp Blocked Unblocked
     SlowDisk DeliveredOnSlowDisk
-    FlippedBit TruncatedFile EmptiedFile MissingFile
+    FlippedBit ZeroedBlocks TruncatedFile EmptiedFile MissingFile
     NoticedByOpen NoticedByColdRead NoticedByCheckAlone HarmlessDamage Salvage
     Roll Recycle Checkpoint Compaction Spill Unspill ColdLoad StagedMessage
     Confirmed Refused Delivered Redelivered Got Acknowledged Rejected Requeued Recovered

@@ -5,7 +5,11 @@ const SEEDS: u64 = 100;
 #[test]
 fn every_promise_holds_and_every_fault_is_reached() {
     let mut tally = Tally::default();
-    for seed in 0..SEEDS {
+    for seed in 0..10 * SEEDS {
+        // Any change shuffles what the seeds do, and the rarest cases may then need more of them.
+        if seed >= SEEDS && tally.never_reached().is_empty() {
+            break;
+        }
         tally.merge(&simulate(seed).unwrap_or_else(|failure| panic!("{failure}")).tally);
     }
     assert_eq!(tally.never_reached(), [], "\n{tally}");

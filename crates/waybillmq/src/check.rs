@@ -3,7 +3,7 @@
 use std::io::{Write, stdout};
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use bytesize::ByteSize;
 use indicatif::{ProgressBar, ProgressStyle};
 use waybill_journal::{Checked, Salvaged};
@@ -28,6 +28,9 @@ pub struct Options {
 pub fn run(options: Options) -> Result<()> {
     let settings = Settings::load(options.config.as_deref(), &[("data_dir", options.data_dir)])?;
     let data_dir = DataDir::open(&settings.data_dir)?;
+    if options.salvage {
+        ensure_owner(&data_dir)?;
+    }
     let format_damaged = match data_dir.check_format() {
         Err(Error::DamagedFormat(_)) if options.salvage => true,
         checked => checked.map(|_| false)?,
@@ -59,6 +62,14 @@ pub fn run(options: Options) -> Result<()> {
             "the data is damaged. Restore a backup, or run `waybill check --salvage` to keep what can be read"
         ),
     }
+}
+
+/// New files are private to whoever makes them, so root's would lock the broker out.
+fn ensure_owner(data_dir: &DataDir) -> Result<()> {
+    let owner = data_dir.owner()?;
+    let is_owner = owner == rustix::process::geteuid().as_raw();
+    ensure!(is_owner, "run the salvage as the user who owns the data (user id {owner})");
+    Ok(())
 }
 
 fn check_with_progress(data_dir: &DataDir) -> Result<Checked> {

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
-use waybill_server::{Broker, DataDir, Handle, Listener, Recovered};
+use waybill_server::{Broker, DataDir, Handle, Listener, Recovered, Sockets};
 
 use crate::settings::{Flag, Settings};
 
@@ -55,10 +55,10 @@ async fn serve(settings: Settings) -> Result<()> {
     let started = Instant::now();
     let open_files = crate::raise_open_file_limit();
     let mut stop_signal = std::pin::pin!(stop_signal()?);
-    let data_dir = DataDir::create_or_open(&settings.data_dir)?;
+    let data_dir = Box::leak(Box::new(DataDir::create_or_open(&settings.data_dir)?));
 
-    let handle = Handle::default();
-    let http = Listener::bind(settings.address(settings.http_port)?, "http_port")?;
+    let (handle, sockets) = (Handle::default(), Sockets::within(open_files));
+    let http = Listener::bind(settings.address(settings.http_port)?, "http_port", &sockets)?;
     let http_address = http.address();
     tokio::spawn(waybill_admin::serve(http, handle.clone(), settings.login_timeout.0));
 
@@ -66,7 +66,7 @@ async fn serve(settings: Settings) -> Result<()> {
         started = Broker::start(settings.broker_config(), data_dir, handle) => started?,
         () = &mut stop_signal => return Ok(()),
     };
-    let amqp_address = broker.listen(settings.address(settings.amqp_port)?)?;
+    let amqp_address = broker.listen(settings.address(settings.amqp_port)?, &sockets)?;
     let summary = summary(&settings, amqp_address, http_address, &recovered, open_files, started);
     // Nobody may be reading, and that is no reason to stop.
     let _ = std::io::stdout().write_all(summary.as_bytes());

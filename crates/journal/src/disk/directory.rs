@@ -5,6 +5,8 @@ use std::io;
 use std::sync::Arc;
 
 use super::{Disk, File, Space};
+use crate::error::unless_damaged;
+use crate::format::BLOCK_BYTES;
 use crate::{Damage, Error};
 
 #[derive(Clone)]
@@ -116,6 +118,9 @@ impl OpenFile {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
                 Err(self.damaged(offset, "the file ends too early"))
             }
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                Err(self.damaged(offset, format_args!("the device cannot read it: {error}")))
+            }
             result => result.map_err(self.failed("read")),
         }
     }
@@ -128,6 +133,27 @@ impl OpenFile {
 
     pub fn read_all(&self) -> Result<Vec<u8>, Error> {
         self.read(0, self.size_bytes()? as usize)
+    }
+
+    /// The whole file, with zeros for the blocks that the device cannot read.
+    pub fn read_what_is_left(&self) -> Result<Vec<u8>, Error> {
+        let size_bytes = match self.read_all() {
+            Err(Error::Damaged(_)) => self.size_bytes()?,
+            bytes => return bytes,
+        };
+        let mut bytes = Vec::new();
+        for offset in (0..size_bytes).step_by(BLOCK_BYTES as usize) {
+            let length = BLOCK_BYTES.min(size_bytes - offset) as usize;
+            bytes.extend(
+                unless_damaged(self.read(offset, length))?.unwrap_or_else(|| vec![0; length]),
+            );
+        }
+        Ok(bytes)
+    }
+
+    /// An intact record that cannot be decoded is not damage, and a salvage would destroy it.
+    pub fn unknown_record(&self, offset: u64) -> Error {
+        Error::NewerRecord { path: self.path.clone(), offset }
     }
 
     pub fn write_at(&self, bytes: &[u8], offset: u64) -> Result<(), Error> {

@@ -27,7 +27,7 @@ pub trait Disk: Send + Sync {
 /// may keep any of its sectors and lose the others.
 pub trait File: Send {
     fn size_bytes(&self) -> io::Result<u64>;
-    /// Fills all of `buffer`.
+    /// Fills all of `buffer`. Fails with `InvalidData` if the device has lost some of it.
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
     /// Extends the file with zeros to this size, and sets the space aside.

@@ -2,6 +2,9 @@ use std::fs;
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rustix::io::Errno;
 
 use super::{Disk, File, Space};
 
@@ -28,7 +31,7 @@ impl OsDisk {
     fn open_with(&self, name: &str, create: bool) -> io::Result<Box<dyn File>> {
         let mut options = fs::OpenOptions::new();
         options.read(true).write(true).create(create).truncate(create).mode(0o600);
-        let file = match options.open(self.path.join(name)) {
+        let file = match patiently(|| options.open(self.path.join(name))) {
             // Checking a read-only copy is fine, and a write to it fails by itself.
             Err(error) if !create && error.kind() == io::ErrorKind::ReadOnlyFilesystem => {
                 fs::File::open(self.path.join(name))?
@@ -40,7 +43,22 @@ impl OsDisk {
 }
 
 fn sync_directory(path: &Path) -> io::Result<()> {
-    fs::File::open(path)?.sync_all()
+    patiently(|| fs::File::open(path))?.sync_all()
+}
+
+/// Waits out a shortage of file handles, which passes as connections close.
+fn patiently<T>(open: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    for _ in 0..3000 {
+        match open() {
+            Err(error)
+                if matches!(Errno::from_io_error(&error), Some(Errno::MFILE | Errno::NFILE)) =>
+            {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            opened => return opened,
+        }
+    }
+    open()
 }
 
 impl Disk for OsDisk {
@@ -88,7 +106,11 @@ impl File for fs::File {
     }
 
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
-        self.read_exact_at(buffer, offset)
+        self.read_exact_at(buffer, offset).map_err(|error| match Errno::from_io_error(&error) {
+            // A bad sector, or a checksum of the file system's own.
+            Some(Errno::IO | Errno::BADMSG) => io::Error::new(io::ErrorKind::InvalidData, error),
+            _ => error,
+        })
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
@@ -97,7 +119,7 @@ impl File for fs::File {
 
     fn allocate(&self, size_bytes: u64) -> io::Result<()> {
         match rustix::fs::fallocate(self, rustix::fs::FallocateFlags::empty(), 0, size_bytes) {
-            Err(rustix::io::Errno::OPNOTSUPP) => self.set_len(size_bytes),
+            Err(Errno::OPNOTSUPP) => self.set_len(size_bytes),
             result => Ok(result?),
         }
     }

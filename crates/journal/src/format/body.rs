@@ -2,7 +2,7 @@
 
 use waybill_model::{Body, Message, MessageId, QueueId};
 
-use super::{Fields, Frame, Kind, Salt, append_frame, append_varint};
+use super::{Fields, Frame, Kind, Salt, append_frame, append_varint, varint_bytes};
 
 #[derive(Clone, Copy)]
 pub struct BodyFrame<'a> {
@@ -27,7 +27,7 @@ impl<'a> BodyFrame<'a> {
             fixed[8..12].copy_from_slice(&(encoded.len() as u32).to_le_bytes());
             fixed[12..].copy_from_slice(&body.part.start.to_le_bytes());
             out.extend_from_slice(&fixed);
-            append_varint(out, body.queues.len() as u64);
+            append_varint(out, body.queues.iter().map(|queue| varint_bytes(queue.0)).sum());
             body.queues.iter().for_each(|queue| append_varint(out, queue.0));
             out.extend_from_slice(&encoded[body.part.start as usize..body.part.end as usize]);
         });
@@ -37,12 +37,8 @@ impl<'a> BodyFrame<'a> {
     pub fn decode(frame: &Frame<'a>) -> Option<Self> {
         let mut fields = Fields(frame.payload);
         let (id, total_bytes, offset) = (MessageId(fields.u64()?), fields.u32()?, fields.u32()?);
-        let count = fields.varint()?;
-        let from_queues = fields.0;
-        for _ in 0..count {
-            fields.varint()?;
-        }
-        let (queues, part) = from_queues.split_at(from_queues.len() - fields.0.len());
+        let queues_bytes = fields.varint()?;
+        let (queues, part) = fields.0.split_at_checked(queues_bytes as usize)?;
         Some(Self { id, total_bytes, offset, queues, part, payload: frame.payload })
     }
 

@@ -8,6 +8,9 @@ use super::Fields;
 /// The length, the checksum and the kind.
 pub const FRAME_HEADER_BYTES: usize = 9;
 
+/// No batch has a larger record. Without this bound, a search through a body could take hours.
+const MAX_SEARCHED_BYTES: usize = 4 << 20;
+
 /// A file's own random number, which seeds its checksums. So neither what is left over in a
 /// recycled file nor a message body that imitates a frame can pass for one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -137,6 +140,7 @@ impl<'a> Iterator for Frames<'a> {
         while !self.rest.is_empty() {
             let offset = self.offset;
             let frame = Frame::decode_unchecked(self.rest)
+                .filter(|frame| !self.lost || frame.payload.len() <= MAX_SEARCHED_BYTES)
                 .filter(|frame| self.salt.is_none_or(|salt| frame.is_intact(salt)));
             self.advance(frame.map_or(1, |frame| frame.size_bytes()));
             let was_lost = std::mem::replace(&mut self.lost, frame.is_none());

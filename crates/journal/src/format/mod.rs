@@ -53,6 +53,11 @@ impl Fields<'_> {
 }
 
 #[inline]
+fn varint_bytes(value: u64) -> u64 {
+    u64::from((value | 1).ilog2() / 7 + 1)
+}
+
+#[inline]
 fn append_varint(out: &mut Vec<u8>, mut value: u64) {
     while value >= 0x80 {
         out.push(value as u8 | 0x80);

@@ -3,21 +3,20 @@
 //! In doubt it keeps: a message whose acknowledgement was lost comes back, flagged redelivered.
 //! The old files stay as they are until the new checkpoint is published.
 
+mod copier;
 mod rebuild;
 mod remains;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use waybill_model::{Change, IdSet, MessageId, QueueId, Removal, StoredState};
+use waybill_model::{Change, Removal, StoredState};
 
+use self::copier::Copier;
 use self::rebuild::{Rebuilt, rebuild};
 use self::remains::Remains;
 use crate::catalog::Shared;
 use crate::disk::Directory;
-use crate::format::{Assembler, BodyFrame, Kind};
-use crate::pack::PackWriter;
-use crate::segment::{CHECKPOINT, Segment, SegmentName, create_log, log_header, scratch_name};
+use crate::segment::{CHECKPOINT, SegmentName, create_log, is_scratch, log_header};
 use crate::{Disk, Error, Options, Snapshot, checkpoint};
 
 #[derive(Debug)]
@@ -30,18 +29,56 @@ pub struct Salvaged {
     pub set_aside: Vec<String>,
 }
 
-/// Copies every live message, so it needs that much free space.
+/// Copies every live message, so it needs that much free space. If there is not, it takes its
+/// copies away again.
 pub fn salvage(disk: Arc<dyn Disk>, options: &Options) -> Result<Salvaged, Error> {
     let shared = Shared::new(Directory::new(disk), options)?;
     let directory = &shared.directory;
     let old: Vec<_> =
         directory.list()?.iter().filter_map(|name| SegmentName::parse(name)).collect();
-    let Rebuilt { mut state, last_index, sources, checkpoint_damaged } = rebuild(directory, &old)?;
+    let rebuilt = rebuild(directory, &old)?;
+    let sources = rebuilt.sources.clone();
 
-    let mut copier = Copier::new(&shared, &state);
-    let mut damaged = Vec::new();
-    for name in sources {
-        let remains = Remains::read(directory, &name.to_string())?;
+    let is_garbage = |name: &str| {
+        is_scratch(name) || SegmentName::parse(name).is_some_and(|name| !sources.contains(&name))
+    };
+    let remove_garbage = || {
+        directory
+            .list()?
+            .iter()
+            .filter(|name| is_garbage(name))
+            .try_for_each(|name| directory.remove(name).map(drop))
+    };
+    remove_garbage()?;
+    let (mut salvaged, damaged) = match publish_copy(&shared, rebuilt) {
+        Err(error) if error.is_disk_full() => return remove_garbage().and(Err(error)),
+        published => published?,
+    };
+
+    for name in sources.iter().map(SegmentName::to_string) {
+        if damaged.contains(&name) {
+            let aside = aside_name(&shared, &name);
+            directory.rename(&name, &aside)?;
+            salvaged.set_aside.push(directory.path_of(&aside));
+        } else {
+            directory.remove(&name)?;
+        }
+    }
+    directory.sync().map(|()| salvaged)
+}
+
+fn aside_name(shared: &Shared, name: &str) -> String {
+    format!("damaged-{name}-{:08x}", shared.new_salt().0 as u32)
+}
+
+/// Writes the new journal beside the old one. Also returns the names of the damaged segments.
+fn publish_copy(shared: &Shared, rebuilt: Rebuilt) -> Result<(Salvaged, Vec<String>), Error> {
+    let (directory, Rebuilt { mut state, last_index, sources, listed_salts, checkpoint_damaged }) =
+        (&shared.directory, rebuilt);
+    let (mut copier, mut damaged) = (Copier::new(shared, &state), Vec::new());
+    for source in &sources {
+        let name = source.to_string();
+        let remains = Remains::read(directory, &name, listed_salts.get(source).copied())?;
         copier.copy(&remains, &state)?;
         damaged.extend(remains.is_damaged().then_some(name));
     }
@@ -62,17 +99,15 @@ pub fn salvage(disk: Arc<dyn Disk>, options: &Options) -> Result<Salvaged, Error
     }
 
     let mut set_aside = Vec::new();
-    let suffix = shared.new_salt().0 as u32;
-    let aside = |name: &str| format!("damaged-{name}-{suffix:08x}");
     if checkpoint_damaged && let Ok(file) = directory.open(CHECKPOINT) {
-        let copy = directory.create(&aside(CHECKPOINT))?;
-        copy.write_at(&file.read_all()?, 0).and_then(|()| copy.sync())?;
+        let copy = directory.create(&aside_name(shared, CHECKPOINT))?;
+        copy.write_at(&file.read_what_is_left()?, 0).and_then(|()| copy.sync())?;
         set_aside.push(copy.path().to_owned());
     }
 
     // A gap in the numbers, so that if this is cut short, no start can take the new log for the
     // one that the old journal is missing.
-    let newest = old.iter().filter_map(|name| name.log_number()).max().unwrap_or(0);
+    let newest = sources.iter().filter_map(|name| name.log_number()).max().unwrap_or(0);
     let log = newest + 2;
     create_log(
         directory,
@@ -81,82 +116,5 @@ pub fn salvage(disk: Arc<dyn Disk>, options: &Options) -> Result<Salvaged, Error
     )?;
     let snapshot = Snapshot { state, index: last_index, log, staged: None };
     checkpoint::publish(directory, shared.new_salt(), &snapshot, &packs)?;
-
-    for name in old {
-        if damaged.contains(&name) {
-            directory.rename(&name.to_string(), &aside(&name.to_string()))?;
-            set_aside.push(directory.path_of(&aside(&name.to_string())));
-        } else {
-            directory.remove(&name.to_string())?;
-        }
-    }
-    directory.sync()?;
-    Ok(Salvaged { state: snapshot.state, lost, set_aside })
-}
-
-/// Copies the live messages that are whole into new packs.
-struct Copier<'a> {
-    shared: &'a Shared,
-    live: IdSet,
-    packs: Vec<Segment>,
-    open_pack: Option<PackWriter>,
-    assembler: Assembler,
-    copied: IdSet,
-    /// The last message and part that were written. Nothing may go back before it.
-    position: Option<(MessageId, u32)>,
-    sizes: BTreeMap<QueueId, u64>,
-}
-
-impl<'a> Copier<'a> {
-    fn new(shared: &'a Shared, state: &StoredState) -> Self {
-        Self {
-            shared,
-            live: state.live_messages(),
-            packs: Vec::new(),
-            open_pack: None,
-            assembler: Assembler::default(),
-            copied: IdSet::default(),
-            position: None,
-            sizes: BTreeMap::new(),
-        }
-    }
-
-    /// The parts of a message that turns out not to be whole are copied too, and are garbage.
-    fn copy(&mut self, remains: &Remains, state: &StoredState) -> Result<(), Error> {
-        for frame in remains.frames().flatten().filter(|frame| frame.kind == Kind::Body) {
-            let Some(body) = BodyFrame::decode(&frame) else { continue };
-            if !self.live.contains(body.id) || Some((body.id, body.offset)) <= self.position {
-                continue;
-            }
-            self.position = Some((body.id, body.offset));
-            self.pack()?.add(&body)?;
-            if self.assembler.add(&body).is_some() {
-                self.copied.insert(body.id);
-                let holds = |id: &QueueId| {
-                    state.queues.get(id).is_some_and(|q| q.messages.contains(body.id))
-                };
-                for queue in body.queues().filter(holds) {
-                    *self.sizes.entry(queue).or_default() += u64::from(body.total_bytes);
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn pack(&mut self) -> Result<&mut PackWriter, Error> {
-        let directory = &self.shared.directory;
-        if let Some(full) =
-            self.open_pack.take_if(|p| p.size_bytes() >= self.shared.max_pack_bytes())
-        {
-            self.packs.push(full.finish(directory)?);
-        }
-        let pack = match self.open_pack.take() {
-            Some(pack) => pack,
-            None => {
-                let salt = self.shared.new_salt();
-                PackWriter::new(directory.create(&scratch_name(salt))?, salt)
-            }
-        };
-        Ok(self.open_pack.insert(pack))
-    }
+    Ok((Salvaged { state: snapshot.state, lost, set_aside }, damaged))
 }

@@ -1,12 +1,15 @@
 //! Working out the state from the records that are left.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use waybill_model::{Change, LogIndex, MessageId, QueueId, QueueSpec, StoredState};
 
 use super::remains::Remains;
+use crate::checkpoint::Checkpoint;
 use crate::disk::Directory;
-use crate::format::{BatchHeader, BodyFrame, Kind, WriteHeader};
+use crate::error::unless_damaged;
+use crate::format::{BatchHeader, BodyFrame, Frame, Kind, Salt, WriteHeader};
 use crate::segment::{CHECKPOINT, SegmentName};
 use crate::{Error, checkpoint};
 
@@ -15,130 +18,189 @@ pub struct Rebuilt {
     pub last_index: LogIndex,
     /// The files that make up the journal, in the order of their messages.
     pub sources: Vec<SegmentName>,
+    pub listed_salts: BTreeMap<SegmentName, Salt>,
     pub checkpoint_damaged: bool,
+}
+
+/// Whether the state has had a record applied to it already.
+#[derive(Clone, Copy, PartialEq)]
+enum Age {
+    Old,
+    New,
+    Unknown,
+}
+
+struct Rebuilder<'a> {
+    directory: &'a Directory,
+    state: StoredState,
+    /// The first log and the last batch of the checkpoint, if that is intact.
+    checkpoint: Option<(u64, LogIndex)>,
+    last_index: LogIndex,
 }
 
 pub fn rebuild(directory: &Directory, present: &[SegmentName]) -> Result<Rebuilt, Error> {
     let mut names = present.to_vec();
     // Packs sort first, which puts their bodies before any record that removes one.
     names.sort_unstable();
-    let (mut state, covered) = match checkpoint::read(directory) {
-        Ok(found) => {
-            let is_listed =
-                |name: SegmentName| found.segments.iter().any(|listed| listed.name == name);
-            names.retain(|&name| is_listed(name) || name.is_log_from(found.snapshot.log));
-            (found.snapshot.state, Some((found.snapshot.log, found.snapshot.index)))
-        }
-        Err(Error::Damaged(_)) => (topology_left_in_checkpoint(directory)?, None),
-        Err(error) => return Err(error),
+    let mut rebuilder = Rebuilder {
+        directory,
+        state: StoredState::default(),
+        checkpoint: None,
+        last_index: LogIndex(0),
     };
+    let mut listed_salts = BTreeMap::new();
+    if let Some(Checkpoint { snapshot, segments, .. }) =
+        unless_damaged(checkpoint::read(directory))?
+    {
+        listed_salts.extend(segments.iter().map(|segment| (segment.name, segment.salt)));
+        names.retain(|name| listed_salts.contains_key(name) || name.is_log_from(snapshot.log));
+        rebuilder.checkpoint = Some((snapshot.log, snapshot.index));
+        (rebuilder.state, rebuilder.last_index) = (snapshot.state, snapshot.index);
+    } else {
+        rebuilder.read_topology_left_in_checkpoint()?;
+    }
 
-    let mut last_index = covered.map(|(_, index)| index).unwrap_or_default();
-    let mut sources = Vec::new();
-    for name in names {
-        let (mut index, mut first_body) = (LogIndex(0), None);
-        for frame in Remains::read(directory, &name.to_string())?.frames() {
-            let is_new =
-                covered.is_none_or(|(log, covered)| name.is_log_from(log) && index > covered);
-            let Some(frame) = frame else {
-                // The start of a batch may have been in the gap.
-                index = index.next();
+    let sources = names
+        .into_iter()
+        .map(|name| Ok((rebuilder.read_segment(name, listed_salts.get(&name).copied())?, name)));
+    let mut sources = sources.collect::<Result<Vec<_>, Error>>()?;
+    sources.sort_unstable();
+
+    let Rebuilder { mut state, checkpoint, last_index, .. } = rebuilder;
+    tidy(&mut state);
+    let sources = sources.into_iter().map(|(_, name)| name).collect();
+    Ok(Rebuilt {
+        state,
+        last_index,
+        sources,
+        listed_salts,
+        checkpoint_damaged: checkpoint.is_none(),
+    })
+}
+
+impl Rebuilder<'_> {
+    /// A damaged checkpoint cannot say which messages are gone, so all are read from the segments.
+    fn read_topology_left_in_checkpoint(&mut self) -> Result<(), Error> {
+        let Some(remains) = unless_damaged(Remains::read(self.directory, CHECKPOINT, None))? else {
+            return Ok(());
+        };
+        for (offset, frame) in
+            remains.frames().flatten().filter(|(_, frame)| frame.kind == Kind::Change)
+        {
+            match self.decode(CHECKPOINT, offset, &frame)? {
+                Change::Holds { .. } | Change::Redelivered { .. } | Change::Totals { .. } => {}
+                change => self.apply(change, Age::New),
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the id and the offset of the segment's first body.
+    fn read_segment(
+        &mut self,
+        name: SegmentName,
+        salt: Option<Salt>,
+    ) -> Result<Option<(MessageId, u32)>, Error> {
+        let (file_name, mut batch, mut first_body) = (name.to_string(), None, None);
+        for frame in Remains::read(self.directory, &file_name, salt)?.frames() {
+            let Ok((offset, frame)) = frame else {
+                // Any number of batches may have begun in the gap.
+                batch = None;
                 continue;
             };
+            let age = self.age(name, batch);
             match frame.kind {
                 Kind::Write => {
-                    index = WriteHeader::from_frame(&frame).map_or(index, |w| w.synced.next())
+                    batch = WriteHeader::from_frame(&frame).map(|write| write.synced.next())
                 }
-                Kind::Batch => {
-                    index = BatchHeader::from_frame(&frame).map_or(index, |batch| batch.index)
-                }
+                Kind::Batch => batch = BatchHeader::from_frame(&frame).map(|batch| batch.index),
                 Kind::Body => {
                     let Some(body) = BodyFrame::decode(&frame) else { continue };
                     first_body = first_body.or(Some((body.id, body.offset)));
                     body.queues()
-                        .filter(|_| is_new)
-                        .for_each(|queue| enqueue(&mut state, queue, body.id));
+                        .take_while(|_| age != Age::Old)
+                        .for_each(|queue| self.enqueue(queue, body.id));
                 }
-                Kind::Change if is_new => {
-                    frame.deserialize().into_iter().for_each(|c| apply(&mut state, c))
+                Kind::Change if age != Age::Old => {
+                    self.apply(self.decode(&file_name, offset, &frame)?, age)
                 }
                 _ => {}
             }
-            last_index = last_index.max(index);
+            self.last_index = self.last_index.max(batch.unwrap_or_default());
         }
-        sources.push((first_body, name));
+        Ok(first_body)
     }
-    sources.sort_unstable();
 
-    // Left in place, the bindings of a lost exchange would attach to the next one of its name.
-    let exists = |name: &str| name.starts_with("amq.") || state.exchanges.contains_key(name);
-    for queue in state.queues.values_mut() {
+    fn age(&self, segment: SegmentName, batch: Option<LogIndex>) -> Age {
+        match (self.checkpoint, batch) {
+            (None, _) => Age::Unknown,
+            (Some((log, _)), _) if !segment.is_log_from(log) => Age::Old,
+            (Some((log, _)), _) if segment.is_log_from(log + 1) => Age::New,
+            (Some((_, last)), Some(batch)) if batch <= last => Age::Old,
+            (_, Some(_)) => Age::New,
+            (_, None) => Age::Unknown,
+        }
+    }
+
+    fn decode(&self, file_name: &str, offset: u64, frame: &Frame<'_>) -> Result<Change, Error> {
+        frame
+            .deserialize()
+            .ok_or_else(|| Error::NewerRecord { path: self.directory.path_of(file_name), offset })
+    }
+
+    /// A message for a queue whose declaration is lost goes to one named after the queue's number.
+    fn enqueue(&mut self, queue: QueueId, id: MessageId) {
+        if !self.state.queues.contains_key(&queue) {
+            let spec = Arc::new(QueueSpec {
+                name: stand_in_name(queue),
+                durable: true,
+                ..QueueSpec::default()
+            });
+            self.apply(Change::QueueDeclared { queue, spec, user: String::new() }, Age::New);
+        }
+        self.state.epoch = self.state.epoch.max(id.epoch());
+        self.state.enqueue(queue, id, 0).expect("the queue exists");
+    }
+
+    /// Applies as much of a change as still makes sense.
+    fn apply(&mut self, mut change: Change, age: Age) {
+        match &mut change {
+            Change::QueueDeclared { queue, spec, user } => {
+                if let Some(known) = self.state.queues.get_mut(queue) {
+                    (known.spec, known.user) = (spec.clone(), user.clone());
+                    return;
+                }
+            }
+            Change::Removed { queue, ids, .. } | Change::Redelivered { queue, ids } => {
+                let Some(queue) = self.state.queues.get(queue) else { return };
+                *ids &= &queue.messages;
+            }
+            // Unlike an id, a name may have been declared again since.
+            Change::ExchangeDeleted { .. } if age == Age::Unknown => return,
+            _ => {}
+        }
+        // What names a queue that is unknown, and has no message, can be done without.
+        let _ = self.state.apply(&change);
+    }
+}
+
+fn stand_in_name(queue: QueueId) -> String {
+    format!("salvaged-{queue}")
+}
+
+/// Mends what lost records can leave behind.
+fn tidy(state: &mut StoredState) {
+    let mut names = BTreeSet::new();
+    for (&id, queue) in state.queues.iter_mut().rev() {
+        // Two queues have one name if the older one's deletion was lost.
+        if !names.insert(queue.spec.name.clone()) {
+            Arc::make_mut(&mut queue.spec).name = stand_in_name(id);
+        }
+        // Left in place, the bindings of a lost exchange would attach to the next one of its name.
+        let exists = |name: &str| name.starts_with("amq.") || state.exchanges.contains_key(name);
         queue.bindings.retain(|_, binding| exists(&binding.exchange));
     }
     // A lost record may have reserved an epoch, and any message may have been delivered.
     state.epoch += 1;
     state.serving = true;
-    let sources = sources.into_iter().map(|(_, name)| name).collect();
-    Ok(Rebuilt { state, last_index, sources, checkpoint_damaged: covered.is_none() })
-}
-
-/// A damaged checkpoint cannot say which messages are gone, so they are all read from the segments.
-fn topology_left_in_checkpoint(directory: &Directory) -> Result<StoredState, Error> {
-    let mut state = StoredState::default();
-    let remains = match Remains::read(directory, CHECKPOINT) {
-        Err(Error::Damaged(_)) => return Ok(state),
-        remains => remains?,
-    };
-    let frames = remains.frames().flatten().filter(|frame| frame.kind == Kind::Change);
-    for change in frames.filter_map(|frame| frame.deserialize()) {
-        if !matches!(
-            change,
-            Change::Holds { .. } | Change::Redelivered { .. } | Change::Totals { .. }
-        ) {
-            apply(&mut state, change);
-        }
-    }
-    Ok(state)
-}
-
-/// A message for a queue whose declaration is lost goes to one named after the queue's number.
-fn enqueue(state: &mut StoredState, queue: QueueId, id: MessageId) {
-    if !state.queues.contains_key(&queue) {
-        let spec =
-            QueueSpec { name: format!("salvaged-{queue}"), durable: true, ..QueueSpec::default() };
-        apply(state, Change::QueueDeclared { queue, spec: Arc::new(spec), user: String::new() });
-    }
-    state.epoch = state.epoch.max(id.epoch());
-    state.enqueue(queue, id, 0).expect("the queue exists");
-}
-
-/// Applies as much of a change as still makes sense.
-fn apply(state: &mut StoredState, mut change: Change) {
-    match &mut change {
-        Change::QueueDeclared { queue, spec, user } => {
-            // Two queues can have one name only if the older one's deletion was lost.
-            let same_name =
-                state.queues.iter().find(|(id, q)| *id != queue && q.spec.name == spec.name);
-            match same_name.map(|(&id, _)| id) {
-                Some(newer) if newer > *queue => {
-                    Arc::make_mut(spec).name = format!("salvaged-{queue}")
-                }
-                Some(older) => drop(state.queues.entry(older).and_modify(|found| {
-                    Arc::make_mut(&mut found.spec).name = format!("salvaged-{older}");
-                })),
-                None => {}
-            }
-            if let Some(known) = state.queues.get_mut(queue) {
-                (known.spec, known.user) = (spec.clone(), user.clone());
-                return;
-            }
-        }
-        Change::Removed { queue, ids, .. } | Change::Redelivered { queue, ids } => {
-            let Some(queue) = state.queues.get(queue) else { return };
-            *ids &= &queue.messages;
-        }
-        _ => {}
-    }
-    // What names a queue that is unknown, and has no message, can be done without.
-    let _ = state.apply(&change);
 }

@@ -2,6 +2,7 @@
 
 use crate::Error;
 use crate::disk::Directory;
+use crate::error::unless_damaged;
 use crate::format::{
     BLOCK_BYTES, FileHeader, Frame, Frames, HEADER_BYTES, Index, Kind, Salt, WriteHeader,
 };
@@ -17,50 +18,62 @@ pub struct Remains {
 }
 
 impl Remains {
-    pub fn read(directory: &Directory, name: &str) -> Result<Self, Error> {
+    /// `listed_salt` is what an intact checkpoint says that the file's salt is.
+    pub fn read(
+        directory: &Directory,
+        name: &str,
+        listed_salt: Option<Salt>,
+    ) -> Result<Self, Error> {
         let file = directory.open(name)?;
-        let bytes = file.read_all()?;
-        let header = match FileHeader::read_alone(&file) {
-            Err(Error::Damaged(_)) => None,
-            header => Some(header?),
-        };
+        let bytes = file.read_what_is_left()?;
+        let header = unless_damaged(FileHeader::read_alone(&file))?;
         let whole_header = header.filter(|header| header.size_bytes == bytes.len() as u64);
-        let blocks = || (0..bytes.len()).step_by(BLOCK_BYTES as usize).skip(1);
+        let salt = header.map(|header| header.salt).or(listed_salt);
 
-        let (salt, frames) = if name == CHECKPOINT {
+        let (salt, start, end) = if name == CHECKPOINT {
             // Only the header has the salt, and without it the whole topology would be lost.
-            let salt = header.map(|h| h.salt).or_else(|| FileHeader::salt_despite_damage(&bytes));
-            (salt, HEADER_BYTES..bytes.len())
+            (salt.or_else(|| FileHeader::salt_despite_damage(&bytes)), HEADER_BYTES, bytes.len())
         } else {
-            // Each write repeats the salt. Those left over from an earlier use of the file come later.
-            let salt_at = |at: usize| Frame::decode_with_own_salt(&bytes[at..], Kind::Write);
-            let salt =
-                header.map(|h| h.salt).or_else(|| blocks().find_map(salt_at).map(|found| found.1));
-            let end_of = |at: usize| {
-                Some(at + WriteHeader::decode(&bytes[at..], salt?)?.size_bytes as usize)
+            let salt = salt.or_else(|| salt_of_first_write(&bytes));
+            let index = match &whole_header {
+                Some(header) => unless_damaged(Index::read(&file, header))?.flatten(),
+                None => None,
             };
-            let index =
-                whole_header.map(|header| Index::read(&file, &header)).transpose()?.flatten();
-            let end =
-                blocks().filter_map(end_of).chain(index.map(|index| index.end as usize)).max();
-            (salt, BLOCK_BYTES as usize..end.unwrap_or(0))
+            let end = match index {
+                Some(index) => index.end as usize,
+                // It is sealed, and where its writes end is lost.
+                None if listed_salt.is_some() => bytes.len(),
+                None => salt.and_then(|salt| end_of_last_write(&bytes, salt)).unwrap_or(0),
+            };
+            (salt, BLOCK_BYTES as usize, end.min(bytes.len()))
         };
-        let end = frames.end.min(bytes.len());
-        Ok(Self {
-            salt,
-            frames: frames.start.min(end)..end,
-            header_intact: whole_header.is_some(),
-            bytes,
-        })
+        Ok(Self { salt, frames: start.min(end)..end, header_intact: whole_header.is_some(), bytes })
     }
 
-    /// The intact frames, and `None` for each gap between them.
-    pub fn frames(&self) -> impl Iterator<Item = Option<Frame<'_>>> {
-        let frames = self.salt.map(|salt| Frames::new(&self.bytes[self.frames.clone()], 0, salt));
-        frames.into_iter().flatten().map(|frame| frame.ok().map(|(_, frame)| frame))
+    /// The intact frames, and an error for each gap between them.
+    pub fn frames(&self) -> impl Iterator<Item = Result<(u64, Frame<'_>), u64>> {
+        let (bytes, offset) = (&self.bytes[self.frames.clone()], self.frames.start as u64);
+        self.salt.map(|salt| Frames::new(bytes, offset, salt)).into_iter().flatten()
     }
 
     pub fn is_damaged(&self) -> bool {
-        !self.header_intact || self.frames().any(|frame| frame.is_none())
+        !self.header_intact || self.frames().any(|frame| frame.is_err())
     }
+}
+
+fn blocks(bytes: &[u8]) -> impl Iterator<Item = usize> {
+    (0..bytes.len()).step_by(BLOCK_BYTES as usize).skip(1)
+}
+
+/// Each write repeats the salt. Those left over from an earlier use of the file come later.
+fn salt_of_first_write(bytes: &[u8]) -> Option<Salt> {
+    blocks(bytes)
+        .find_map(|at| Frame::decode_with_own_salt(&bytes[at..], Kind::Write))
+        .map(|(_, salt)| salt)
+}
+
+fn end_of_last_write(bytes: &[u8], salt: Salt) -> Option<usize> {
+    blocks(bytes)
+        .filter_map(|at| Some(at + WriteHeader::decode(&bytes[at..], salt)?.size_bytes as usize))
+        .max()
 }

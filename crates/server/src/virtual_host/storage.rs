@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, TryRecvError};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -33,11 +33,11 @@ pub struct Storage {
 }
 
 impl Storage {
-    /// `stopped` is told when the writer has ended, which it does once this is dropped.
+    /// `stopped` is told when the writer and then the keeper have ended, as they do once this is dropped.
     pub fn start(
-        writer: Writer,
-        keeper: Keeper,
-        cold_store: ColdStore,
+        mut writer: Writer,
+        mut keeper: Keeper,
+        mut cold_store: ColdStore,
         inbox: &Inbox,
         failures: &Failures,
         stopped: Arc<Notify>,
@@ -46,11 +46,13 @@ impl Storage {
         let (cold_requests, cold_receiver) = mpsc::channel();
         let (chores, chore_receiver) = mpsc::channel();
         let (writer_inbox, cold_inbox) = (inbox.clone(), inbox.clone());
-        let writing = move || write(writer, &batch_receiver, &chores, &writer_inbox);
-        spawn("journal-writer", failures, Some(stopped), writing)?;
-        spawn("journal-keeper", failures, None, move || keep(keeper, &chore_receiver))?;
+        let writing = move || write(&mut writer, &batch_receiver, &chores, &writer_inbox);
+        spawn("journal-writer", failures, None, writing)?;
+        spawn("journal-keeper", failures, Some(stopped), move || {
+            keep(&mut keeper, &chore_receiver)
+        })?;
         spawn("journal-reader", failures, None, move || {
-            serve_cold(cold_store, &cold_receiver, &cold_inbox)
+            serve_cold(&mut cold_store, &cold_receiver, &cold_inbox)
         })?;
         Ok(Self { batches, cold_requests })
     }
@@ -69,11 +71,12 @@ impl Storage {
     }
 }
 
+/// `work` keeps its channels until a failure is reported, so none passes for a clean end.
 fn spawn(
     name: &str,
     failures: &Failures,
     ended: Option<Arc<Notify>>,
-    work: impl FnOnce() -> Outcome + Send + 'static,
+    mut work: impl FnMut() -> Outcome + Send + 'static,
 ) -> Result<(), Error> {
     let failures = failures.clone();
     let run = move || {
@@ -86,14 +89,14 @@ fn spawn(
 }
 
 fn write(
-    mut writer: Writer,
+    writer: &mut Writer,
     batches: &Receiver<Vec<Batch>>,
     chores: &Sender<Chore>,
     host: &Inbox,
 ) -> Outcome {
     let mut pending = VecDeque::<Batch>::new();
     let mut room = RoomReport { was_full: false, measured: Instant::now(), written_bytes: 0 };
-    room.send(&writer, host)?;
+    room.send(writer, host)?;
     let mut last_tick = Instant::now();
     loop {
         if pending.is_empty() {
@@ -104,7 +107,9 @@ fn write(
             }) {
                 Ok(more) => pending.extend(more),
                 Err(RecvTimeoutError::Timeout) => writer.seal()?,
-                Err(RecvTimeoutError::Disconnected) => return writer.seal(),
+                Err(RecvTimeoutError::Disconnected) => {
+                    return writer.finish().map(|()| hand_over_chores(writer, chores));
+                }
             }
         }
         pending.extend(batches.try_iter().flatten());
@@ -118,15 +123,19 @@ fn write(
 
         let now = Instant::now();
         if now >= room.measured + MEASURE_EVERY || room.written_bytes >= MEASURE_EVERY_BYTES {
-            room.send(&writer, host)?;
+            room.send(writer, host)?;
         }
         if now >= last_tick + TICK {
             last_tick = now;
             writer.tick();
         }
-        while let Some(chore) = writer.poll_chore() {
-            let _ = chores.send(chore);
-        }
+        hand_over_chores(writer, chores);
+    }
+}
+
+fn hand_over_chores(writer: &mut Writer, chores: &Sender<Chore>) {
+    while let Some(chore) = writer.poll_chore() {
+        let _ = chores.send(chore);
     }
 }
 
@@ -157,21 +166,23 @@ impl RoomReport {
     }
 }
 
-fn keep(mut keeper: Keeper, chores: &Receiver<Chore>) -> Outcome {
-    while let Ok(chore) = chores.recv() {
-        keeper.handle_chore(chore);
-        loop {
-            chores.try_iter().for_each(|chore| keeper.handle_chore(chore));
-            if !keeper.step()? {
-                break;
+fn keep(keeper: &mut Keeper, chores: &Receiver<Chore>) -> Outcome {
+    let mut busy = false;
+    loop {
+        let next = if busy { chores.try_recv() } else { chores.recv().map_err(Into::into) };
+        busy = match next {
+            Ok(chore) => {
+                keeper.handle_chore(chore);
+                true
             }
-        }
+            Err(TryRecvError::Empty) => keeper.step()?,
+            Err(TryRecvError::Disconnected) => return keeper.finish(),
+        };
     }
-    Ok(())
 }
 
 fn serve_cold(
-    mut store: ColdStore,
+    store: &mut ColdStore,
     requests: &Receiver<Vec<ColdRequest>>,
     host: &Inbox,
 ) -> Outcome {

@@ -43,15 +43,29 @@ impl Run {
         });
         let (name, size_bytes) = files.swap_remove(self.random.usize(..files.len()));
         let mut bytes = self.machine.read_file(Folder::Journal, &name).expect("it was listed");
-        let kind = [Reached::TruncatedFile, Reached::EmptiedFile, Reached::MissingFile]
-            .get(self.random.usize(..8))
-            .map_or(Reached::FlippedBit, |kind| *kind);
+        let kind = [
+            Reached::TruncatedFile,
+            Reached::EmptiedFile,
+            Reached::MissingFile,
+            Reached::ZeroedBlocks,
+            Reached::ZeroedBlocks,
+        ]
+        .get(self.random.usize(..10))
+        .map_or(Reached::FlippedBit, |kind| *kind);
+        // Zeros over the last writes and their seal leave no trace, until a checkpoint covers them.
+        let is_covered = self.ending == Ending::CleanStop;
+        let kind =
+            if kind == Reached::ZeroedBlocks && !is_covered { Reached::FlippedBit } else { kind };
         let (start, end) = match kind {
             Reached::FlippedBit => {
                 // Most of a log is padding, so aim at what is not.
                 let tries = std::iter::repeat_with(|| self.random.usize(..size_bytes)).take(200);
                 let offset = { tries }.find(|&offset| bytes[offset] != 0).unwrap_or(0);
                 (offset, offset + 1)
+            }
+            Reached::ZeroedBlocks => {
+                let start = self.random.usize(..size_bytes) / 4096 * 4096;
+                (start, size_bytes.min(start + 4096 * self.random.usize(1..4)))
             }
             Reached::TruncatedFile => (self.random.usize(..size_bytes), size_bytes),
             _ => (0, size_bytes),
@@ -60,6 +74,7 @@ impl Run {
         let touched = serials_in(&bytes[near]);
         match kind {
             Reached::FlippedBit => bytes[start] ^= 1 << self.random.u8(..8),
+            Reached::ZeroedBlocks => bytes[start..end].fill(0),
             _ => bytes.truncate(start),
         }
         match kind {

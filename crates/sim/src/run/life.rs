@@ -135,7 +135,7 @@ impl<'a> Life<'a> {
         }
         let files = self.run.machine.files(crate::Folder::Journal);
         ensure!(self.process.host.durable_index() >= last, "the stop is never durable: {files:?}");
-        self.step(Step::Seal)?;
+        self.step(Step::Finish)?;
         self.run.machine.cancel_plan();
         self.run.tally.add(Reached::CleanStop);
         self.run.ending = Ending::CleanStop;

@@ -10,7 +10,7 @@ use waybill_model::{
 };
 use waybill_sim::{Folder, Machine};
 
-use crate::scenario::{Scenario, durable, open};
+use crate::scenario::{Scenario, durable, open, options};
 
 const QUEUE: QueueId = QueueId(1);
 
@@ -26,6 +26,22 @@ fn a_newer_format_is_refused_by_name() {
     let refusal = open(&broker.machine, 1).err().unwrap();
     assert!(matches!(refusal, Error::NewerFormat { version: 2, .. }));
     assert!(refusal.to_string().starts_with("journal/checkpoint has format version 2"));
+}
+
+#[test]
+fn an_intact_record_of_an_unknown_variant_is_not_taken_for_damage() {
+    let broker = Scenario::with_queue("jobs");
+    broker.edit_file("checkpoint", |bytes| {
+        let salt = u32::from_le_bytes(*bytes[17..].first_chunk().unwrap());
+        // The first change follows the header and a manifest of two bytes.
+        let (start, length) = (53 + 11, usize::from(bytes[53 + 11]));
+        bytes[start + 9] = 127;
+        let checksum = crc32c::crc32c_append(salt, &bytes[start + 8..][..length]);
+        bytes[start + 4..start + 8].copy_from_slice(&checksum.to_le_bytes());
+    });
+    let salvaged = waybill_journal::salvage(broker.machine.disk(Folder::Journal), &options(1));
+    assert!(matches!(open(&broker.machine, 1), Err(Error::NewerRecord { offset: 64, .. })));
+    assert!(matches!(salvaged, Err(Error::NewerRecord { .. })));
 }
 
 #[test]

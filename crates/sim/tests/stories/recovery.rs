@@ -1,9 +1,11 @@
 //! One story for each row of the recovery table, in its order, and then salvage.
 
+use waybill_host::Input;
 use waybill_journal::{check, salvage};
+use waybill_model::{Command, Envelope, FormatId, MessageBuilder};
 use waybill_sim::{Fault, Folder, Step};
 
-use crate::scenario::{Scenario, open, options, padded};
+use crate::scenario::{CHANNEL, Scenario, open, options, padded};
 
 const FIRST_LOG: &str = "0000000001.log";
 const SECOND_LOG: &str = "0000000002.log";
@@ -126,4 +128,51 @@ fn salvage_keeps_the_queues_whichever_byte_of_the_checkpoints_header_is_flipped(
         broker.crash(Fault::PowerCut);
         assert_eq!(broker.contents("jobs"), ["late again"], "at offset {offset}");
     }
+}
+
+#[test]
+fn zeros_over_the_last_writes_and_their_seal_are_damage_after_a_stop_or_a_quiet_second() {
+    for settle in [Scenario::stop, |broker: &mut Scenario| broker.pass_seconds(1)] {
+        let mut broker = Scenario::with_queue("jobs");
+        broker.publish("jobs", "pay");
+        settle(&mut broker);
+        erase_from(&broker, FIRST_LOG, 3 * BLOCK_BYTES);
+        assert!(refusal(&broker).contains("the log ends before the checkpoint"));
+    }
+}
+
+#[test]
+fn salvage_keeps_the_intact_messages_of_a_write_whose_start_is_gone() {
+    let mut broker = Scenario::with_queue("jobs");
+    let publish = |body: &str| {
+        let mut builder = MessageBuilder::default();
+        builder.begin(FormatId::AMQP_0_9_1, b"", b"jobs");
+        builder.head(Envelope { persistent: true, ..Envelope::default() }, b"");
+        let message = builder.body(padded(body, 5000).as_bytes()).finish();
+        Command::Publish { channel: CHANNEL, message, mandatory: false, confirm: true }
+    };
+    broker.pass_seconds(1);
+    let commands = vec![publish("hit"), publish("spared")];
+    broker.input(broker.producer, Input { commands, ..Input::default() });
+    broker.step(Step::Seal);
+    broker.edit_file(FIRST_LOG, |bytes| bytes[3 * BLOCK_BYTES..4 * BLOCK_BYTES].fill(0));
+
+    salvage(broker.machine.disk(Folder::Journal), &options(99)).unwrap();
+    broker.crash(Fault::PowerCut);
+    assert_eq!(broker.contents("jobs"), ["spared again"]);
+}
+
+#[test]
+fn a_salvage_without_space_for_its_copy_leaves_the_files_as_they_were() {
+    let mut broker = Scenario::with_queue("jobs");
+    (0..20).for_each(|n| broker.publish("jobs", &padded(n, 10_000)));
+    broker.stop();
+    broker.machine.fill(100_000);
+    let files = broker.machine.files(Folder::Journal);
+
+    assert!(salvage(broker.machine.disk(Folder::Journal), &options(99)).is_err());
+    assert!(broker.machine.files(Folder::Journal).iter().all(|file| files.contains(file)));
+    broker.machine.remove_filling();
+    broker.crash(Fault::PowerCut);
+    assert_eq!(broker.contents("jobs").len(), 20);
 }

@@ -90,7 +90,7 @@ impl Scenario {
         }
         self.process.host.finish_stop();
         self.run();
-        self.step(Step::Seal);
+        self.step(Step::Finish);
     }
 
     pub fn restart(&mut self) {

@@ -109,7 +109,8 @@ settings! {
         max_login_frame_bytes: Size<{ 4 * KIB }, MIB>;
         /// How deep tables and arrays may be nested in headers and arguments, up to 256.
         max_nesting_depth: Count<2, 256>;
-        /// Open connections of one user. The open-file limit is usually reached first.
+        /// Open connections of one user. The open-file limit is usually reached first: 64 handles
+        /// are kept for the journal, and further clients wait to be accepted.
         max_connections_per_user: Count<1, { u32::MAX as u64 }>;
         /// Open channels on one connection.
         max_channels_per_connection: Count<1, 65_535>;
