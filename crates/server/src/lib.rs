@@ -43,6 +43,7 @@ pub struct Config {
     pub login_timeout: Duration,
     pub heartbeat_seconds: u16,
     pub disk_reserve_bytes: u64,
+    pub busy_poll: Duration,
 }
 
 /// What the HTTP interface may know of the broker. It exists before the broker does.
@@ -101,8 +102,14 @@ impl Broker {
         let queues = &journal.state.queues;
         let messages = queues.values().map(|queue| queue.messages.len()).sum();
         let recovered = Recovered { queues: queues.len(), messages };
-        let host =
-            VirtualHost::start("/", journal, limits.clone(), budget.clone(), report_failure)?;
+        let host = VirtualHost::start(
+            "/",
+            journal,
+            limits.clone(),
+            budget.clone(),
+            config.busy_poll,
+            report_failure,
+        )?;
         tokio::select! {
             () = host.started() => {}
             Some(failure) = failures.recv() => return Err(failure),

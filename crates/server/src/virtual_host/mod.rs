@@ -4,6 +4,7 @@
 //! through this one to its consumer's on one core, and no sleeping thread has to be woken.
 
 mod storage;
+mod vigil;
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use waybill_journal::Journal;
 use waybill_model::{ColdResult, Command, ConnectionId, Limits, LogIndex};
 
 use self::storage::Storage;
+use self::vigil::Vigil;
 use crate::budget::Budget;
 use crate::mailbox::Mailbox;
 use crate::{Error, clock};
@@ -61,6 +63,7 @@ pub struct Link {
 struct Runner {
     host: Host,
     storage: Storage,
+    vigil: Vigil,
     mailboxes: FxHashMap<ConnectionId, Arc<Mailbox>>,
     budget: Arc<Budget>,
     /// Told when the first batch is durable.
@@ -74,6 +77,7 @@ impl VirtualHost {
         journal: Journal,
         limits: Arc<Limits>,
         budget: Arc<Budget>,
+        busy_poll: Duration,
         failures: Failures,
     ) -> Result<Self, Error> {
         let Journal { writer, keeper, cold_store, state, last_index, torn_tail } = journal;
@@ -100,6 +104,7 @@ impl VirtualHost {
                 &failures,
                 stopped.clone(),
             )?,
+            vigil: Vigil::new(busy_poll),
             mailboxes: FxHashMap::default(),
             budget: budget.clone(),
             starting: Some(started.clone()),
@@ -170,8 +175,10 @@ impl Runner {
             tokio::select! {
                 _ = inbox.recv_many(&mut messages, INPUTS_PER_TURN) => {
                     messages.drain(..).try_for_each(|message| self.handle(message))?;
+                    self.vigil.note_input();
                 }
                 () = tokio::task::yield_now(), if self.host.can_resume() => self.host.resume(),
+                () = Vigil::poll_once(), if self.vigil.is_kept() => {}
                 () = &mut flush, if flush_armed => {
                     flush_armed = false;
                     self.host.flush();

@@ -97,6 +97,9 @@ settings! {
     disk_reserve_bytes: Size<{ 4 * MIB }, { u64::MAX }> = "32MiB";
     /// How many threads serve connections. With 0, one fewer than there are cores, and at least 1.
     threads: Count<0, 1024> = "0";
+    /// While inputs come less than this far apart, a thread polls for the next instead of sleeping.
+    /// That trades CPU time for latency, and 0 turns it off.
+    busy_poll: Interval<0, 1000> = "250us";
     /// One of `error`, `warn`, `info`, `debug` and `off`. The log goes to standard error.
     log_level: LevelFilter = "info";
 
@@ -187,6 +190,7 @@ impl Settings {
             login_timeout: self.login_timeout.0,
             heartbeat_seconds: self.heartbeat.0.as_secs() as u16,
             disk_reserve_bytes: self.disk_reserve_bytes.0,
+            busy_poll: self.busy_poll.0,
         }
     }
 }
