@@ -64,6 +64,23 @@ create_venv() {
     "$venv/bin/pip" install --quiet --disable-pip-version-check -r tests/requirements.txt
 }
 
+# These clients have their tests only in their source packages.
+unpack_python_suites() {
+    local name suites=$clients/python
+    rm -rf "$suites"
+    for name in aio-pika amqp kombu; do
+        "$venv/bin/pip" download --quiet --disable-pip-version-check --no-deps \
+            --no-binary "$name" --constraint tests/requirements.txt --dest "$suites/$name" "$name"
+        tar -xzf "$suites/$name"/*.tar.gz -C "$suites/$name" --strip-components 1 --no-same-owner
+    done
+    cp tests/clients/aio_pika_adapter.py "$suites/aio-pika/tests/docker_client.py"
+}
+
+need_python_suites() {
+    need_python
+    unless_current unpack_python_suites tests/requirements.txt tests/clients/aio_pika_adapter.py
+}
+
 need_node() {
     need node nodejs
     need npm npm
@@ -100,7 +117,7 @@ build_go_clients() {
 
 install_test_tools() {
     need_rust
-    need_python
+    need_python_suites
     need_node
     need_java
     need_go

@@ -12,16 +12,8 @@ from support import ROOT
 SUITE = ROOT / "target/clients/amqp091-go-suite"
 FILES_THAT_NEED_A_BROKER = ["integration_test.go", "connection_test.go"]
 
-SKIPPED = {
-    "TestIntegrationTxCommit": "needs transactions",
-    "TestIntegrationTxRollback": "needs transactions",
-    "TestIntegrationExchangeToExchangeBindAndUnbind": "needs exchange-to-exchange bindings",
-    "TestDeclareArgsXMessageTTL": "needs queue TTL",
-    "TestRabbitMQQueueTTLGet": "needs queue TTL",
-    "TestDeclareArgsRejectToDeadLetterQueue": "needs dead letters",
-    "TestConnection_Close_WhenMemoryAlarmIsActive": "needs rabbitmqctl",
-}
-PASSING_COUNT = 70
+SKIPPED = {"TestConnection_Close_WhenMemoryAlarmIsActive": "needs rabbitmqctl"}
+PASSING_COUNT = 76
 
 # Unless the product is called RabbitMQ, these pass at once and leave their connection open, for
 # which the suite's goroutine check then fails the process.
