@@ -15,8 +15,8 @@ use waybill_amqp091::codec::{
 use waybill_amqp091::{AmqpConnection, AmqpFormat};
 use waybill_host::{Config, Host, Input};
 use waybill_model::{
-    Action, Command, Connection, ConnectionId, Effects, Format, Formats, Limits, LogIndex,
-    StoredState, Time,
+    Action, Command, Connection, ConnectionId, DiskRoom, Effects, Format, Formats, Limits,
+    LogIndex, StoredState, Time,
 };
 
 const ID: ConnectionId = ConnectionId(1);
@@ -65,16 +65,19 @@ struct Broker {
     host: Host,
     effects: Effects,
     unparsed: Vec<u8>,
+    /// A millisecond passes with each step.
+    now: Time,
 }
 
 impl Broker {
     fn new() -> Self {
         let limits = Arc::new(Limits::DEFAULT);
-        let config = Config { virtual_host: "/".into(), limits: limits.clone(), seed: 0 };
-        let mut host = Host::start(config, StoredState::default(), LogIndex(0));
-        host.handle_disk_room(u64::MAX);
-        let connection = AmqpConnection::new(limits, Formats(&[&AmqpFormat]), 0, 0);
-        Self { connection, host, effects: Effects::default(), unparsed: Vec::new() }
+        let formats = Formats(&[&AmqpFormat]);
+        let config = Config { virtual_host: "/".into(), limits: limits.clone(), formats, seed: 0 };
+        let mut host = Host::start(config, StoredState::default(), LogIndex(0), Time(0));
+        host.handle_disk_room(DiskRoom { new_bytes: u64::MAX, moved_bytes: u64::MAX });
+        let connection = AmqpConnection::new(limits, formats, 0, 0);
+        Self { connection, host, effects: Effects::default(), unparsed: Vec::new(), now: Time(0) }
     }
 
     fn receive(&mut self, bytes: &[u8]) {
@@ -83,8 +86,9 @@ impl Broker {
     }
 
     fn step(&mut self) -> bool {
-        let Self { connection, host, effects, unparsed } = self;
-        let taken = connection.handle_bytes(unparsed, Time(0), effects);
+        let Self { connection, host, effects, unparsed, now } = self;
+        *now = now.plus_millis(1);
+        let taken = connection.handle_bytes(unparsed, *now, effects);
         unparsed.drain(..taken);
         let actions = std::mem::take(&mut effects.actions);
         for action in &actions {
@@ -104,7 +108,11 @@ impl Broker {
                 AmqpFormat.read(message).expect("what was accepted can be read");
             }
         }
-        host.handle_input(ID, Input { commands, credit_bytes: 1 << 20, ..Input::default() });
+        host.handle_input(
+            ID,
+            Input { commands, credit_bytes: 1 << 20, size_bytes: 0, arrived: *now },
+        );
+        host.resume(*now);
         let work = host.poll();
         let busy = !(actions.is_empty() && work.mail.is_empty() && work.batches.is_empty());
         work.batches.last().inspect(|batch| host.handle_durable(batch.index));

@@ -41,6 +41,15 @@ pub struct Options {
     #[arg(long, help_heading = "Producers")]
     pub persistent: bool,
 
+    /// Deal the messages to this many groups in turn, by the header x-group-id
+    #[arg(long, value_name = "N", help_heading = "Producers")]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
+    pub groups: Option<u32>,
+
+    /// Give each message its own x-dedup-id
+    #[arg(long, help_heading = "Producers")]
+    pub dedup: bool,
+
     /// Ask for confirms, and let each producer have this many messages unconfirmed
     #[arg(long, value_name = "IN_FLIGHT", help_heading = "Producers")]
     #[arg(value_parser = value_parser!(u32).range(1..))]
@@ -76,7 +85,7 @@ pub struct Options {
     /// Publish nothing: consume, verify and remove a --queue that was filled earlier. Repeat that
     /// run's --count, --producers, --size and --fanout
     #[arg(long, requires_all = ["queue", "count"], help_heading = "Consumers")]
-    #[arg(conflicts_with_all = ["seconds", "persistent", "confirms", "rate", "max_ahead", "queue_type"])]
+    #[arg(conflicts_with_all = ["seconds", "persistent", "groups", "dedup", "confirms", "rate", "max_ahead", "queue_type"])]
     pub drain: bool,
 
     /// The name of the durable queue to create, which must not exist yet [default: a random one]

@@ -19,6 +19,8 @@ pub struct Workload {
     pub producers: usize,
     pub body_bytes: usize,
     pub persistent: bool,
+    pub groups: Option<u64>,
+    pub has_duplicate_ids: bool,
     pub confirms_in_flight: Option<u64>,
     pub rate_per_second: Option<u64>,
     pub max_ahead: u64,
@@ -64,6 +66,8 @@ impl Workload {
             producers: options.producers.into(),
             body_bytes: options.size as usize,
             persistent: options.persistent,
+            groups: options.groups.map(u64::from),
+            has_duplicate_ids: options.dedup,
             confirms_in_flight: options.confirms.map(u64::from),
             rate_per_second: options.rate.map(u64::from),
             max_ahead: options.max_ahead.unwrap_or(DEFAULT_MAX_AHEAD),
@@ -100,6 +104,10 @@ fn find_conflict(options: &Options) -> Option<&'static str> {
         (
             fills && tunes_consumers,
             "--prefetch, --ack-every and --max-ahead have no effect with --consumers 0",
+        ),
+        (
+            options.groups.is_some() && options.consumers > 1,
+            "--groups needs one consumer: with more, groups overtake each other, which is checked for",
         ),
         (
             options.ack_every > Some(options.prefetch.unwrap_or(DEFAULT_PREFETCH)),

@@ -1,25 +1,23 @@
-//! Bindings. A queue lists its own, and each exchange indexes them for routing.
+//! Bindings. Their destination lists them, and their exchange indexes them for routing.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use waybill_model::{
-    BindingId, BindingSpec, Change, Error, ExchangeKind, StoredBinding, Table, topic,
+    BindingId, BindingSpec, Change, Destination, Error, StoredBinding, Table, topic,
 };
 
-use crate::exchange::Exchange;
+use crate::exchange::{Exchange, Target};
 use crate::quota::weight;
-use crate::{ConnectionKey, Engine, QueueKey};
+use crate::{ConnectionKey, Engine, ExchangeKey};
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct BindingName {
-    pub exchange: String,
-    pub key: Vec<u8>,
-}
+/// The bindings that lead to one queue or exchange, by their exchange and their key.
+pub type Bindings = BTreeMap<(ExchangeKey, Vec<u8>), Vec<Variant>>;
 
-/// Bindings that differ only in their arguments route alike, but come and go one by one.
+/// Bindings that differ only in their arguments come and go one by one.
 pub struct Variant {
     arguments: Table,
+    number: u64,
     /// Its id in the journal, if both its ends are durable.
     durable_id: Option<BindingId>,
     weight: u64,
@@ -31,49 +29,73 @@ impl Engine {
         connection: ConnectionKey,
         spec: BindingSpec,
     ) -> Result<(), Error> {
-        let exchange = self.exchange(&spec.exchange)?;
-        let key = self.accessible_queue(connection, &spec.queue)?;
-        let (name, arguments) = identify(spec);
-        let queue = &self.queues[key];
-        if queue.bindings.get(&name).into_iter().flatten().any(|v| v.arguments == arguments) {
+        let (source, target) = self.ends_of(connection, &spec)?;
+        let BindingSpec { exchange, key, mut arguments, .. } = spec;
+        arguments.sort();
+        let name = (source, key);
+        if self
+            .bindings_to(target)
+            .get(&name)
+            .into_iter()
+            .flatten()
+            .any(|v| v.arguments == arguments)
+        {
             return Ok(());
         }
-        let durable_queue = queue.durable_id.filter(|_| exchange.spec.durable);
-        self.check_room_for_definition(
-            weight_of(exchange, &name, &arguments),
-            durable_queue.is_some(),
-        )?;
+        let binding = StoredBinding { exchange, key: name.1, arguments };
+        let exchange = &self.exchanges[source];
+        exchange.check_binding(&binding.key, &binding.arguments)?;
+        let is_durable = exchange.spec.durable
+            && match target {
+                Target::Queue(key) => self.queues[key].durable_id.is_some(),
+                Target::Exchange(key) => self.exchanges[key].spec.durable,
+            };
+        self.check_room_for_definition(weight_of(exchange, &binding), is_durable)?;
         self.quotas.bindings.take("bindings", self.config.limits.max_bindings)?;
 
-        let mut durable_id = None;
-        if let Some(queue) = durable_queue {
-            let id = *durable_id.insert(self.log.mint_binding_id());
-            let BindingName { exchange, key } = name.clone();
-            let binding = Arc::new(StoredBinding { exchange, key, arguments: arguments.clone() });
-            self.log.append(Change::Bound { queue, id, binding });
+        let durable_id = is_durable.then(|| self.cx.log.mint_binding_id());
+        if let Some(id) = durable_id {
+            let binding = Arc::new(binding.clone());
+            let change = match target {
+                Target::Queue(key) => {
+                    self.queues[key].durable_id.map(|queue| Change::Bound { queue, id, binding })
+                }
+                Target::Exchange(key) => Some(Change::ExchangeBound {
+                    destination: self.exchanges[key].spec.name.clone(),
+                    id,
+                    binding,
+                }),
+            };
+            self.cx.log.append(change.expect("both ends are durable"));
         }
-        self.add_binding(key, name, arguments, durable_id);
+        self.add_binding(source, target, binding, durable_id);
         Ok(())
     }
 
-    /// The exchange must exist.
     pub(crate) fn add_binding(
         &mut self,
-        queue: QueueKey,
-        name: BindingName,
-        arguments: Table,
+        source: ExchangeKey,
+        target: Target,
+        binding: StoredBinding,
         durable_id: Option<BindingId>,
     ) {
-        let exchange =
-            self.exchanges.get_mut(name.exchange.as_bytes()).expect("the caller has found it");
-        let variant =
-            Variant { weight: weight_of(exchange, &name, &arguments), arguments, durable_id };
-        self.quotas.topology_bytes += variant.weight;
-        let bindings = &mut self.queues[queue].bindings;
-        if !bindings.contains_key(&name) {
-            exchange.bind(&name.key, queue);
-        }
-        bindings.entry(name).or_insert_with(|| Vec::with_capacity(1)).push(variant);
+        let target_name = match target {
+            Target::Queue(key) => self.queues[key].spec.name.clone(),
+            Target::Exchange(key) => self.exchanges[key].spec.name.clone(),
+        };
+        self.bindings_made += 1;
+        let (exchange, number) = (&mut self.exchanges[source], self.bindings_made);
+        let weight = weight_of(exchange, &binding);
+        let StoredBinding { key, arguments, .. } = binding;
+        exchange.bind((target, number), &target_name, &key, &arguments);
+        let variants = self.bindings_to(target).entry((source, key));
+        variants.or_insert_with(|| Vec::with_capacity(1)).push(Variant {
+            arguments,
+            number,
+            durable_id,
+            weight,
+        });
+        self.quotas.topology_bytes += weight;
         self.route.forget();
     }
 
@@ -83,85 +105,90 @@ impl Engine {
         connection: ConnectionKey,
         spec: BindingSpec,
     ) -> Result<(), Error> {
-        let found = self.exchange(&spec.exchange);
-        let key = match found.and_then(|_| self.accessible_queue(connection, &spec.queue)) {
+        let (source, target) = match self.ends_of(connection, &spec) {
             Err(Error::NotFound(_)) => return Ok(()),
             found => found?,
         };
-        let (name, arguments) = identify(spec);
-        let bindings = &mut self.queues[key].bindings;
+        let BindingSpec { key, mut arguments, .. } = spec;
+        arguments.sort();
+        let (name, bindings) = ((source, key), self.bindings_to(target));
         let Some(variants) = bindings.get_mut(&name) else { return Ok(()) };
-        let Some(position) = variants.iter().position(|v| v.arguments == arguments) else {
-            return Ok(());
-        };
-        let variant = variants.remove(position);
-        let was_last = variants.is_empty();
-        if was_last {
+        let removed = variants.extract_if(.., |variant| variant.arguments == arguments).collect();
+        if variants.is_empty() {
             bindings.remove(&name);
         }
-        self.retire_binding(key, &variant);
-        if was_last {
-            self.stop_routing(key, &name);
-        }
+        let abandoned = self.drop_bindings(target, [(name, removed)].into());
+        self.remove_exchanges(abandoned);
         Ok(())
     }
 
-    /// The queue has been removed, and its record of deletion covers its bindings.
-    pub(crate) fn drop_bindings_of_queue(
-        &mut self,
-        queue: QueueKey,
-        bindings: BTreeMap<BindingName, Vec<Variant>>,
-    ) {
-        for (name, variants) in bindings {
-            variants.iter().for_each(|variant| self.give_back_binding(variant));
-            self.stop_routing(queue, &name);
+    /// Returns the auto-delete exchanges that have lost their last binding.
+    pub(crate) fn drop_bindings_to(&mut self, target: Target) -> Vec<ExchangeKey> {
+        let bindings = std::mem::take(self.bindings_to(target));
+        self.drop_bindings(target, bindings)
+    }
+
+    pub(crate) fn drop_bindings_from(&mut self, source: ExchangeKey) {
+        for target in self.exchanges[source].targets() {
+            let from_source = self
+                .bindings_to(target)
+                .extract_if((source, Vec::new()).., |name, _| name.0 == source);
+            let bindings = from_source.collect();
+            self.drop_bindings(target, bindings);
         }
     }
 
-    /// The exchange has been removed.
-    pub(crate) fn drop_bindings_of_exchange(&mut self, exchange: &Exchange) {
-        let name = &exchange.spec.name;
-        for queue in exchange.bound_queues() {
-            let from = BindingName { exchange: name.clone(), key: Vec::new() };
-            let bindings =
-                self.queues[queue].bindings.extract_if(from.., |b, _| b.exchange == *name);
-            for variant in bindings.flat_map(|(_, variants)| variants).collect::<Vec<_>>() {
-                self.log.seal_if_large();
-                self.retire_binding(queue, &variant);
+    /// `bindings` have been taken from the target's list.
+    fn drop_bindings(&mut self, target: Target, bindings: Bindings) -> Vec<ExchangeKey> {
+        let mut abandoned = Vec::new();
+        for ((source, key), variants) in bindings {
+            let exchange = &mut self.exchanges[source];
+            for Variant { number, durable_id, weight, .. } in variants {
+                exchange.unbind((target, number), &key);
+                self.quotas.bindings.give_back();
+                self.quotas.topology_bytes -= weight;
+                let change = durable_id.and_then(|id| match target {
+                    Target::Queue(key) => {
+                        self.queues[key].durable_id.map(|queue| Change::Unbound { queue, id })
+                    }
+                    Target::Exchange(_) => Some(Change::ExchangeUnbound { id }),
+                });
+                if let Some(change) = change {
+                    self.cx.log.seal_if_large();
+                    self.cx.log.append(change);
+                }
+            }
+            if exchange.spec.auto_delete && exchange.is_unused() && self.stage.is_serving() {
+                abandoned.push(source);
             }
         }
-    }
-
-    fn retire_binding(&mut self, queue: QueueKey, variant: &Variant) {
-        if let (Some(queue), Some(id)) = (self.queues[queue].durable_id, variant.durable_id) {
-            self.log.append(Change::Unbound { queue, id });
-        }
-        self.give_back_binding(variant);
-    }
-
-    fn give_back_binding(&mut self, variant: &Variant) {
-        self.quotas.bindings.give_back();
-        self.quotas.topology_bytes -= variant.weight;
-    }
-
-    fn stop_routing(&mut self, queue: QueueKey, name: &BindingName) {
-        let Some(exchange) = self.exchanges.get_mut(name.exchange.as_bytes()) else { return };
-        exchange.unbind(&name.key, queue);
         self.route.forget();
-        if exchange.spec.auto_delete && exchange.is_unused() && self.stage.is_serving() {
-            self.remove_exchange(&name.exchange);
+        abandoned
+    }
+
+    fn ends_of(
+        &self,
+        connection: ConnectionKey,
+        spec: &BindingSpec,
+    ) -> Result<(ExchangeKey, Target), Error> {
+        let source = self.exchange(&spec.exchange)?;
+        Ok(match &spec.destination {
+            Destination::Queue(name) => {
+                (source, Target::Queue(self.accessible_queue(connection, name)?))
+            }
+            Destination::Exchange(name) => (source, Target::Exchange(self.exchange(name)?)),
+        })
+    }
+
+    fn bindings_to(&mut self, target: Target) -> &mut Bindings {
+        match target {
+            Target::Queue(key) => &mut self.queues[key].bindings,
+            Target::Exchange(key) => &mut self.exchanges[key].bindings,
         }
     }
 }
 
-fn weight_of(exchange: &Exchange, name: &BindingName, arguments: &Table) -> u64 {
-    let is_topic = exchange.spec.kind == ExchangeKind::Topic;
-    let levels = if is_topic { topic::levels(&name.key).count() } else { 0 };
-    weight(name.exchange.len() + name.key.len(), arguments, levels)
-}
-
-fn identify(spec: BindingSpec) -> (BindingName, Table) {
-    let BindingSpec { exchange, key, mut arguments, .. } = spec;
-    arguments.sort();
-    (BindingName { exchange, key }, arguments)
+fn weight_of(exchange: &Exchange, binding: &StoredBinding) -> u64 {
+    let levels = if exchange.is_topic() { topic::levels(&binding.key).count() } else { 0 };
+    weight(binding.exchange.len() + binding.key.len(), &binding.arguments, levels)
 }

@@ -5,14 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustc_hash::FxHashMap;
 use waybill_model::{
     ChannelId, ConnectionId, ConsumerId, DeliveryTag, Error, Event, LogIndex, Operation, Reply,
+    Time, TransactionId,
 };
 
+use crate::alarm::Alarm;
 use crate::credit::Owed;
-use crate::deliver::Line;
 use crate::lifecycle::Stage;
 use crate::no_local::NoLocal;
 use crate::outbox::Address;
 use crate::quota::UserKey;
+use crate::schedule::Line;
 use crate::unacked::Unacked;
 use crate::{ChannelKey, ConnectionKey, ConsumerKey, Engine, QueueKey};
 
@@ -36,6 +38,10 @@ pub struct Channel {
     pub last_write: LogIndex,
     pub consumers: BTreeMap<ConsumerId, ConsumerKey>,
     pub pending_get: Option<ConsumerKey>,
+    pub transactions: BTreeMap<TransactionId, QueueKey>,
+    /// The transaction whose commit it is waiting to hear of.
+    pub committing: Option<QueueKey>,
+    pub alarm: Option<Time>,
 
     pub last_tag: DeliveryTag,
     pub unacked: Unacked,
@@ -82,6 +88,9 @@ impl Engine {
             last_write: LogIndex(0),
             consumers: BTreeMap::new(),
             pending_get: None,
+            transactions: BTreeMap::new(),
+            committing: None,
+            alarm: None,
             last_tag: DeliveryTag(0),
             unacked: Unacked::default(),
             prefetched: 0,
@@ -93,6 +102,9 @@ impl Engine {
     }
 
     pub(crate) fn close_channel(&mut self, key: ChannelKey) {
+        if self.channels[key].committing.is_some() {
+            return self.fail_channel(key, Operation::Request, Error::Abandoned);
+        }
         if let Some(get) = self.channels[key].pending_get {
             self.answer_empty(get);
         }
@@ -114,13 +126,13 @@ impl Engine {
             self.remove_channel(channel);
         }
         // An exclusive queue can take a durable auto-delete exchange with it.
-        let changes_before = self.log.changes;
+        let changes_before = self.cx.log.changes;
         for queue in std::mem::take(&mut self.connections[key].exclusive_queues) {
             self.remove_queue(queue);
         }
         let Some(mut connection) = self.connections.remove(key) else { return };
-        if self.log.changes != changes_before {
-            connection.after = connection.after.max(self.log.last_change_index());
+        if self.cx.log.changes != changes_before {
+            connection.after = connection.after.max(self.cx.log.last_change_index());
         }
         self.connections_by_id.remove(&connection.id);
         self.blocked.remove(&key);
@@ -130,20 +142,22 @@ impl Engine {
 
     /// Returns the address for the channel's last event, which waits for all that it did.
     fn remove_channel(&mut self, key: ChannelKey) -> Address {
-        let changes_before = self.log.changes;
+        let changes_before = self.cx.log.changes;
         let channel = &self.channels[key];
         let consumers: Vec<_> =
             channel.consumers.values().copied().chain(channel.pending_get).collect();
+        self.abandon_transactions(key);
         self.requeue_all(key);
         for consumer in consumers {
             self.end_consumer(consumer);
         }
 
-        let Channel { connection, mut address, last_write, .. } =
+        let Channel { connection, mut address, last_write, alarm, .. } =
             self.channels.remove(key).expect("only an open channel is closed");
+        self.alarms.clear(Alarm::Channel(key), alarm);
         address.after = address.after.max(last_write);
-        if self.log.changes != changes_before {
-            address.after = address.after.max(self.log.last_change_index());
+        if self.cx.log.changes != changes_before {
+            address.after = address.after.max(self.cx.log.last_change_index());
         }
         let connection = &mut self.connections[connection];
         connection.channels.remove(&address.channel);

@@ -1,24 +1,42 @@
 //! Consumers coming and going. A get is a consumer that takes one message at most.
 
-use waybill_model::{Consume, ConsumerId, Error, Event, LogIndex, Prefetch, Reply};
+use std::cmp::Reverse;
 
+use waybill_model::selector::Selector;
+use waybill_model::{Consume, ConsumerId, Error, Event, LogIndex, Prefetch, QueueSpec, Reply};
+
+use crate::arguments::{ConsumerRules, QueueRules};
 use crate::deliver::Obstacle;
-use crate::{ChannelKey, ConsumerKey, Engine, QueueKey, arguments};
+use crate::queue::{Lanes, Owner, Purpose};
+use crate::{ChannelKey, ConsumerKey, Engine, QueueKey, browse};
 
+/// A consumer's priority, and a number that rises as consumers come. The lowest is the best.
+pub type Rank = (Reverse<i64>, u64);
+
+#[derive(Default)]
 pub struct Consumer {
     pub channel: ChannelKey,
     pub queue: QueueKey,
     /// `None` for a get.
     pub id: Option<ConsumerId>,
     pub auto_ack: bool,
+    pub rank: Rank,
+    pub selector: Option<Box<Selector>>,
+    pub timeout_millis: Option<u64>,
+    /// If it is a browser, the messages that it has yet to be shown.
+    pub browsing: Option<Box<Lanes>>,
     pub prefetched: u32,
     /// Why it is out of its queue's rotation.
     pub obstacle: Option<Obstacle>,
 }
 
 impl Consumer {
-    fn new(channel: ChannelKey, queue: QueueKey, id: Option<ConsumerId>, auto_ack: bool) -> Self {
-        Self { channel, queue, id, auto_ack, prefetched: 0, obstacle: None }
+    pub fn priority(&self) -> i64 {
+        self.rank.0.0
+    }
+
+    fn selector_bytes(&self) -> u64 {
+        self.selector.as_ref().map_or(0, |selector| selector.size_hint_bytes() as u64)
     }
 }
 
@@ -26,21 +44,38 @@ impl Engine {
     pub(crate) fn consume(&mut self, channel: ChannelKey, consume: &Consume) -> Result<(), Error> {
         let connection = self.channels[channel].connection;
         let queue_key = self.accessible_queue(connection, &consume.queue)?;
-        arguments::check_consumer(&consume.arguments)?;
+        let rules = ConsumerRules::read(consume, &self.config.limits)?;
         let queue = &self.queues[queue_key];
-        if queue.exclusively_consumed || (consume.exclusive && !queue.consumers.is_empty()) {
+        let has_rival = !queue.consumers.is_empty() || queue.rules.single_active_consumer;
+        if (queue.exclusively_consumed && !rules.browses) || (consume.exclusive && has_rival) {
             return Err(Error::InExclusiveUse(self.resource("queue", &consume.queue)));
+        }
+        self.consumers_made += 1;
+        let consumer = Consumer {
+            channel,
+            queue: queue_key,
+            id: Some(consume.consumer),
+            auto_ack: consume.auto_ack,
+            rank: (Reverse(rules.priority), self.consumers_made),
+            selector: rules.selector.map(Box::new),
+            timeout_millis: rules.timeout_millis.or(queue.rules.consumer_timeout_millis),
+            browsing: rules.browses.then(|| browse::snapshot(&queue.backlog).into()),
+            ..Consumer::default()
+        };
+        let (rank, selector_bytes) = (consumer.rank, consumer.selector_bytes());
+        if selector_bytes > 0 {
+            self.check_room_for_definition(selector_bytes, false)?;
         }
         let connection = &mut self.connections[connection];
         if consume.no_local {
             connection
                 .no_local
-                .check_consume(queue_key, queue.backlog.len() + queue.in_flight > 0)?;
+                .check_consume(queue_key, queue.backlog.len() + queue.accounts.in_flight > 0)?;
         }
         let user = self.quotas.user(connection.user);
         user.consumers.take("consumers", self.config.limits.max_consumers_per_user)?;
 
-        let consumer = Consumer::new(channel, queue_key, Some(consume.consumer), consume.auto_ack);
+        self.quotas.topology_bytes += selector_bytes;
         let key = self.consumers.insert(consumer);
         if consume.no_local {
             connection.no_local.add_consumer(queue_key, key);
@@ -48,11 +83,31 @@ impl Engine {
         }
         self.channels[channel].consumers.insert(consume.consumer, key);
         let queue = &mut self.queues[queue_key];
-        queue.exclusively_consumed = consume.exclusive;
-        queue.consumers.insert(key);
-        queue.rotation.join(key, &self.consumers);
+        if rules.browses {
+            queue.browsers.insert(key);
+        } else {
+            queue.exclusively_consumed = consume.exclusive;
+            queue.consumers.insert(rank, key);
+            queue.rotation.join(key, &self.consumers);
+        }
         self.schedule.add(queue_key, queue);
         Ok(())
+    }
+
+    pub(crate) fn consume_replies(
+        &mut self,
+        channel: ChannelKey,
+        consume: &Consume,
+    ) -> Result<(), Error> {
+        let name = consume.queue.clone();
+        if self.queues_by_name.contains_key(name.as_bytes()) {
+            return Err(Error::InUse(self.resource("queue", &name)));
+        }
+        let spec = QueueSpec { name, exclusive: true, auto_delete: true, ..QueueSpec::default() };
+        let rules = QueueRules::read(&spec)?;
+        let key = self.create_queue(self.channels[channel].connection, spec, rules)?;
+        self.queues[key].purpose = Purpose::Replies;
+        self.consume(channel, consume).inspect_err(|_| self.remove_queue(key))
     }
 
     pub(crate) fn get(
@@ -67,9 +122,13 @@ impl Engine {
         if !auto_ack && !limit.allows(self.channels[channel].unacked.len() as u64 + 1) {
             return Err(Error::TooMany { what: "unacknowledged deliveries", limit });
         }
-        let key = self.consumers.insert(Consumer::new(channel, queue_key, None, auto_ack));
-        self.channels[channel].pending_get = Some(key);
         let queue = &mut self.queues[queue_key];
+        let timeout_millis = queue.rules.consumer_timeout_millis;
+        let get =
+            Consumer { channel, queue: queue_key, auto_ack, timeout_millis, ..Consumer::default() };
+        let key = self.consumers.insert(get);
+        self.channels[channel].pending_get = Some(key);
+        queue.last_used = self.cx.now;
         queue.gets.push(key);
         queue.rotation.join(key, &self.consumers);
         self.schedule.add(queue_key, queue);
@@ -109,17 +168,31 @@ impl Engine {
         }
     }
 
-    /// Tells the queue's consumers that it is going.
-    pub(crate) fn dismiss_consumers(&mut self, queue: QueueKey) {
-        for get in self.queues[queue].gets.clone() {
+    pub(crate) fn answer_gets_empty(&mut self, queue: QueueKey) {
+        while let Some(&get) = self.queues[queue].gets.first() {
             self.answer_empty(get);
         }
-        for key in self.queues[queue].consumers.clone() {
-            if let Some(Consumer { channel, id: Some(consumer), .. }) = self.remove_consumer(key) {
-                let address = &mut self.channels[channel].address;
-                let cancelled = Event::Cancelled { channel: address.channel, consumer };
-                self.outbox.send(address, LogIndex(0), cancelled);
-            }
+    }
+
+    /// Tells the queue's consumers that it is going.
+    pub(crate) fn dismiss_consumers(&mut self, key: QueueKey) {
+        self.answer_gets_empty(key);
+        let queue = &self.queues[key];
+        for consumer in queue.consumers.values().chain(&queue.browsers).copied().collect::<Vec<_>>()
+        {
+            self.dismiss_consumer(consumer);
+        }
+    }
+
+    pub(crate) fn dismiss_consumer(&mut self, key: ConsumerKey) {
+        self.remove_consumer(key).inspect(|consumer| self.announce_cancellation(consumer));
+    }
+
+    pub(crate) fn announce_cancellation(&mut self, removed: &Consumer) {
+        if let Some(consumer) = removed.id {
+            let address = &mut self.channels[removed.channel].address;
+            let cancelled = Event::Cancelled { channel: address.channel, consumer };
+            self.outbox.send(address, LogIndex(0), cancelled);
         }
     }
 
@@ -128,7 +201,8 @@ impl Engine {
         let Some(consumer) = self.remove_consumer(key) else { return };
         let queue = &self.queues[consumer.queue];
         // Consumers that go because the broker stops have not finished with their queue.
-        let abandoned = consumer.id.is_some() && self.stage.is_serving();
+        let abandoned =
+            consumer.id.is_some() && consumer.browsing.is_none() && self.stage.is_serving();
         if abandoned && queue.spec.auto_delete && queue.consumers.is_empty() {
             self.remove_queue(consumer.queue);
         }
@@ -140,8 +214,14 @@ impl Engine {
             (&mut self.channels[consumer.channel], &mut self.queues[consumer.queue]);
         if let Some(id) = consumer.id {
             channel.consumers.remove(&id);
-            queue.consumers.remove(&key);
-            queue.exclusively_consumed = false;
+            if !queue.browsers.remove(&key) {
+                queue.consumers.remove(&consumer.rank);
+                (queue.exclusively_consumed, queue.last_used) = (false, self.cx.now);
+                queue.backlog.ready.forget_consumer(key);
+                queue.backlog.groups.unpin(Owner::Consumer(key), &mut queue.backlog.ready);
+                self.schedule.add(consumer.queue, queue);
+            }
+            self.quotas.topology_bytes -= consumer.selector_bytes();
             let connection = &mut self.connections[channel.connection];
             connection.no_local.remove_consumer(consumer.queue, key);
             self.quotas.user(connection.user).consumers.give_back();

@@ -55,14 +55,14 @@ impl Owed {
 impl Engine {
     /// The connection has written events whose `credit_bytes` add up to `bytes`.
     pub fn handle_credit(&mut self, connection: ConnectionId, bytes: usize, now: Time) {
-        self.now = now;
+        self.cx.now = now;
         let Some(&key) = self.connections_by_id.get(&connection) else { return };
         let connection = &mut self.connections[key];
         self.credit.refund(&mut connection.owed, bytes);
         if self.credit.allows(&connection.owed) {
             let stalled = std::mem::take(&mut connection.stalled);
             self.wake_all(stalled);
-            self.finish_turn();
+            self.finish_input();
         }
     }
 }

@@ -1,19 +1,16 @@
-//! Handing messages to consumers: round-robin within a queue, and in turns between queues.
-//!
-//! A consumer that cannot take a message leaves its queue's rotation, and whatever removes the
-//! obstacle puts it back. So a thousand stalled consumers cost a delivery nothing.
+//! Handing messages to consumers: the highest priority first, and round-robin within one.
 
-use std::collections::VecDeque;
 use std::ops::ControlFlow;
 
-use slotmap::SlotMap;
 use waybill_model::{Delivery, Event, Limit, LogIndex, Removal, Reply};
 
+use crate::alarm::Alarm;
 use crate::client::Channel;
 use crate::consume::Consumer;
 use crate::credit::{CreditPool, Owed};
-use crate::queue::{Queue, Waiting};
-use crate::unacked::{InFlight, Kept};
+use crate::load::Reader;
+use crate::queue::{Choice, Taken, Taker, Warm};
+use crate::unacked::{InFlight, Kept, Terms};
 use crate::{ConsumerKey, Engine, QueueKey};
 
 /// How many messages a queue delivers before the next queue has its turn.
@@ -26,154 +23,167 @@ pub enum Obstacle {
     Channel,
     /// The connection has no byte credit.
     Connection,
-}
-
-/// Consumers in order. One that is removed stays here until it is met or the line has to grow.
-#[derive(Default)]
-pub struct Line(VecDeque<ConsumerKey>);
-
-impl Line {
-    pub fn join(&mut self, key: ConsumerKey, consumers: &SlotMap<ConsumerKey, Consumer>) {
-        if self.0.len() == self.0.capacity() {
-            self.0.retain(|key| consumers.contains_key(*key));
-            self.0.reserve(self.0.len());
-        }
-        self.0.push_back(key);
-    }
-
-    #[inline]
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-}
-
-/// The queues that may have something to deliver.
-#[derive(Default)]
-pub struct Schedule(VecDeque<QueueKey>);
-
-impl Schedule {
-    #[inline]
-    pub fn add(&mut self, key: QueueKey, queue: &mut Queue) {
-        if !queue.scheduled {
-            queue.scheduled = true;
-            self.0.push_back(key);
-        }
-    }
-
-    /// Puts a stalled consumer back into its queue's rotation.
-    pub fn wake(&mut self, key: ConsumerKey, consumer: &mut Consumer, queue: &mut Queue) {
-        consumer.obstacle = None;
-        queue.rotation.0.push_back(key);
-        self.add(consumer.queue, queue);
-    }
+    /// The queue has a single active consumer, and this is not it.
+    Standby,
 }
 
 impl Engine {
-    pub(crate) fn wake_all(&mut self, stalled: Line) {
-        for key in stalled.0 {
-            if let Some(consumer) = self.consumers.get_mut(key) {
-                self.schedule.wake(key, consumer, &mut self.queues[consumer.queue]);
-            }
-        }
-    }
-
-    pub(crate) fn deliver(&mut self) {
-        while let Some(key) = self.schedule.0.pop_front() {
-            let Some(queue) = self.queues.get_mut(key) else { continue };
-            queue.scheduled = false;
-            if self.stage.is_serving() && self.take_turn(key) {
-                self.schedule.add(key, &mut self.queues[key]);
-            }
-            while self.queues[key].backlog.is_empty()
-                && let Some(&get) = self.queues[key].gets.first()
-            {
-                self.answer_empty(get);
-            }
-        }
-    }
-
     /// Returns whether the queue may have more to deliver right now.
-    fn take_turn(&mut self, queue: QueueKey) -> bool {
-        for _ in 0..TURN {
-            let Some(consumer) = self.next_consumer(queue) else { return false };
-            let Some(waiting) = self.next_message(queue) else { return false };
-            if waiting.message.expires().is_some_and(|expires| expires < self.now) {
-                let Waiting { id, journaled, message, .. } = waiting;
-                let (why, size_bytes) = (Removal::Expired, message.size_bytes());
-                self.queues[queue].count_out(id, journaled, size_bytes, why, &mut self.log);
-            } else if self.hand_over(waiting, consumer).is_break() {
-                break;
-            }
+    pub(crate) fn deliver(&mut self, key: QueueKey) -> bool {
+        if !self.queues[key].browsers.is_empty() {
+            self.serve_browsers(key);
         }
-        true
+        if self.queues[key].rules.single_active_consumer {
+            self.elect_active_consumer(key);
+        }
+        let has_more = !self.queues[key].paused && self.serve_rotation(key);
+        let queue = &self.queues[key];
+        if queue.paused || queue.backlog.ready_len() == 0 {
+            self.answer_gets_empty(key);
+        }
+        has_more && self.cx.has_work_left()
     }
 
-    /// The consumer whose turn it is, if the queue has a message. Stalled ones leave on the way.
+    fn serve_rotation(&mut self, key: QueueKey) -> bool {
+        // The consumers before this position have found nothing that is for them.
+        let (mut position, mut delivered) = (0, 0);
+        while let Some(consumer) = self.next_consumer(key, position) {
+            let taker =
+                Taker { key: consumer, consumer: &self.consumers[consumer], all: &self.consumers };
+            let queue = &mut self.queues[key];
+            let parked_before = queue.backlog.groups.parked().len();
+            match queue.choose(&taker, &mut self.cx) {
+                Choice::Taken(taken) => {
+                    queue.rotation.send_back(position);
+                    if queue.backlog.ready.lanes().len() > queue.backlog.store.warm_len() {
+                        self.read_ahead(key, consumer, &taken);
+                    }
+                    delivered += 1;
+                    if self.hand_over(taken, consumer).is_break() || delivered == TURN {
+                        return true;
+                    }
+                }
+                Choice::Unfinished => {
+                    queue.rotation.send_back(position);
+                    return false;
+                }
+                choice => {
+                    position += 1;
+                    // What it parked may be on offer to a consumer that has had its turn.
+                    delivered += usize::from(queue.backlog.groups.parked().len() != parked_before);
+                    match choice {
+                        Choice::Cold(reader, id) => self.loads.want(key, queue, reader, id),
+                        _ if taker.consumer.id.is_none() => self.answer_empty(consumer),
+                        _ => {}
+                    }
+                }
+            }
+        }
+        position > 0 && delivered > 0
+    }
+
+    /// The consumer at `position`, if the queue has a message. Stalled ones leave on the way.
     #[inline]
-    fn next_consumer(&mut self, queue: QueueKey) -> Option<ConsumerKey> {
+    fn next_consumer(&mut self, queue: QueueKey, position: usize) -> Option<ConsumerKey> {
         let max_unacked = self.config.limits.max_unacknowledged_per_channel;
         let queue = &mut self.queues[queue];
-        while let Some(&key) = queue.rotation.0.front().filter(|_| !queue.backlog.is_empty()) {
+        let has_message = queue.backlog.ready.lanes().len() > 0
+            || queue.backlog.groups.has_offers()
+            || !queue.gets.is_empty();
+        while let Some(key) = queue.rotation.get(position).filter(|_| has_message) {
             if let Some(consumer) = self.consumers.get_mut(key) {
                 let channel = &mut self.channels[consumer.channel];
                 let connection = &mut self.connections[channel.connection];
-                consumer.obstacle =
-                    obstacle(consumer, channel, &connection.owed, &self.credit, max_unacked);
+                let stands_by = queue.rules.single_active_consumer
+                    && consumer.id.is_some()
+                    && (queue.active_consumer != Some(key)
+                        || queue.consumers.values().next() != Some(&key));
+                consumer.obstacle = stands_by.then_some(Obstacle::Standby).or_else(|| {
+                    obstacle(consumer, channel, &connection.owed, &self.credit, max_unacked)
+                });
                 match consumer.obstacle {
                     None => return Some(key),
-                    Some(Obstacle::OwnPrefetch) => {}
+                    Some(Obstacle::OwnPrefetch | Obstacle::Standby) => {}
                     Some(Obstacle::Channel) => channel.stalled.join(key, &self.consumers),
                     Some(Obstacle::Connection) => connection.stalled.join(key, &self.consumers),
                 }
             }
-            queue.rotation.0.pop_front();
+            queue.rotation.remove(position);
         }
         None
     }
 
-    /// The queue's head, if it is in memory. Asks for it if not, and for more if that is due.
-    #[inline]
-    fn next_message(&mut self, key: QueueKey) -> Option<Waiting> {
-        let queue = &mut self.queues[key];
-        let head = queue.backlog.pop(&mut self.memory);
-        if head.as_ref().is_none_or(|head| queue.backlog.should_read_ahead(head, &self.memory)) {
-            self.memory.want_load(key, queue);
+    /// The best consumer becomes the active one, once its predecessor has settled everything.
+    fn elect_active_consumer(&mut self, queue: QueueKey) {
+        let queue = &mut self.queues[queue];
+        let Some(&best) = queue.consumers.values().next() else { return };
+        let predecessor = queue.active_consumer.filter(|&active| active != best);
+        if predecessor.and_then(|key| self.consumers.get(key)).is_none_or(|c| c.prefetched == 0) {
+            queue.active_consumer = Some(best);
+            let consumer = &mut self.consumers[best];
+            if consumer.obstacle == Some(Obstacle::Standby) {
+                self.schedule.wake(best, consumer, queue);
+            }
         }
-        head
+    }
+
+    /// Loads more while there are still messages to deliver. `taken` stands for the next ones'
+    /// size: loading a huge message early would only get it evicted.
+    fn read_ahead(&mut self, key: QueueKey, consumer: ConsumerKey, taken: &Taken) {
+        let (queue, memory) = (&mut self.queues[key], &self.cx.memory);
+        if queue.backlog.store.warm_bytes().max(taken.warm.message.size_bytes())
+            < memory.block_bytes()
+            && memory.cached_bytes < memory.limit_bytes / 2
+            && self.consumers[consumer].selector.is_none()
+            && let Some((_, head)) = queue.backlog.ready.lanes().first()
+        {
+            self.loads.want(key, queue, Reader::Consumers, head);
+        }
     }
 
     /// Breaks if that has used up an allowance that other queues share, so that they get in line
     /// for it first.
     #[inline]
-    fn hand_over(&mut self, waiting: Waiting, key: ConsumerKey) -> ControlFlow<()> {
-        let Waiting { id, journaled, awaits_sync, redelivered, message } = waiting;
-        let consumer = &mut self.consumers[key];
+    fn hand_over(&mut self, taken: Taken, key: ConsumerKey) -> ControlFlow<()> {
+        let Taken { id, warm, priority, redelivered, returns, expires, group } = taken;
+        let Warm { message, journaled, awaits_sync } = warm;
+        let (consumer, cx) = (&mut self.consumers[key], &mut self.cx);
         let (queue, channel) =
             (&mut self.queues[consumer.queue], &mut self.channels[consumer.channel]);
-        let size_bytes = message.size_bytes();
+        let size_bytes = message.body().len() as u32;
 
+        queue.accounts.stop_waiting(journaled, size_bytes);
         channel.last_tag = channel.last_tag.next();
         if consumer.auto_ack {
-            let index =
-                queue.count_out(id, journaled, size_bytes, Removal::Acknowledged, &mut self.log);
+            let index = queue.count_out(id, journaled, size_bytes, Removal::Acknowledged, cx);
             channel.last_write = channel.last_write.max(index);
         } else {
+            let settle_by = consumer.timeout_millis.map(|millis| cx.now.plus_millis(millis));
+            if let Some(at) = settle_by {
+                self.alarms.set(Alarm::Channel(consumer.channel), &mut channel.alarm, at);
+            }
             let in_flight = InFlight {
                 id,
                 queue: consumer.queue,
                 consumer: consumer.id.map(|_| key),
-                size_bytes: size_bytes as u32,
+                size_bytes,
+                priority,
                 kept: if journaled { Kept::Journal } else { Kept::Memory(message.clone()) },
+                terms: Terms { returns, expires, group, settle_by }.boxed(),
             };
-            self.memory.cached_bytes += in_flight.cached_bytes();
+            cx.memory.cached_bytes += in_flight.cached_bytes();
             channel.prefetched += u32::from(consumer.id.is_some());
             channel.unacked.push(channel.last_tag, in_flight);
             consumer.prefetched += 1;
-            queue.in_flight += 1;
+            queue.accounts.take_off(size_bytes);
         }
 
-        let after = if awaits_sync { self.log.index_of(id) } else { LogIndex(0) };
-        let delivery = Delivery { tag: channel.last_tag, redelivered, message };
+        let mut after = if awaits_sync { cx.log.index_of(id) } else { LogIndex(0) };
+        if returns > 0 && journaled {
+            after = after.max(queue.counted_by);
+        }
+        let (tag, returns_matter) = (channel.last_tag, queue.rules.returns_matter);
+        let delivery = Delivery { tag, redelivered, returns, returns_matter, message };
         let owed = &mut self.connections[channel.connection].owed;
         self.credit.charge(owed, delivery.credit_bytes());
         let used_up =
@@ -182,15 +192,9 @@ impl Engine {
         let to = &mut channel.address;
         if let Some(consumer) = consumer.id {
             self.outbox.send(to, after, Event::Deliver { channel: to.channel, consumer, delivery });
-            if queue.rotation.0.len() > 1 {
-                queue.rotation.0.rotate_left(1);
-            }
         } else {
-            self.outbox.reply(
-                to,
-                after,
-                Reply::Got { delivery, still_waiting: queue.backlog.len() },
-            );
+            let still_waiting = queue.backlog.ready_len();
+            self.outbox.reply(to, after, Reply::Got { delivery, still_waiting });
             self.remove_consumer(key);
         }
         if used_up { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }

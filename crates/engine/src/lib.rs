@@ -4,15 +4,21 @@
 //! results wait in three places for the caller to take them: events for connections, batches for
 //! the journal, and requests for the cold store. Hash order never decides an outcome.
 
+mod alarm;
 mod arguments;
 mod bind;
+mod browse;
 mod client;
 mod consume;
+mod context;
 mod credit;
+mod dead_letter;
 mod declare;
 mod deliver;
+mod departure;
 mod exchange;
 mod lifecycle;
+mod load;
 mod log;
 mod memory;
 mod no_local;
@@ -20,49 +26,58 @@ mod outbox;
 mod publish;
 mod queue;
 mod quota;
+mod route;
+mod schedule;
 mod settle;
+mod status;
+mod transaction;
 mod unacked;
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 use std::vec::Drain;
 
 use rustc_hash::FxHashMap;
-use slotmap::SlotMap;
+use slotmap::{SecondaryMap, SlotMap};
 use waybill_model::{
-    Batch, ChannelId, ColdRequest, Command, ConnectionId, Error, Ledger, Limits, LogIndex,
-    Operation, Reply, Request, Resource, Time,
+    Batch, ChannelId, ColdRequest, Command, ConnectionId, Error, Formats, Limits, LogIndex,
+    Operation, Reply, Request, Resource, StagingId, Time,
 };
 
+use self::alarm::Alarms;
 use self::client::{Channel, Connection};
 use self::consume::Consumer;
+use self::context::Context;
 use self::credit::CreditPool;
-use self::deliver::Schedule;
 use self::exchange::Exchange;
-use self::log::Log;
-pub use self::memory::LostMessage;
-use self::memory::Memory;
+use self::load::Loads;
+pub use self::load::LostMessage;
 use self::outbox::Outbox;
 pub use self::outbox::Outgoing;
-use self::publish::Route;
 use self::queue::Queue;
 use self::quota::Quotas;
+use self::route::Route;
+use self::schedule::Schedule;
+use self::transaction::{Prepared, Transaction};
 
-/// A turn ends once messages have entered queues this many times. A few bytes of input to a wide
+/// An input is put aside once messages have entered queues this many times. A few bytes of input to a wide
 /// fanout are a great deal of work, and of memory.
-const MAX_COPIES_PER_TURN: usize = 32_768;
+const MAX_COPIES_PER_INPUT: usize = 32_768;
 
 slotmap::new_key_type! {
     struct ConnectionKey;
     struct ChannelKey;
     struct ConsumerKey;
     struct QueueKey;
+    struct ExchangeKey;
 }
 
 #[derive(Clone)]
 pub struct Config {
     pub virtual_host: String,
     pub limits: Arc<Limits>,
+    /// For selectors and for exchanges that go by content.
+    pub formats: Formats,
     /// For the names of server-named queues.
     pub seed: u64,
 }
@@ -71,38 +86,35 @@ pub struct Engine {
     config: Config,
     random: fastrand::Rng,
     stage: lifecycle::Stage,
-    /// When the commands being handled arrived.
-    now: Time,
+    cx: Context,
 
-    exchanges: HashMap<Box<[u8]>, Exchange>,
+    exchanges: SlotMap<ExchangeKey, Exchange>,
+    exchanges_by_name: HashMap<Box<[u8]>, ExchangeKey>,
+    bindings_made: u64,
     queues: SlotMap<QueueKey, Queue>,
     queues_by_name: HashMap<Box<[u8]>, QueueKey>,
     route: Route,
     unroutable: u64,
-    copies_this_turn: usize,
+    copies_this_input: usize,
 
     connections: SlotMap<ConnectionKey, Connection>,
     connections_by_id: FxHashMap<ConnectionId, ConnectionKey>,
     channels: SlotMap<ChannelKey, Channel>,
     consumers: SlotMap<ConsumerKey, Consumer>,
+    consumers_made: u64,
     /// The connections that have been told that the disk is full.
     blocked: BTreeSet<ConnectionKey>,
 
+    transactions: SecondaryMap<QueueKey, Transaction>,
+    prepared: BTreeMap<Vec<u8>, Prepared>,
+    last_staging: StagingId,
+
     schedule: Schedule,
+    alarms: Alarms,
+    loads: Loads,
     credit: CreditPool,
     quotas: Quotas,
-    memory: Memory,
-    log: Log,
     outbox: Outbox,
-}
-
-/// A queue's counts. They balance: entered = waiting + in flight + removed.
-#[derive(Clone, Debug, PartialEq)]
-pub struct QueueCounts {
-    pub waiting: u64,
-    pub in_flight: u64,
-    /// Across a restart it keeps the counts of journaled messages only.
-    pub ledger: Ledger,
 }
 
 impl Engine {
@@ -117,27 +129,36 @@ impl Engine {
         let Some(&connection) = self.connections_by_id.get(&connection) else {
             return commands.clear();
         };
-        (self.now, self.copies_this_turn) = (now, 0);
-        while self.copies_this_turn < MAX_COPIES_PER_TURN
+        (self.cx.now, self.copies_this_input) = (now, 0);
+        self.ring_alarms();
+        while self.copies_this_input < MAX_COPIES_PER_INPUT
             && let Some(command) = commands.pop_front()
         {
             match command {
-                Command::Publish { channel, message, mandatory, confirm } => {
+                Command::Publish { channel, message, mandatory, confirm, transaction } => {
                     let Some(channel) = self.channel_key(connection, channel) else { continue };
-                    if let Err(error) = self.publish(channel, message, mandatory, confirm) {
+                    let published = match transaction {
+                        None => self.publish(channel, message, mandatory, confirm),
+                        Some(id) => self.publish_in(channel, id, message, mandatory),
+                    };
+                    if let Err(error) = published {
                         self.fail_channel(channel, Operation::Publish, error);
                     }
                 }
-                Command::Settle { channel, tags, outcome } => {
+                Command::Settle { channel, tags, outcome, transaction } => {
                     let Some(channel) = self.channel_key(connection, channel) else { continue };
-                    if let Err(error) = self.settle(channel, tags, outcome) {
+                    let settled = match transaction {
+                        None => self.settle(channel, tags, outcome),
+                        Some(id) => self.settle_in(channel, id, tags, outcome),
+                    };
+                    if let Err(error) = settled {
                         self.fail_channel(channel, Operation::Settle(outcome), error);
                     }
                 }
                 Command::Request { channel, request } => {
                     // Deliveries are put off so as to make them in bulk, but a request must not
                     // be able to tell.
-                    self.deliver();
+                    self.run_queues();
                     self.handle_request(connection, channel, *request);
                 }
                 Command::Close => {
@@ -146,53 +167,48 @@ impl Engine {
                 }
             }
         }
-        self.finish_turn();
+        self.finish_input();
     }
 
     /// Every batch up to and including `index` is on disk.
     pub fn handle_durable(&mut self, index: LogIndex) {
-        self.log.mark_durable(index);
+        self.cx.log.mark_durable(index);
+        self.schedule.disk_moved();
     }
 
     /// The events and the requests for the cold store so far, in order. Each names the index that
     /// must be durable before it may leave.
     pub fn take_output(&mut self) -> (Drain<'_, Outgoing>, Drain<'_, (LogIndex, ColdRequest)>) {
-        (self.outbox.drain(), self.memory.requests.drain(..))
+        (self.outbox.drain(), self.cx.memory.requests.drain(..))
     }
 
     /// How many messages have been journaled since the start.
     pub fn journaled_messages(&self) -> u64 {
-        self.log.messages
+        self.cx.log.messages
     }
 
     /// The index of the batch that records are going into.
     pub fn open_index(&self) -> LogIndex {
-        self.log.open_index()
+        self.cx.log.open_index()
     }
 
     /// The index of the latest batch with a message in it.
     pub fn last_message_index(&self) -> LogIndex {
-        self.log.last_body_index()
+        self.cx.log.last_body_index()
     }
 
     pub fn has_open_records(&self) -> bool {
-        self.log.has_open_records()
+        self.cx.log.has_open_records()
     }
 
     /// Ends the open batch, if there is anything in it.
     pub fn seal_batch(&mut self) {
-        self.log.seal();
+        self.cx.log.seal();
     }
 
     /// The oldest sealed batch that has not been taken.
     pub fn take_batch(&mut self) -> Option<Batch> {
-        self.log.take_sealed()
-    }
-
-    pub fn queue_counts(&self, name: &str) -> Option<QueueCounts> {
-        let queue = &self.queues[*self.queues_by_name.get(name.as_bytes())?];
-        let (waiting, ledger) = (queue.backlog.len(), queue.ledger.clone());
-        Some(QueueCounts { waiting, in_flight: queue.in_flight, ledger })
+        self.cx.log.take_sealed()
     }
 
     /// How many messages no queue has taken since the start.
@@ -202,7 +218,7 @@ impl Engine {
 
     /// The memory that waiting and unacknowledged messages take up.
     pub fn cached_bytes(&self) -> usize {
-        self.memory.cached_bytes
+        self.cx.memory.cached_bytes
     }
 
     fn handle_request(&mut self, connection: ConnectionKey, id: ChannelId, request: Request) {
@@ -210,22 +226,36 @@ impl Engine {
             return self.open_channel(connection, id);
         }
         let Some(channel) = self.channel_key(connection, id) else { return };
-        // Two clients may declare one thing at once. Neither may hear of it before it is on disk.
-        let waits_for_topology = request.is_about_topology();
+        let waits_for_changes = request.is_about_stored_state();
         let result = match request {
             Request::CloseChannel => return self.close_channel(channel),
             Request::Get { queue, auto_ack } => self.get(channel, &queue, auto_ack).map(|()| None),
+            Request::DeleteQueue { name, if_unused, if_empty } => {
+                self.delete_queue(channel, &name, if_unused, if_empty).map(|()| None)
+            }
+            Request::Commit(id) => self.commit(channel, id).map(|()| None),
+            Request::Prepare { transaction, branch } => {
+                self.prepare(channel, transaction, branch).map(|()| None)
+            }
+            Request::CommitPrepared { branch } => {
+                self.commit_prepared(channel, branch).map(|()| None)
+            }
             request => self.answer(channel, request).map(Some),
         };
         match result {
+            Ok(Some(reply)) if waits_for_changes => self.reply_once_stored(channel, reply),
             Ok(Some(reply)) => {
-                let after =
-                    if waits_for_topology { self.log.last_change_index() } else { LogIndex(0) };
-                self.outbox.reply(&mut self.channels[channel].address, after, reply);
+                self.outbox.reply(&mut self.channels[channel].address, LogIndex(0), reply)
             }
             Ok(None) => {}
             Err(error) => self.fail_channel(channel, Operation::Request, error),
         }
+    }
+
+    /// Two clients may declare one thing at once. Neither may hear of it before it is on disk.
+    fn reply_once_stored(&mut self, channel: ChannelKey, reply: Reply) {
+        let after = self.cx.log.last_change_index();
+        self.outbox.reply(&mut self.channels[channel].address, after, reply);
     }
 
     fn answer(&mut self, channel: ChannelKey, request: Request) -> Result<Reply, Error> {
@@ -234,9 +264,13 @@ impl Engine {
             Request::DeclareQueue(spec) => return self.declare_queue(connection, spec),
             Request::InspectQueue { name } => return self.inspect_queue(connection, &name),
             Request::PurgeQueue { name } => return self.purge_queue(connection, &name),
-            Request::DeleteQueue { name, if_unused, if_empty } => {
-                return self.delete_queue(connection, &name, if_unused, if_empty);
+            Request::QueueStatus { name } => {
+                let key = self.accessible_queue(connection, &name)?;
+                return Ok(Reply::Status(self.status_of(key).into()));
             }
+            Request::ListPrepared => return Ok(self.list_prepared()),
+            Request::Rollback(id) => self.rollback(channel, id),
+            Request::RollbackPrepared { branch } => self.rollback_prepared(&branch)?,
             Request::DeclareExchange(spec) => self.declare_exchange(spec)?,
             Request::InspectExchange { name } => self.exchange(&name).map(drop)?,
             Request::DeleteExchange { name, if_unused } => {
@@ -245,23 +279,29 @@ impl Engine {
             Request::Bind(spec) => self.bind(connection, spec)?,
             Request::Unbind(spec) => self.unbind(connection, spec)?,
             Request::Consume(consume) => self.consume(channel, &consume)?,
+            Request::ConsumeReplies(consume) => self.consume_replies(channel, &consume)?,
             Request::Cancel(consumer) => self.cancel(channel, consumer),
             Request::SetPrefetch(prefetch) => self.set_prefetch(channel, prefetch),
             Request::Recover => self.requeue_all(channel),
             Request::Barrier
             | Request::OpenChannel
             | Request::CloseChannel
-            | Request::Get { .. } => {}
+            | Request::Get { .. }
+            | Request::DeleteQueue { .. }
+            | Request::Commit(_)
+            | Request::Prepare { .. }
+            | Request::CommitPrepared { .. } => {}
         }
         Ok(Reply::Done)
     }
 
     /// What follows every input: deliver what can be delivered, then get back within the budget.
-    fn finish_turn(&mut self) {
-        self.deliver();
+    fn finish_input(&mut self) {
+        self.ring_alarms();
+        self.run_queues();
         self.start_loads();
         self.evict_if_over_budget();
-        self.log.seal_if_large();
+        self.cx.log.seal_if_large();
     }
 
     #[inline]

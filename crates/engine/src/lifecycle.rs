@@ -1,25 +1,29 @@
 //! Starting from what the journal has, and stopping so that the next start knows where it stands.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use slotmap::SlotMap;
+use slotmap::{SecondaryMap, SlotMap};
 use waybill_model::{
-    Change, ExchangeKind, ExchangeSpec, LogIndex, QueueId, StoredQueue, StoredState, Table, Time,
+    BindingId, Change, ExchangeKind, ExchangeSpec, Locked, LogIndex, QueueId, Role, StagingId,
+    StoredBinding, StoredQueue, StoredState, Table, Time,
 };
 
-use crate::bind::BindingName;
+use crate::arguments::ExchangeRules;
 use crate::credit::CreditPool;
+use crate::exchange::{Exchange, Target};
 use crate::log::Log;
 use crate::memory::Memory;
-use crate::queue::{Backlog, Queue};
-use crate::{Config, Engine};
+use crate::queue::{Purpose, Queue};
+use crate::{Config, Context, Engine, QueueKey};
 
-const BUILT_IN_EXCHANGES: [(&str, ExchangeKind); 3] = [
+const BUILT_IN_EXCHANGES: [(&str, ExchangeKind); 5] = [
     ("amq.direct", ExchangeKind::Direct),
     ("amq.fanout", ExchangeKind::Fanout),
     ("amq.topic", ExchangeKind::Topic),
+    ("amq.headers", ExchangeKind::Headers),
+    ("amq.match", ExchangeKind::Headers),
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -41,36 +45,47 @@ impl Engine {
     /// Starts from a journal that ends at index `last` and adds up to `stored`.
     ///
     /// Serve nobody until the first batch is durable, and report the disk's room before that.
-    pub fn start(config: Config, mut stored: StoredState, last: LogIndex) -> Self {
+    pub fn start(config: Config, mut stored: StoredState, last: LogIndex, now: Time) -> Self {
         let budget_bytes = config.limits.memory_budget_bytes.value as usize;
         let mut engine = Self {
             random: fastrand::Rng::with_seed(config.seed),
+            cx: Context::new(
+                now,
+                config.formats,
+                Memory::new(budget_bytes),
+                Log::new(&stored, last),
+            ),
             config,
             stage: Stage::Serving,
-            now: Time::default(),
-            exchanges: HashMap::new(),
+            exchanges: SlotMap::default(),
+            exchanges_by_name: HashMap::new(),
+            bindings_made: 0,
             queues: SlotMap::default(),
             queues_by_name: HashMap::new(),
             route: Default::default(),
             unroutable: 0,
-            copies_this_turn: 0,
+            copies_this_input: 0,
             connections: SlotMap::default(),
             connections_by_id: FxHashMap::default(),
             channels: SlotMap::default(),
             consumers: SlotMap::default(),
+            consumers_made: 0,
+            transactions: SecondaryMap::new(),
+            prepared: BTreeMap::new(),
+            last_staging: StagingId(0),
+            alarms: Default::default(),
+            loads: Default::default(),
             blocked: BTreeSet::new(),
             schedule: Default::default(),
             credit: CreditPool::new(budget_bytes),
             quotas: Default::default(),
-            memory: Memory::new(budget_bytes),
-            log: Log::new(&stored, last),
             outbox: Default::default(),
         };
-        engine.log.append(Change::Started);
+        engine.cx.log.append(Change::Started);
         stored.apply(&Change::Started).expect("a start names no queue");
 
         for (name, kind) in BUILT_IN_EXCHANGES {
-            engine.add_exchange(Arc::new(ExchangeSpec {
+            engine.restore_exchange(Arc::new(ExchangeSpec {
                 name: name.to_owned(),
                 kind,
                 durable: true,
@@ -81,34 +96,90 @@ impl Engine {
         }
         for spec in stored.exchanges.into_values() {
             engine.quotas.exchanges.take_regardless();
-            engine.add_exchange(spec);
+            engine.restore_exchange(spec);
         }
-        for (id, queue) in stored.queues {
-            engine.restore_queue(id, queue);
+        for (id, (destination, binding)) in stored.exchange_bindings {
+            let target = engine.exchange(&destination).ok().map(Target::Exchange);
+            if !target.is_some_and(|target| engine.restore_binding(target, id, binding)) {
+                engine.cx.log.append(Change::ExchangeUnbound { id });
+            }
         }
-        engine.log.seal();
+        engine.restore_queues(stored.queues);
+        engine.cx.log.seal();
         engine
     }
 
-    fn restore_queue(&mut self, id: QueueId, stored: StoredQueue) {
-        let user = self.quotas.user_named(&stored.user);
-        self.quotas.user(user).queues.take_regardless();
-        let key = self.add_queue(Queue {
-            backlog: Backlog::restore(&stored),
-            ledger: stored.ledger,
-            ..Queue::new(stored.spec, Some(id), user)
-        });
-        for (binding_id, binding) in stored.bindings {
-            let binding = Arc::unwrap_or_clone(binding);
-            // Only a salvage can have lost an exchange and kept its bindings.
-            if !self.exchanges.contains_key(binding.exchange.as_bytes()) {
-                self.log.append(Change::Unbound { queue: id, id: binding_id });
-                continue;
-            }
-            let name = BindingName { exchange: binding.exchange, key: binding.key };
-            self.quotas.bindings.take_regardless();
-            self.add_binding(key, name, binding.arguments, Some(binding_id));
+    fn restore_exchange(&mut self, spec: Arc<ExchangeSpec>) {
+        let rules = ExchangeRules::read(&spec).expect("they were read when it was declared");
+        self.add_exchange(Exchange::new(spec, rules));
+    }
+
+    fn restore_queues(&mut self, stored: BTreeMap<QueueId, StoredQueue>) {
+        let branch_of = |(&id, queue): (&QueueId, &StoredQueue)| match &queue.role {
+            Role::Prepared(branch) => Some((id, branch.clone())),
+            _ => None,
+        };
+        let branches: Vec<_> = stored.iter().filter_map(branch_of).collect();
+        let is_there = |locked: &&Locked| {
+            stored.get(&locked.queue).is_some_and(|queue| queue.messages.contains(locked.id))
+        };
+        let locks: Vec<Vec<_>> =
+            branches.iter().map(|(_, b)| b.locked.iter().filter(is_there).collect()).collect();
+        let mut locks_by_queue = BTreeMap::<QueueId, Vec<_>>::new();
+        locks
+            .iter()
+            .flatten()
+            .for_each(|&locked| locks_by_queue.entry(locked.queue).or_default().push(locked));
+
+        let mut keys = BTreeMap::new();
+        for (id, queue) in stored {
+            keys.insert(
+                id,
+                self.restore_queue(id, queue, &locks_by_queue.remove(&id).unwrap_or_default()),
+            );
         }
+        for ((id, branch), locks) in branches.iter().zip(locks) {
+            let locks = locks.into_iter().map(|locked| (keys[&locked.queue], locked)).collect();
+            self.restore_prepared(keys[id], branch, locks);
+        }
+    }
+
+    fn restore_queue(
+        &mut self,
+        id: QueueId,
+        mut stored: StoredQueue,
+        locked: &[&Locked],
+    ) -> QueueKey {
+        let (user, bindings) =
+            (self.quotas.user_named(&stored.user), std::mem::take(&mut stored.bindings));
+        let queue = Queue::restore(id, stored, locked, self.cx.now);
+        let key = if queue.purpose == Purpose::Ordinary {
+            self.quotas.user(user).queues.take_regardless();
+            self.add_queue(Queue { declared_by: Some(user), ..queue })
+        } else {
+            self.queues.insert(queue)
+        };
+        for (binding_id, binding) in bindings {
+            if !self.restore_binding(Target::Queue(key), binding_id, binding) {
+                self.cx.log.append(Change::Unbound { queue: id, id: binding_id });
+            }
+        }
+        // Its first turn sets its alarm, and must not wait for a client.
+        self.schedule.put_off(key);
+        key
+    }
+
+    /// Returns false if its exchange is missing, which only a salvage can bring about.
+    fn restore_binding(
+        &mut self,
+        target: Target,
+        id: BindingId,
+        binding: Arc<StoredBinding>,
+    ) -> bool {
+        let Ok(source) = self.exchange(&binding.exchange) else { return false };
+        self.quotas.bindings.take_regardless();
+        self.add_binding(source, target, Arc::unwrap_or_clone(binding), Some(id));
+        true
     }
 
     /// Call before closing the connections, or their going would delete auto-delete queues.
@@ -122,14 +193,16 @@ impl Engine {
         for connection in self.connections.keys().collect::<Vec<_>>() {
             self.close_connection(connection);
         }
-        for queue in self.queues.values() {
-            if let Some(id) = queue.durable_id {
-                let ids = queue.backlog.journaled_redelivered();
-                self.log.append_sliced(ids, |ids| Change::Redelivered { queue: id, ids });
+        for queue in self.queues.values_mut() {
+            let Some(id) = queue.durable_id else { continue };
+            let ids = queue.backlog.store.journaled_among(queue.backlog.redelivered.clone());
+            self.cx.log.append_sliced(ids, |ids| Change::Redelivered { queue: id, ids });
+            if let Some(ledger) = queue.accounts.report() {
+                self.cx.log.note(Change::Tallied { queue: id, ledger });
             }
         }
-        self.log.append(Change::Stopped);
-        self.log.seal();
-        self.log.last_change_index()
+        self.cx.log.append(Change::Stopped);
+        self.cx.log.seal();
+        self.cx.log.last_change_index()
     }
 }

@@ -57,5 +57,5 @@ impl NoLocal {
 }
 
 fn refusal(reason: &'static str) -> Error {
-    Error::InvalidArgument { name: "no-local".into(), reason }
+    Error::invalid_argument("no-local", reason)
 }

@@ -80,7 +80,7 @@ impl Engine {
         }
         // The reserve has room for plain definitions, which consumers may need in order to start.
         let is_plain = weight < 4096;
-        if durable && !is_plain && !self.memory.disk_has_room_for(weight as usize) {
+        if durable && !is_plain && self.cx.memory.disk_room.new_bytes < weight {
             return Err(Error::DiskFull);
         }
         Ok(())

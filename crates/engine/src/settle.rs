@@ -1,12 +1,53 @@
 //! Acknowledging, rejecting and requeueing deliveries.
 
-use std::collections::BTreeMap;
+use slotmap::SlotMap;
+use waybill_model::{Error, LogIndex, Outcome, Tags};
 
-use waybill_model::{Error, Outcome, Removal, Tags};
-
+use crate::consume::Consumer;
 use crate::deliver::Obstacle;
-use crate::unacked::{InFlight, Kept};
-use crate::{ChannelKey, Engine, QueueKey};
+use crate::queue::{Purpose, Queue};
+use crate::schedule::Schedule;
+use crate::unacked::InFlight;
+use crate::{ChannelKey, ConsumerKey, Context, Engine, QueueKey};
+
+/// The parts of the engine that a settlement touches, other than its channel.
+struct Settler<'a> {
+    queues: &'a mut SlotMap<QueueKey, Queue>,
+    consumers: &'a mut SlotMap<ConsumerKey, Consumer>,
+    schedule: &'a mut Schedule,
+    cx: &'a mut Context,
+}
+
+impl Settler<'_> {
+    /// Returns whether the delivery had counted against a prefetch.
+    #[inline]
+    fn free_prefetch(&mut self, delivery: &mut InFlight) -> bool {
+        let Some(key) = delivery.consumer.take() else { return false };
+        // A delivery outlives both its consumer and its queue.
+        if let Some(consumer) = self.consumers.get_mut(key) {
+            consumer.prefetched -= 1;
+            if consumer.obstacle == Some(Obstacle::OwnPrefetch) {
+                self.schedule.wake(key, consumer, &mut self.queues[consumer.queue]);
+            }
+        }
+        true
+    }
+
+    #[inline]
+    fn conclude(&mut self, delivery: InFlight, outcome: Outcome) -> LogIndex {
+        self.cx.memory.cached_bytes -= delivery.cached_bytes();
+        match self.queues.get_mut(delivery.queue).filter(|queue| queue.purpose != Purpose::Retired)
+        {
+            Some(queue) => {
+                self.schedule.add(delivery.queue, queue);
+                queue.settle(delivery, outcome, self.cx)
+            }
+            // The queue's deletion stands in for the removal, so a close must wait for it.
+            None if delivery.is_journaled() => self.cx.log.last_change_index(),
+            None => LogIndex(0),
+        }
+    }
+}
 
 impl Engine {
     pub(crate) fn settle(
@@ -15,59 +56,54 @@ impl Engine {
         tags: Tags,
         outcome: Outcome,
     ) -> Result<(), Error> {
-        let channel = &mut self.channels[key];
-        let mut requeued = BTreeMap::<QueueKey, Vec<InFlight>>::new();
-        let settle_one = |delivery: InFlight| {
-            self.memory.cached_bytes -= delivery.cached_bytes();
-            channel.prefetched -= u32::from(delivery.consumer.is_some());
-            // A delivery outlives both its consumer and its queue.
-            let Some(queue) = self.queues.get_mut(delivery.queue) else {
-                // The queue's deletion stands in for the removal, so a close must wait for it.
-                if matches!(delivery.kept, Kept::Journal) {
-                    channel.last_write = channel.last_write.max(self.log.last_change_index());
-                }
-                return;
-            };
-            queue.in_flight -= 1;
-            if let Some(key) = delivery.consumer
-                && let Some(consumer) = self.consumers.get_mut(key)
-            {
-                consumer.prefetched -= 1;
-                if consumer.obstacle == Some(Obstacle::OwnPrefetch) {
-                    self.schedule.wake(key, consumer, queue);
-                }
-            }
-            let why = match outcome {
-                Outcome::Acknowledge => Removal::Acknowledged,
-                Outcome::Reject => Removal::Rejected,
-                Outcome::Requeue => {
-                    return requeued.entry(delivery.queue).or_default().push(delivery);
-                }
-            };
-            if matches!(delivery.kept, Kept::Spill) {
-                queue.backlog.forget_spilled(delivery.id, &mut self.memory);
-            }
-            let journaled = matches!(delivery.kept, Kept::Journal);
-            let size_bytes = delivery.size_bytes as usize;
-            let index = queue.count_out(delivery.id, journaled, size_bytes, why, &mut self.log);
-            channel.last_write = channel.last_write.max(index);
+        let Self { channels, queues, consumers, schedule, cx, .. } = self;
+        let (channel, mut settler) =
+            (&mut channels[key], Settler { queues, consumers, schedule, cx });
+        let settle_one = |_, mut delivery| {
+            channel.prefetched -= u32::from(settler.free_prefetch(&mut delivery));
+            channel.last_write = channel.last_write.max(settler.conclude(delivery, outcome));
         };
         channel.unacked.take(tags, settle_one).map_err(Error::UnknownDeliveryTag)?;
-
-        for (key, deliveries) in requeued {
-            let queue = &mut self.queues[key];
-            queue.backlog.requeue(deliveries, &mut self.memory);
-            self.schedule.add(key, queue);
-        }
-        if !channel.stalled.is_empty() {
-            let stalled = std::mem::take(&mut channel.stalled);
-            self.wake_all(stalled);
-        }
+        self.wake_channel(key);
+        self.cx.log.seal_if_large();
         Ok(())
     }
 
+    /// It is not the messages' fault if the broker is stopping.
     pub(crate) fn requeue_all(&mut self, channel: ChannelKey) {
-        self.settle(channel, Tags::All, Outcome::Requeue)
-            .expect("no tag is named, so none is unknown");
+        let outcome = if self.stage.is_serving() { Outcome::Requeue } else { Outcome::Release };
+        self.settle(channel, Tags::All, outcome).expect("no tag is named, so none is unknown");
+    }
+
+    /// Deliveries that have left their channel's list stop counting against its prefetch.
+    pub(crate) fn free_prefetch<'a>(
+        &mut self,
+        key: ChannelKey,
+        deliveries: impl Iterator<Item = &'a mut InFlight>,
+    ) {
+        for delivery in deliveries {
+            self.channels[key].prefetched -= u32::from(self.settler().free_prefetch(delivery));
+            self.schedule_queue(delivery.queue);
+        }
+        self.wake_channel(key);
+    }
+
+    /// Settles a delivery that no channel has any more. Returns the index at which that is durable.
+    pub(crate) fn conclude(&mut self, delivery: InFlight, outcome: Outcome) -> LogIndex {
+        self.settler().conclude(delivery, outcome)
+    }
+
+    #[inline]
+    fn wake_channel(&mut self, key: ChannelKey) {
+        let stalled = &mut self.channels[key].stalled;
+        if !stalled.is_empty() {
+            let stalled = std::mem::take(stalled);
+            self.wake_all(stalled);
+        }
+    }
+
+    fn settler(&mut self) -> Settler<'_> {
+        let Self { queues, consumers, schedule, cx, .. } = self;
+        Settler { queues, consumers, schedule, cx }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use waybill_model::{DeliveryTag, Message, MessageId, Tags};
+use waybill_model::{DeliveryTag, GroupId, Message, MessageId, Tags, Time};
 
 use crate::memory::{cost_of, trim};
 use crate::{ConsumerKey, QueueKey};
@@ -12,8 +12,27 @@ pub struct InFlight {
     pub queue: QueueKey,
     /// `None` after a get.
     pub consumer: Option<ConsumerKey>,
+    /// Of its body.
     pub size_bytes: u32,
+    pub priority: u8,
     pub kept: Kept,
+    /// `None` for most deliveries, which then pay nothing for these.
+    pub terms: Option<Box<Terms>>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Terms {
+    pub returns: u32,
+    pub expires: Option<Time>,
+    pub group: Option<GroupId>,
+    pub settle_by: Option<Time>,
+}
+
+impl Terms {
+    #[inline]
+    pub fn boxed(self) -> Option<Box<Self>> {
+        (self != Self::default()).then(|| Box::new(self))
+    }
 }
 
 /// Where the message is, should it have to be delivered again.
@@ -51,16 +70,22 @@ impl Unacked {
     /// Takes out the deliveries that `tags` names, oldest first. The error is a tag that is not
     /// there, and then nothing is taken.
     #[inline]
-    pub fn take(&mut self, tags: Tags, mut each: impl FnMut(InFlight)) -> Result<(), DeliveryTag> {
+    pub fn take(
+        &mut self,
+        tags: Tags,
+        mut each: impl FnMut(DeliveryTag, InFlight),
+    ) -> Result<(), DeliveryTag> {
         let positions = match tags {
             Tags::One(tag) => self.position(tag).map(|position| position..position + 1)?,
             Tags::Through(tag) => 0..self.position(tag)? + 1,
             Tags::All => 0..self.slots.len(),
         };
-        for delivery in self.slots.range_mut(positions).filter_map(|slot| slot.1.take()) {
+        for (tag, delivery) in
+            self.slots.range_mut(positions).filter_map(|slot| Some((slot.0, slot.1.take()?)))
+        {
             self.cached_bytes -= delivery.cached_bytes();
             self.len -= 1;
-            each(delivery);
+            each(tag, delivery);
         }
         while self.slots.pop_front_if(|slot| slot.1.is_none()).is_some() {}
         if self.slots.len() > 2 * self.len + 16 {
@@ -70,18 +95,28 @@ impl Unacked {
         Ok(())
     }
 
-    /// Gives up the copies that are in memory, newest first. The caller must spill them.
-    pub fn evict(&mut self, mut each: impl FnMut(QueueKey, MessageId, Message)) {
+    /// Undoes a `take`.
+    pub fn put_back(&mut self, deliveries: impl Iterator<Item = (DeliveryTag, InFlight)>) {
+        self.slots.retain(|slot| slot.1.is_some());
+        deliveries.for_each(|(tag, delivery)| self.push(tag, delivery));
+        self.slots.make_contiguous().sort_by_key(|slot| slot.0);
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (DeliveryTag, &InFlight)> {
+        self.slots.iter().filter_map(|(tag, delivery)| Some((*tag, delivery.as_ref()?)))
+    }
+
+    /// Gives up the copies that are in memory. The caller must spill them.
+    pub fn evict(&mut self) -> Vec<Evicted> {
         let mut deliveries = self.slots.iter_mut().rev().filter_map(|slot| slot.1.as_mut());
+        let mut evicted = Vec::new();
         while self.cached_bytes > 0
             && let Some(delivery) = deliveries.next()
         {
-            if let Kept::Memory(message) = &delivery.kept {
-                self.cached_bytes -= cost_of(message);
-                each(delivery.queue, delivery.id, message.clone());
-                delivery.kept = Kept::Spill;
-            }
+            self.cached_bytes -= delivery.cached_bytes();
+            evicted.extend(delivery.evict());
         }
+        evicted
     }
 
     #[inline]
@@ -94,7 +129,21 @@ impl Unacked {
     }
 }
 
+pub type Evicted = (QueueKey, MessageId, Message);
+
 impl InFlight {
+    #[inline]
+    pub fn is_journaled(&self) -> bool {
+        matches!(self.kept, Kept::Journal)
+    }
+
+    pub fn evict(&mut self) -> Option<Evicted> {
+        let Kept::Memory(message) = &self.kept else { return None };
+        let evicted = (self.queue, self.id, message.clone());
+        self.kept = Kept::Spill;
+        Some(evicted)
+    }
+
     #[inline]
     pub fn cached_bytes(&self) -> usize {
         match &self.kept {

@@ -15,7 +15,8 @@ use rustc_hash::FxHashMap;
 use waybill_engine::Outgoing;
 pub use waybill_engine::{Config, Engine, LostMessage};
 use waybill_model::{
-    Batch, ColdRequest, ColdResult, Command, ConnectionId, Event, LogIndex, StoredState, Time,
+    Batch, ColdRequest, ColdResult, Command, ConnectionId, DiskRoom, Event, LogIndex, StoredState,
+    Time,
 };
 
 use self::gate::Gate;
@@ -80,9 +81,9 @@ enum Held {
 impl Host {
     /// Continues a journal that ends at `last` and adds up to `stored`. Take no connection until
     /// the first batch is durable: it reserves the ids that messages are about to get.
-    pub fn start(config: Config, stored: StoredState, last: LogIndex) -> Self {
+    pub fn start(config: Config, stored: StoredState, last: LogIndex, now: Time) -> Self {
         Self {
-            engine: Engine::start(config, stored, last),
+            engine: Engine::start(config, stored, last, now),
             gate: Gate::new(last),
             awaiting_spill: Vec::new(),
             deferred: VecDeque::new(),
@@ -124,16 +125,26 @@ impl Host {
         }
     }
 
-    /// Whether there is input that was too much for one turn, and can go on now.
+    /// Whether there is work that was too much for one turn, and can go on now.
     pub fn can_resume(&self) -> bool {
-        self.resumable().is_some()
+        self.engine.can_resume() || self.resumable().is_some()
     }
 
-    /// Gives the next such input a turn. Call it between other work.
-    pub fn resume(&mut self) {
+    /// Gives such work a turn. Call it between inputs.
+    pub fn resume(&mut self, now: Time) {
         if let Some(job) = self.resumable().and_then(|position| self.deferred.remove(position)) {
             self.run(job);
         }
+        self.engine.resume(now);
+    }
+
+    /// When to call [`Host::handle_time`]. Any other call may change it.
+    pub fn next_alarm(&self) -> Option<Time> {
+        self.engine.next_alarm()
+    }
+
+    pub fn handle_time(&mut self, now: Time) {
+        self.engine.handle_time(now);
     }
 
     /// Every batch up to and including `index` is on disk.
@@ -145,9 +156,8 @@ impl Host {
         }
     }
 
-    /// The disk can take `bytes` more before it is down to its reserve.
-    pub fn handle_disk_room(&mut self, bytes: u64) {
-        self.engine.handle_disk_room(bytes);
+    pub fn handle_disk_room(&mut self, room: DiskRoom) {
+        self.engine.handle_disk_room(room);
     }
 
     /// An error means that the journal is damaged, and the process must end.

@@ -12,7 +12,7 @@ pub struct Shared {
     pub directory: Directory,
     pub min_segment_bytes: u64,
     pub max_segment_bytes: u64,
-    reserve_bytes: u64,
+    pub reserve_bytes: u64,
     catalog: Mutex<Catalog>,
 }
 

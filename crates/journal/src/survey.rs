@@ -152,7 +152,7 @@ impl Replay {
                 index.add_body(body.id, offset, frame.size_bytes());
                 for queue in body.queues().take_while(|_| is_new) {
                     self.state
-                        .enqueue(queue, body.id, body.total_bytes.into())
+                        .enqueue(queue, body.id, body.body_bytes.into())
                         .map_err(inconsistent)?;
                 }
             }

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use waybill_model::{Batch, Change, LogIndex, MessageId, Record, StoredState};
+use waybill_model::{Batch, Change, DiskRoom, LogIndex, MessageId, Record, StoredState};
 
 use crate::catalog::Shared;
 use crate::disk::OpenFile;
@@ -16,6 +16,9 @@ use crate::{Chore, Error, Snapshot};
 
 /// Batches are joined into one write up to this size.
 const MAX_WRITE_BYTES: u64 = 2 << 20;
+
+/// About what a stored message takes beyond its body.
+const BESIDE_BODY_BYTES: u64 = 64;
 
 pub struct Writer {
     shared: Arc<Shared>,
@@ -121,13 +124,19 @@ impl Writer {
         Ok(())
     }
 
-    /// How many more bytes of messages the disk can take.
-    pub fn room_bytes(&self) -> Result<u64, Error> {
+    pub fn room(&self) -> Result<DiskRoom, Error> {
         let spare_bytes: u64 = self.shared.catalog().spares.iter().map(|spare| spare.1).sum();
-        let room_bytes = (spare_bytes + self.log.free_bytes())
-            .saturating_add_signed(self.shared.surplus_bytes()?);
+        let (own_bytes, surplus_bytes) =
+            (spare_bytes + self.log.free_bytes(), self.shared.surplus_bytes()?);
         // A spill cannot use the space inside logs, and would pile up in memory instead.
-        Ok(room_bytes.min(self.shared.directory.space()?.available_bytes))
+        let available_bytes = self.shared.directory.space()?.available_bytes;
+        let room_with = |lent_bytes: u64| {
+            (own_bytes + lent_bytes).saturating_add_signed(surplus_bytes).min(available_bytes)
+        };
+        Ok(DiskRoom {
+            new_bytes: room_with(0),
+            moved_bytes: room_with(self.shared.reserve_bytes / 2),
+        })
     }
 
     /// Call about once a second.
@@ -258,11 +267,12 @@ impl Writer {
         for record in &batch.records {
             let applied = match record {
                 Record::Body(body) => body.queues.iter().try_for_each(|&queue| {
-                    self.state.enqueue(queue, body.id, body.message.size_bytes() as u64)
+                    self.state.enqueue(queue, body.id, body.message.body().len() as u64)
                 }),
                 Record::Change(change) => {
-                    if let Change::Removed { size_bytes, .. } = **change {
-                        self.since_snapshot.removed_bytes += size_bytes;
+                    if let Change::Removed { ids, size_bytes, .. } = &**change {
+                        self.since_snapshot.removed_bytes +=
+                            size_bytes + ids.len() * BESIDE_BODY_BYTES;
                     }
                     self.state.apply(change)
                 }

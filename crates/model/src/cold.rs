@@ -36,3 +36,22 @@ pub enum ColdResult {
     /// could not write, and keeps them in memory.
     Spilled { size_bytes: u64, disk_full: bool },
 }
+
+/// How many more bytes of messages the disk can take.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct DiskRoom {
+    /// Before it is down to its reserve.
+    pub new_bytes: u64,
+    /// For messages that only move, and so may use half of the reserve. Their old space comes free.
+    pub moved_bytes: u64,
+}
+
+impl DiskRoom {
+    #[must_use]
+    #[inline]
+    pub fn less(self, bytes: u64) -> Self {
+        let (new_bytes, moved_bytes) =
+            (self.new_bytes.saturating_sub(bytes), self.moved_bytes.saturating_sub(bytes));
+        Self { new_bytes, moved_bytes }
+    }
+}

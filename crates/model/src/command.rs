@@ -1,7 +1,10 @@
 //! What a connection asks of the engine.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
     BindingSpec, ChannelId, ConsumerId, DeliveryTag, ExchangeSpec, Message, QueueSpec, Table,
+    TransactionId,
 };
 
 /// Commands take effect in the order given. One that fails closes its channel, and the engine
@@ -13,13 +16,15 @@ pub enum Command {
         message: Message,
         /// Return the message if no queue takes it.
         mandatory: bool,
-        /// Answer with `Confirmed` or `Refused`.
+        /// Answer with `Confirmed` or `Refused`. Not in a transaction, whose commit is the answer.
         confirm: bool,
+        transaction: Option<TransactionId>,
     },
     Settle {
         channel: ChannelId,
         tags: Tags,
         outcome: Outcome,
+        transaction: Option<TransactionId>,
     },
     /// Answered by exactly one `Reply`, or by `ChannelFailed`.
     Request {
@@ -45,12 +50,15 @@ pub enum Tags {
     All,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Stored by variant number: add variants at the end only.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Outcome {
     Acknowledge,
-    /// Back into its place in the queue.
+    /// Back into its place in the queue, and counted against the delivery limit.
     Requeue,
     Reject,
+    /// Back into its place through no fault of the message, and so not counted.
+    Release,
 }
 
 #[derive(Debug, PartialEq)]
@@ -73,6 +81,9 @@ pub enum Request {
     InspectQueue {
         name: String,
     },
+    QueueStatus {
+        name: String,
+    },
     PurgeQueue {
         name: String,
     },
@@ -84,6 +95,8 @@ pub enum Request {
     Bind(BindingSpec),
     Unbind(BindingSpec),
     Consume(Consume),
+    /// Makes the queue too: a transient one that goes with its consumer. Its name may be reserved.
+    ConsumeReplies(Consume),
     Cancel(ConsumerId),
     /// Takes one message if there is one. The answer may wait for the disk, so send no other
     /// request on the channel until it has come.
@@ -94,11 +107,30 @@ pub enum Request {
     SetPrefetch(Prefetch),
     /// Requeues every unacknowledged delivery. The reply comes before they are sent again.
     Recover,
+
+    /// As with a get, send no other request on the channel until this is answered. The same goes
+    /// for `Prepare` and `CommitPrepared`.
+    Commit(TransactionId),
+    /// The deliveries that it had settled are unacknowledged again.
+    Rollback(TransactionId),
+    /// Makes sure that the transaction can be committed, and detaches it from its channel.
+    Prepare {
+        transaction: TransactionId,
+        branch: Vec<u8>,
+    },
+    CommitPrepared {
+        branch: Vec<u8>,
+    },
+    /// The deliveries that it had settled are requeued.
+    RollbackPrepared {
+        branch: Vec<u8>,
+    },
+    ListPrepared,
 }
 
 impl Request {
     /// Whether its reply tells of something that is stored: that it exists, or that it is gone.
-    pub fn is_about_topology(&self) -> bool {
+    pub fn is_about_stored_state(&self) -> bool {
         matches!(
             self,
             Self::DeclareExchange(_)
@@ -110,6 +142,8 @@ impl Request {
                 | Self::DeleteQueue { .. }
                 | Self::Bind(_)
                 | Self::Unbind(_)
+                | Self::RollbackPrepared { .. }
+                | Self::ListPrepared
         )
     }
 }

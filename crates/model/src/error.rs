@@ -34,7 +34,7 @@ pub enum Error {
     #[error("{0} not empty")]
     NotEmpty(Resource),
     #[error("invalid arg {}: {reason}", Quoted(name))]
-    InvalidArgument { name: String, reason: &'static str },
+    InvalidArgument { name: String, reason: String },
     #[error("{what} {} is not supported by this version of Waybill", Quoted(name))]
     Unsupported { what: &'static str, name: String },
     #[error("unknown delivery tag {0}")]
@@ -46,6 +46,30 @@ pub enum Error {
          when messages have been consumed or space is freed"
     )]
     DiskFull,
+    #[error("the transaction is rolled back, because {0} is at its length limit")]
+    QueueFull(Resource),
+    #[error("the channel was closed before its transaction had been decided")]
+    Abandoned,
+    #[error("{} {problem}", Quoted(&String::from_utf8_lossy(name)))]
+    Branch { name: Vec<u8>, problem: BranchProblem },
+    #[error("delivery acknowledgement timed out: delivery {0} is past its x-consumer-timeout")]
+    ConsumerTimeout(DeliveryTag),
+}
+
+impl Error {
+    pub fn invalid_argument(name: &str, reason: impl fmt::Display) -> Self {
+        Self::InvalidArgument { name: name.to_owned(), reason: reason.to_string() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum BranchProblem {
+    #[error("is not a prepared transaction")]
+    Unknown,
+    #[error("is a prepared transaction already")]
+    Exists,
+    #[error("is a transaction that is being decided")]
+    Busy,
 }
 
 /// A queue or an exchange, named in an error.

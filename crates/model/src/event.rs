@@ -1,6 +1,6 @@
 //! What the engine tells a connection.
 
-use crate::{ChannelId, ConsumerId, DeliveryTag, Error, Message, Outcome};
+use crate::{ChannelId, ConsumerId, DeliveryTag, Error, Message, Outcome, QueueStatus, Time};
 
 /// Events reach a connection in order within their channel, and only when the records that they
 /// depend on are durable.
@@ -16,7 +16,7 @@ pub enum Event {
         channel: ChannelId,
         count: u64,
     },
-    /// The next publish that asked for an answer went into no queue.
+    /// The next publish that asked for an answer was refused, by at least one of its queues.
     Refused {
         channel: ChannelId,
     },
@@ -29,7 +29,7 @@ pub enum Event {
         channel: ChannelId,
         reply: Box<Reply>,
     },
-    /// The consumer's queue was deleted.
+    /// The consumer's queue was deleted, or a browser has seen everything.
     Cancelled {
         channel: ChannelId,
         consumer: ConsumerId,
@@ -82,6 +82,10 @@ pub struct Delivery {
     pub tag: DeliveryTag,
     /// Somebody may have seen this message before.
     pub redelivered: bool,
+    /// How often it has come back from a consumer.
+    pub returns: u32,
+    /// Its queue acts on `returns`, so show that also where a protocol has no field for it.
+    pub returns_matter: bool,
     pub message: Message,
 }
 
@@ -116,6 +120,9 @@ pub enum Reply {
         still_waiting: u64,
     },
     Empty,
+    Status(Box<QueueStatus>),
+    /// Each branch's name, and when it was prepared.
+    Prepared(Vec<(Vec<u8>, Time)>),
 }
 
 /// The kind of command that failed.
@@ -125,4 +132,6 @@ pub enum Operation {
     Settle(Outcome),
     /// The channel's oldest request without a reply.
     Request,
+    /// No command failed. The channel let a deadline pass.
+    Waiting,
 }

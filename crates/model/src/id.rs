@@ -32,12 +32,14 @@ identifiers! {
     MessageId(u64);
     /// A durable queue. One that is declared again after a delete gets a new id.
     QueueId(u64);
-    /// A binding between a durable exchange and a durable queue.
+    /// A binding whose ends are both durable.
     BindingId(u64);
     /// A batch's position in the journal, from 1. Index 0 is durable from the start.
     LogIndex(u64);
     /// A block of transient messages that was moved out of memory.
     SpillId(u64);
+    /// A commit that is being written. A start ends them all, and counts from 1 again.
+    StagingId(u64);
     /// A client connection, chosen by the server.
     ConnectionId(u64);
     /// An ordered conversation within a connection. A protocol never uses one twice, so a late
@@ -45,6 +47,8 @@ identifiers! {
     ChannelId(u64);
     /// A consumer within its channel, chosen by the protocol.
     ConsumerId(u64);
+    /// A transaction within its channel, chosen by the protocol. It begins with its first use.
+    TransactionId(u32);
     /// A delivery within its channel, counted from 1.
     DeliveryTag(u64);
 }

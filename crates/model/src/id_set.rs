@@ -1,4 +1,4 @@
-use std::ops::{BitAndAssign, BitOrAssign, RangeInclusive, SubAssign};
+use std::ops::{BitAndAssign, BitOrAssign, Range, RangeInclusive, SubAssign};
 
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
@@ -13,6 +13,10 @@ pub struct IdSet(RoaringTreemap);
 impl IdSet {
     pub fn insert(&mut self, id: MessageId) -> bool {
         self.0.insert(id.0)
+    }
+
+    pub fn insert_run(&mut self, ids: Range<u64>) {
+        self.0.insert_range(ids);
     }
 
     pub fn remove(&mut self, id: MessageId) -> bool {
@@ -39,6 +43,7 @@ impl IdSet {
         self.0.len()
     }
 
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -49,6 +54,19 @@ impl IdSet {
 
     pub fn iter(&self) -> impl Iterator<Item = MessageId> + '_ {
         self.0.iter().map(MessageId)
+    }
+
+    pub fn iter_from(&self, first: MessageId) -> impl Iterator<Item = MessageId> + '_ {
+        self.0.bitmaps().flat_map(move |(high, lows)| {
+            let base = u64::from(high) << 32;
+            let lows = u32::try_from(first.0.saturating_sub(base)).map(|low| lows.range(low..));
+            lows.into_iter().flatten().map(move |low| MessageId(base | u64::from(low)))
+        })
+    }
+
+    /// Removes `last` and every id below it.
+    pub fn remove_through(&mut self, last: MessageId) {
+        self.0.remove_range(..=last.0);
     }
 
     /// Turns consecutive ids into runs, which is worth doing before the set is stored.

@@ -3,42 +3,55 @@
 //! A protocol turns bytes into [`Command`]s and [`Event`]s into bytes. The engine turns commands
 //! into events and [`Record`]s. The journal stores records, which add up to a [`StoredState`].
 
+mod arrivals;
 mod cold;
 mod command;
 mod connection;
 mod error;
 mod event;
+mod fingerprint;
+mod history;
 mod id;
 mod id_set;
+mod ledger;
 mod limits;
 mod message;
 mod output;
+mod recent_ids;
 mod record;
+pub mod selector;
 mod stored;
 mod text;
 mod time;
+mod timetable;
 pub mod topic;
 mod topology;
 mod value;
 mod view;
 
-pub use cold::{ColdRequest, ColdResult};
+pub use arrivals::Arrivals;
+pub use cold::{ColdRequest, ColdResult, DiskRoom};
 pub use command::{Command, Consume, Outcome, Prefetch, Request, Tags};
 pub use connection::{Action, Connection, Credentials, Effects, Interruption, Refusal};
-pub use error::{Error, Resource};
+pub use error::{BranchProblem, Error, Resource};
 pub use event::{Delivery, Event, Operation, Reply};
+pub use fingerprint::{DuplicateId, GroupId};
+pub use history::{Death, History, Reason};
 pub use id::{
     BindingId, ChannelId, ConnectionId, ConsumerId, DeliveryTag, LogIndex, MessageId, QueueId,
-    SpillId,
+    SpillId, StagingId, TransactionId,
 };
 pub use id_set::IdSet;
+pub use ledger::{Ledger, QueueStatus, Removal};
 pub use limits::{Limit, Limits};
-pub use message::{Envelope, FormatId, Message, MessageBuilder};
+pub use message::{CopyKey, Envelope, FormatId, Message, MessageBuilder};
 pub use output::Output;
-pub use record::{Batch, Body, Change, Ledger, Record, Removal};
+pub use recent_ids::{RecentIds, Window};
+pub use record::{Batch, Body, Branch, Change, Doom, Locked, Mark, Record, Role, Timer};
 pub use stored::{Inconsistency, StoredBinding, StoredQueue, StoredState};
 pub use text::Quoted;
 pub use time::Time;
-pub use topology::{BindingSpec, ExchangeKind, ExchangeSpec, QueueSpec};
+pub use timetable::{Run, Timetable};
+pub use topology::{BindingSpec, Destination, ExchangeKind, ExchangeSpec, QueueSpec};
 pub use value::{Table, Value};
 pub use view::{ConversionError, Format, Formats, Payload, Properties, View};

@@ -50,5 +50,9 @@ limits! {
     max_bindings = 1_000_000;
     max_topology_bytes = 256 << 20;
     max_unacknowledged_per_channel = 1_000_000;
+    max_transaction_bytes = 256 << 20;
+    max_transaction_entries = 1_000_000;
+    max_transactions_per_channel = 1000;
+    max_prepared_transactions = 100_000;
     memory_budget_bytes = 128 << 20;
 }

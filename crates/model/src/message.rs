@@ -14,11 +14,17 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::Time;
+use crate::{DuplicateId, GroupId, History, Time};
 
 const FIXED_BYTES: usize = 20;
 const FLAG_PERSISTENT: u8 = 1;
 const OPTION_EXPIRES: u8 = 1;
+const OPTION_DUE: u8 = 2;
+const OPTION_GROUP: u8 = 3;
+const OPTION_DUPLICATE_ID: u8 = 4;
+const OPTION_COPY_KEY: u8 = 5;
+const OPTION_BLIND_COPY_KEY: u8 = 6;
+const OPTION_HISTORY: u8 = 7;
 
 /// Up to this size, copying into one exact allocation is cheaper than keeping the builder's.
 const COPY_UP_TO_BYTES: usize = 2048;
@@ -37,7 +43,29 @@ pub struct Envelope {
     pub persistent: bool,
     pub priority: u8,
     pub arrived: Time,
+    /// The last moment at which it may be delivered.
     pub expires: Option<Time>,
+    /// The first.
+    pub due: Option<Time>,
+    pub group: Option<GroupId>,
+    pub duplicate_id: Option<DuplicateId>,
+}
+
+/// A further routing key.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct CopyKey<'a> {
+    pub key: &'a [u8],
+    /// No consumer is to learn of it.
+    pub blind: bool,
+}
+
+impl CopyKey<'_> {
+    /// A protocol keeps the `size_bytes` of one message's keys within this.
+    pub const MAX_TOTAL_BYTES: usize = 16 << 10;
+
+    pub fn size_bytes(self) -> usize {
+        3 + self.key.len()
+    }
 }
 
 /// An immutable message. Clones share its bytes, and it never points into a read buffer.
@@ -89,18 +117,57 @@ impl Message {
     }
 
     #[inline]
-    pub fn expires(&self) -> Option<Time> {
-        let value = self.option(OPTION_EXPIRES)?;
-        Some(Time(u64::from_le_bytes(value.try_into().ok()?)))
-    }
-
     pub fn envelope(&self) -> Envelope {
-        Envelope {
+        let mut envelope = Envelope {
             persistent: self.is_persistent(),
             priority: self.encoded()[2],
             arrived: Time(u64::from_le_bytes(self.field(8))),
-            expires: self.expires(),
+            ..Envelope::default()
+        };
+        for (tag, value) in self.options() {
+            let number = || value.try_into().ok().map(u64::from_le_bytes);
+            match tag {
+                OPTION_EXPIRES => envelope.expires = number().map(Time),
+                OPTION_DUE => envelope.due = number().map(Time),
+                OPTION_GROUP => envelope.group = number().map(GroupId),
+                OPTION_DUPLICATE_ID => {
+                    envelope.duplicate_id =
+                        value.try_into().ok().map(u128::from_le_bytes).map(DuplicateId);
+                }
+                _ => {}
+            }
         }
+        envelope
+    }
+
+    /// False for most messages, which then have no copy keys, history or optional envelope fields.
+    #[inline]
+    pub fn has_options(&self) -> bool {
+        self.field(6) != [0, 0]
+    }
+
+    #[inline]
+    pub fn copy_keys(&self) -> impl Iterator<Item = CopyKey<'_>> {
+        self.options()
+            .filter(|(tag, _)| matches!(*tag, OPTION_COPY_KEY | OPTION_BLIND_COPY_KEY))
+            .map(|(tag, key)| CopyKey { key, blind: tag == OPTION_BLIND_COPY_KEY })
+    }
+
+    /// `None` unless it is a dead letter.
+    #[inline]
+    pub fn history(&self) -> Option<History> {
+        History::decode(self.options().find(|(tag, _)| *tag == OPTION_HISTORY)?.1)
+    }
+
+    /// A copy that differs only in its envelope.
+    #[must_use]
+    pub fn with_envelope(&self, envelope: Envelope) -> Self {
+        let mut builder = MessageBuilder::default();
+        builder.begin(self.format(), self.exchange(), self.routing_key());
+        for (tag, value) in self.options().filter(|(tag, _)| *tag > OPTION_DUPLICATE_ID) {
+            builder.option(tag, value);
+        }
+        builder.head(envelope, self.head()).body(self.body()).finish()
     }
 
     #[inline]
@@ -130,17 +197,17 @@ impl Message {
     }
 
     #[inline]
-    fn option(&self, wanted: u8) -> Option<&[u8]> {
-        let mut options = &self.encoded()[self.options_start()..self.head_start()];
-        while let [tag, low, high, rest @ ..] = options {
-            let length = u16::from_le_bytes([*low, *high]);
-            let (value, rest) = rest.split_at_checked(length.into())?;
-            if *tag == wanted {
-                return Some(value);
-            }
-            options = rest;
-        }
-        None
+    fn options(&self) -> impl Iterator<Item = (u8, &[u8])> {
+        let mut options = match self.has_options() {
+            true => &self.encoded()[self.options_start()..self.head_start()],
+            false => &[],
+        };
+        std::iter::from_fn(move || {
+            let [tag, low, high, rest @ ..] = options else { return None };
+            let value;
+            (value, options) = rest.split_at_checked(u16::from_le_bytes([*low, *high]).into())?;
+            Some((*tag, value))
+        })
     }
 
     #[inline]
@@ -191,10 +258,12 @@ impl fmt::Debug for Message {
     }
 }
 
-/// Assembles messages as their pieces arrive: `begin`, `head`, any number of `body`, `finish`.
+/// Assembles messages as their pieces arrive: `begin`, any `copy_key` and `history`, `head`, any
+/// number of `body`, `finish`.
 #[derive(Default)]
 pub struct MessageBuilder {
     encoded: Vec<u8>,
+    options_start: usize,
 }
 
 impl MessageBuilder {
@@ -211,17 +280,35 @@ impl MessageBuilder {
         self.encoded.extend_from_slice(&fixed);
         self.encoded.extend_from_slice(exchange);
         self.encoded.extend_from_slice(routing_key);
+        self.options_start = self.encoded.len();
         self
+    }
+
+    pub fn copy_key(&mut self, copy: CopyKey<'_>) -> &mut Self {
+        self.option(if copy.blind { OPTION_BLIND_COPY_KEY } else { OPTION_COPY_KEY }, copy.key)
+    }
+
+    /// It must have been trimmed.
+    pub fn history(&mut self, history: &History) -> &mut Self {
+        self.option(OPTION_HISTORY, &history.encode())
     }
 
     #[inline]
     pub fn head(&mut self, envelope: Envelope, head: &[u8]) -> &mut Self {
-        let options_start = self.encoded.len();
         if let Some(expires) = envelope.expires {
-            self.encoded.extend_from_slice(&[OPTION_EXPIRES, 8, 0]);
-            self.encoded.extend_from_slice(&expires.0.to_le_bytes());
+            self.option(OPTION_EXPIRES, &expires.0.to_le_bytes());
         }
-        let options_len = (self.encoded.len() - options_start) as u16;
+        if let Some(due) = envelope.due {
+            self.option(OPTION_DUE, &due.0.to_le_bytes());
+        }
+        if let Some(group) = envelope.group {
+            self.option(OPTION_GROUP, &group.0.to_le_bytes());
+        }
+        if let Some(id) = envelope.duplicate_id {
+            self.option(OPTION_DUPLICATE_ID, &id.0.to_le_bytes());
+        }
+        let options_len = u16::try_from(self.encoded.len() - self.options_start)
+            .expect("copy keys and histories are bounded");
         let head_len = u32::try_from(head.len()).expect("protocols bound message sizes");
         let fixed = &mut self.encoded[..FIXED_BYTES];
         fixed[1] = if envelope.persistent { FLAG_PERSISTENT } else { 0 };
@@ -248,14 +335,29 @@ impl MessageBuilder {
         encoded.shrink_to_fit();
         Message(Storage::Large(Arc::new(encoded)))
     }
+
+    #[inline]
+    fn option(&mut self, tag: u8, value: &[u8]) -> &mut Self {
+        let [low, high] = (value.len() as u16).to_le_bytes();
+        self.encoded.extend_from_slice(&[tag, low, high]);
+        self.encoded.extend_from_slice(value);
+        self
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const ENVELOPE: Envelope =
-        Envelope { persistent: true, priority: 5, arrived: Time(7), expires: Some(Time(9)) };
+    const ENVELOPE: Envelope = Envelope {
+        persistent: true,
+        priority: 5,
+        arrived: Time(7),
+        expires: Some(Time(9)),
+        due: None,
+        group: None,
+        duplicate_id: None,
+    };
 
     fn message(body: &[u8]) -> Message {
         let mut builder = MessageBuilder::default();
@@ -282,6 +384,21 @@ mod tests {
         let fixed = b"\x01\x01\x05\x01\x03\0\x0b\0\x07\0\0\0\0\0\0\0\x04\0\0\0";
         let rest = b"xa.b\x01\x08\0\x09\0\0\0\0\0\0\0headbody";
         assert_eq!(message(b"body").encoded(), [&fixed[..], &rest[..]].concat());
+    }
+
+    #[test]
+    fn a_new_envelope_leaves_the_rest_as_it_was() {
+        let copy = CopyKey { key: b"audit", blind: true };
+        let mut builder = MessageBuilder::default();
+        builder.begin(FormatId::AMQP_0_9_1, b"x", b"a.b").copy_key(copy);
+        let original = builder.head(ENVELOPE, b"head").body(b"body").finish();
+        let (due, group, duplicate_id) = (Some(Time(8)), Some(GroupId(2)), Some(DuplicateId(3)));
+        let envelope = Envelope { expires: None, due, group, duplicate_id, ..ENVELOPE };
+
+        let changed = original.with_envelope(envelope);
+        assert_eq!(changed.envelope(), envelope);
+        assert!(changed.copy_keys().eq([copy]));
+        assert_eq!(changed.with_envelope(ENVELOPE), original);
     }
 
     #[test]

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    BindingId, ExchangeSpec, IdSet, LogIndex, Message, MessageId, QueueId, QueueSpec, StoredBinding,
+    BindingId, DuplicateId, ExchangeSpec, GroupId, IdSet, Ledger, LogIndex, Message, MessageId,
+    Outcome, QueueId, QueueSpec, Reason, Removal, Run, StagingId, StoredBinding, Time, Window,
 };
 
 /// Records that are applied whole or not at all.
@@ -18,6 +19,16 @@ pub struct Batch {
     pub records: Vec<Record>,
     /// Roughly the encoded size.
     pub size_bytes: usize,
+}
+
+impl Batch {
+    /// About what the journal's framing adds to a record.
+    pub const RECORD_BYTES: usize = 36;
+
+    pub fn push(&mut self, change: Change) {
+        self.size_bytes += Self::RECORD_BYTES + change.size_hint_bytes();
+        self.records.push(Record::Change(Box::new(change)));
+    }
 }
 
 #[derive(Debug)]
@@ -97,6 +108,63 @@ pub enum Change {
         size_bytes: u64,
         ledger: Ledger,
     },
+    ExchangeBound {
+        destination: String,
+        id: BindingId,
+        binding: Arc<StoredBinding>,
+    },
+    ExchangeUnbound {
+        id: BindingId,
+    },
+    /// Replaces any mark of the same kind that the messages have.
+    Marked {
+        queue: QueueId,
+        mark: Mark,
+        ids: IdSet,
+    },
+    /// The rests that have ended by `now` are forgotten.
+    Timed {
+        queue: QueueId,
+        timer: Timer,
+        run: Run,
+        now: Time,
+    },
+    Remembered {
+        queue: QueueId,
+        at: Time,
+        window: Window,
+        ids: Vec<DuplicateId>,
+    },
+    /// Messages of a commit that is being written. Unless `Decided` follows, a start withdraws them.
+    Withheld {
+        queue: QueueId,
+        staging: StagingId,
+        ids: IdSet,
+        size_bytes: u64,
+    },
+    Decided {
+        queue: QueueId,
+        staging: StagingId,
+    },
+    /// Only an ordinary queue has bindings, so this ends any.
+    Became {
+        queue: QueueId,
+        role: Role,
+    },
+    Paused {
+        queue: QueueId,
+        paused: bool,
+    },
+    /// The counts of a queue's transient messages so far.
+    Tallied {
+        queue: QueueId,
+        ledger: Ledger,
+    },
+    /// Messages from `first` on arrived at this time or later.
+    Arrived {
+        first: MessageId,
+        at: Time,
+    },
 }
 
 impl Change {
@@ -104,52 +172,90 @@ impl Change {
     pub const MAX_IDS_BYTES: usize = 512 << 10;
 
     /// Roughly the stored size of the parts that can be large.
-    pub fn size_hint_bytes(&self) -> usize {
+    fn size_hint_bytes(&self) -> usize {
         match self {
             Self::ExchangeDeclared(spec) => spec.name.len() + spec.arguments.size_hint_bytes(),
             Self::QueueDeclared { spec, .. } => spec.name.len() + spec.arguments.size_hint_bytes(),
-            Self::Bound { binding, .. } => binding.key.len() + binding.arguments.size_hint_bytes(),
-            Self::Removed { ids, .. } | Self::Redelivered { ids, .. } | Self::Holds { ids, .. } => {
-                ids.encoded_bytes()
+            Self::Bound { binding, .. } | Self::ExchangeBound { binding, .. } => {
+                binding.key.len() + binding.arguments.size_hint_bytes()
+            }
+            Self::Removed { ids, .. }
+            | Self::Redelivered { ids, .. }
+            | Self::Holds { ids, .. }
+            | Self::Marked { ids, .. }
+            | Self::Withheld { ids, .. } => ids.encoded_bytes(),
+            Self::Timed { run, .. } => run.size_bytes(),
+            Self::Remembered { ids, .. } => size_of_val(&ids[..]),
+            Self::Became { role: Role::Prepared(branch), .. } => {
+                branch.name.len() + size_of_val(&branch.locked[..])
             }
             _ => 0,
         }
     }
 }
 
-/// Why a message left its queue. Stored by variant number: add variants at the end only.
+/// What a queue has to know of a message without reading it.
+///
+/// This and the enums below are stored by variant number: add variants at the end only.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Removal {
-    Acknowledged,
-    Rejected,
-    Expired,
+pub enum Mark {
+    Priority(u8),
+    /// How often it has come back from a consumer.
+    Returns(u32),
+    Doomed(Doom),
+}
+
+/// Why a message is to leave its queue as soon as it has been read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Doom {
     Purged,
-    /// Given up by `waybill check --salvage`.
-    Damaged,
+    Dead(Reason),
 }
 
-/// How many messages entered a queue, and how many left for each reason.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Timer {
+    Expiry,
+    Delay,
+    Rest,
+    /// Its keys are groups, not messages.
+    GroupRest,
+}
+
+impl Timer {
+    pub fn is_rest(self) -> bool {
+        matches!(self, Self::Rest | Self::GroupRest)
+    }
+}
+
+/// What a queue is for. Clients see only ordinary ones.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Ledger {
-    pub entered: u64,
-    /// Indexed by [`Removal`], so that a new reason needs no new format.
-    removed: Vec<u64>,
+pub enum Role {
+    #[default]
+    Ordinary,
+    /// Deleted, and kept until its dead letters have left.
+    Retired,
+    /// Takes the messages of a transaction that is being prepared. A start deletes it.
+    Preparing,
+    /// Holds the messages of a prepared transaction.
+    Prepared(Arc<Branch>),
 }
 
-impl Ledger {
-    #[inline]
-    pub fn count_removed(&mut self, why: Removal, messages: u64) {
-        if self.removed.len() <= why as usize {
-            self.removed.resize(why as usize + 1, 0);
-        }
-        self.removed[why as usize] += messages;
-    }
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Branch {
+    pub name: Vec<u8>,
+    pub prepared_at: Time,
+    pub locked: Vec<Locked>,
+}
 
-    pub fn removed(&self, why: Removal) -> u64 {
-        self.removed.get(why as usize).copied().unwrap_or(0)
-    }
-
-    pub fn total_removed(&self) -> u64 {
-        self.removed.iter().sum()
-    }
+/// A delivery that a prepared transaction has settled, with all that it takes to return it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Locked {
+    pub queue: QueueId,
+    pub id: MessageId,
+    pub outcome: Outcome,
+    pub size_bytes: u32,
+    pub priority: u8,
+    pub returns: u32,
+    pub expires: Option<Time>,
+    pub group: Option<GroupId>,
 }

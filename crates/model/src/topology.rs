@@ -26,19 +26,28 @@ pub enum ExchangeKind {
     Direct,
     Fanout,
     Topic,
+    Headers,
+    ConsistentHash,
+    /// Routes as the kind that its arguments name.
+    Delayed,
 }
 
 impl ExchangeKind {
+    const NAMES: [(Self, &str); 6] = [
+        (Self::Direct, "direct"),
+        (Self::Fanout, "fanout"),
+        (Self::Topic, "topic"),
+        (Self::Headers, "headers"),
+        (Self::ConsistentHash, "x-consistent-hash"),
+        (Self::Delayed, "x-delayed-message"),
+    ];
+
     pub fn from_name(name: &str) -> Option<Self> {
-        [Self::Direct, Self::Fanout, Self::Topic].into_iter().find(|kind| kind.name() == name)
+        Self::NAMES.into_iter().find(|entry| entry.1 == name).map(|entry| entry.0)
     }
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Direct => "direct",
-            Self::Fanout => "fanout",
-            Self::Topic => "topic",
-        }
+        Self::NAMES[self as usize].1
     }
 }
 
@@ -60,10 +69,16 @@ pub struct QueueSpec {
     pub arguments: Table,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct BindingSpec {
     pub exchange: String,
-    pub queue: String,
+    pub destination: Destination,
     pub key: Vec<u8>,
     pub arguments: Table,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Destination {
+    Queue(String),
+    Exchange(String),
 }

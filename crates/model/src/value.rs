@@ -30,6 +30,11 @@ pub enum Value {
 }
 
 impl Value {
+    /// Text if the bytes are that.
+    pub fn from_bytes(bytes: &[u8]) -> Self {
+        str::from_utf8(bytes).map_or_else(|_| Self::Bytes(bytes.to_vec()), Self::from)
+    }
+
     /// Clients choose an integer's width freely, so no width means more than another.
     pub fn as_integer(&self) -> Option<i64> {
         match *self {
@@ -53,6 +58,35 @@ impl Value {
                 Self::Table(table) => table.size_hint_bytes(),
                 _ => 0,
             }
+    }
+
+    /// A number of any type.
+    pub fn as_number(&self) -> Option<f64> {
+        match *self {
+            Self::F32(number) => Some(number.into()),
+            Self::F64(number) => Some(number),
+            Self::Decimal { scale, digits } => Some(f64::from(digits) / 10_f64.powi(scale.into())),
+            _ => self.as_integer().map(|number| number as f64),
+        }
+    }
+
+    /// Clients differ in whether they send a string as text or as bytes.
+    pub fn as_bytes(&self) -> Option<&[u8]> {
+        match self {
+            Self::Text(text) => Some(text.as_bytes()),
+            Self::Bytes(bytes) => Some(bytes),
+            _ => None,
+        }
+    }
+
+    /// Equal but for a number's type, or for whether a string is text or bytes.
+    pub fn means_the_same_as(&self, other: &Self) -> bool {
+        if let (Some(ours), Some(theirs)) = (self.as_integer(), other.as_integer()) {
+            return ours == theirs;
+        }
+        self.as_number().is_some_and(|number| Some(number) == other.as_number())
+            || self.as_bytes().is_some_and(|bytes| Some(bytes) == other.as_bytes())
+            || self == other
     }
 
     pub fn as_text(&self) -> Option<&str> {
@@ -87,6 +121,10 @@ impl Table {
         self.iter()
             .map(|(name, value)| size_of::<String>() + name.len() + value.size_hint_bytes())
             .sum()
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.0.retain(|(key, _)| key != name);
     }
 
     /// Orders the entries by name, so that equal tables compare equal.

@@ -88,10 +88,20 @@ impl Formats {
         self.rewrite(message, target).map(Cow::Owned)
     }
 
-    fn rewrite(self, message: &Message, target: &dyn Format) -> Result<Message, ConversionError> {
+    /// The message as a consumer sees it, with the headers that tell a dead letter's history.
+    pub fn read(self, message: &Message) -> Result<View<'_>, ConversionError> {
         let source = self.0.iter().find(|format| format.id() == message.format());
-        let view =
+        let mut view =
             source.ok_or(ConversionError::UnknownFormat(message.format().0))?.read(message)?;
+        for (name, value) in message.history().into_iter().flat_map(|h| h.to_headers().0) {
+            view.headers.remove(&name);
+            view.headers.0.push((name, value));
+        }
+        Ok(view)
+    }
+
+    fn rewrite(self, message: &Message, target: &dyn Format) -> Result<Message, ConversionError> {
+        let view = self.read(message)?;
         let mut builder = MessageBuilder::default();
         builder.begin(target.id(), message.exchange(), message.routing_key());
         target.write(message, &view, &mut builder)?;

@@ -22,7 +22,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use waybill_amqp091::{AmqpConnection, AmqpFormat};
-use waybill_model::{Connection, ConnectionId, Formats, Limits};
+use waybill_model::{Connection, ConnectionId, Formats, Limits, Role};
 
 use self::budget::Budget;
 pub use self::data_dir::DataDir;
@@ -101,7 +101,10 @@ impl Broker {
         let journal = data_dir.open_journal(config.disk_reserve_bytes).await?;
         let queues = &journal.state.queues;
         let messages = queues.values().map(|queue| queue.messages.len()).sum();
-        let recovered = Recovered { queues: queues.len(), messages };
+        let recovered = Recovered {
+            queues: queues.values().filter(|queue| queue.role == Role::Ordinary).count(),
+            messages,
+        };
         let host = VirtualHost::start(
             "/",
             journal,

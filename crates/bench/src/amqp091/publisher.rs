@@ -1,7 +1,7 @@
 //! Publishes, and reads confirms.
 
 use waybill_amqp091::codec::{
-    BasicProperties, FRAME_OVERHEAD_BYTES, FrameKind, Method, write_content, write_method,
+    BasicProperties, FRAME_OVERHEAD_BYTES, FrameKind, Method, RawTable, write_content, write_method,
 };
 
 use super::frames::{CHANNEL, malformed, misplaced_content, next_frame, unexpected, write_close};
@@ -10,9 +10,16 @@ use crate::broker::{Answer, Publisher};
 use crate::stamp::Stamp;
 use crate::workload::Workload;
 
+/// Stands for a header's value in the template, until a number is written over it in hexadecimal.
+const GROUP_BLANK: &[u8; 16] = b"\0 group number \0";
+const DUPLICATE_BLANK: &[u8; 16] = b"\0 duplicate id \0";
+
 pub struct AmqpPublisher {
     template: Vec<u8>,
     body_offset: usize,
+    /// Where the group goes, and how many there are.
+    group: Option<(usize, u64)>,
+    duplicate_id_offset: Option<usize>,
     asks_for_confirms: bool,
     blocked_reason: Option<String>,
     is_closed: bool,
@@ -26,7 +33,12 @@ impl AmqpPublisher {
         let (ticket, mandatory, immediate) = (0, false, false);
         let publish = Method::BasicPublish { ticket, exchange, routing_key, mandatory, immediate };
         let delivery_mode = workload.persistent.then_some(BasicProperties::PERSISTENT);
-        let properties = BasicProperties { delivery_mode, ..Default::default() }.encode();
+        let group = workload.groups.map(|_| text_entry("x-group-id", GROUP_BLANK));
+        let duplicate_id =
+            workload.has_duplicate_ids.then(|| text_entry("x-dedup-id", DUPLICATE_BLANK));
+        let entries: Vec<u8> = group.into_iter().chain(duplicate_id).flatten().collect();
+        let headers = (!entries.is_empty()).then_some(RawTable(&entries));
+        let properties = BasicProperties { delivery_mode, headers, ..Default::default() }.encode();
         let body = vec![b'.'; workload.body_bytes];
 
         let mut template = Vec::new();
@@ -35,7 +47,11 @@ impl AmqpPublisher {
         // All of a frame's overhead but its end marker comes before its payload.
         let body_frames = body.len().div_ceil(frame_max - FRAME_OVERHEAD_BYTES);
         let first_body_frame = template.len() - body.len() - body_frames * FRAME_OVERHEAD_BYTES;
+        let offset_of =
+            |blank: &[u8]| template.windows(blank.len()).position(|found| found == blank);
         Self {
+            group: offset_of(GROUP_BLANK).zip(workload.groups),
+            duplicate_id_offset: offset_of(DUPLICATE_BLANK),
             template,
             body_offset: first_body_frame + FRAME_OVERHEAD_BYTES - 1,
             asks_for_confirms: workload.confirms_in_flight.is_some(),
@@ -72,6 +88,15 @@ impl Publisher for AmqpPublisher {
     #[inline]
     fn stamp(&self, message: &mut [u8], stamp: Stamp) {
         stamp.write_to(&mut message[self.body_offset..]);
+        if let Some((offset, groups)) = self.group {
+            write_hexadecimal(&mut message[offset..], stamp.sequence % groups);
+        }
+        if let Some(offset) = self.duplicate_id_offset {
+            write_hexadecimal(
+                &mut message[offset..],
+                u64::from(stamp.producer) << 48 | stamp.sequence,
+            );
+        }
     }
 
     fn handle_bytes(
@@ -104,6 +129,17 @@ impl Publisher for AmqpPublisher {
 
     fn is_closed(&self) -> bool {
         self.is_closed
+    }
+}
+
+fn text_entry(name: &str, value: &[u8; 16]) -> Vec<u8> {
+    [&[name.len() as u8], name.as_bytes(), b"S\0\0\0\x10", value].concat()
+}
+
+#[inline]
+fn write_hexadecimal(out: &mut [u8], number: u64) {
+    for (position, digit) in out[..16].iter_mut().rev().enumerate() {
+        *digit = b"0123456789abcdef"[(number >> (4 * position)) as usize & 15];
     }
 }
 

@@ -87,8 +87,8 @@ impl<T: Copy + Ord> TopicTree<T> {
         }
     }
 
-    /// Fills `found`, which is empty, with the targets of the matching filters, each once.
-    pub fn find<'a>(&self, topic: impl Iterator<Item = &'a [u8]>, found: &mut Vec<T>) {
+    /// Shows `found` the target of each matching filter.
+    pub fn find<'a>(&self, topic: impl Iterator<Item = &'a [u8]>, found: impl FnMut(&T)) {
         let mut frontier = Frontier::new();
         self.enter(self.root, &mut frontier);
         for level in topic {
@@ -105,9 +105,7 @@ impl<T: Copy + Ord> TopicTree<T> {
             next.dedup();
             frontier = next;
         }
-        found.extend(frontier.iter().flat_map(|&key| &self.nodes[key].targets));
-        found.sort_unstable();
-        found.dedup();
+        frontier.iter().flat_map(|&key| &self.nodes[key].targets).for_each(found);
     }
 
     /// Adds a node, and the nodes that follow it by matching no level.
@@ -134,7 +132,8 @@ mod tests {
 
     fn find(tree: &TopicTree<usize>, topic: &str) -> Vec<usize> {
         let mut found = Vec::new();
-        tree.find(levels(topic.as_bytes()), &mut found);
+        tree.find(levels(topic.as_bytes()), |&target| found.push(target));
+        found.sort_unstable();
         found
     }
 

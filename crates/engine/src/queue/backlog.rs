@@ -1,283 +1,197 @@
-//! A queue's waiting messages, in the order of their ids.
+//! A queue's waiting messages. Each is in the store, and its id is in exactly one of these:
 //!
-//! Each is either in the window, with its bytes, or cold: just an id, with its bytes in the
-//! journal or in a spill block. The two may interleave. The head is the lowest id in either.
+//! | set | until |
+//! | --- | --- |
+//! | ready | a consumer takes it |
+//! | parked, in the groups | its group can go on |
+//! | resting | its rest after a failed delivery is over |
+//! | delayed | it has fallen due and been queued anew |
+//! | doomed | it has been read, and dead-lettered or discarded |
+//!
+//! The store also has the messages of commits that are being written, which are in no set.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
-use waybill_model::{ColdRequest, IdSet, Message, MessageId, StoredQueue};
+use waybill_model::selector::{Selector, Subject};
+use waybill_model::{Doom, IdSet, MessageId, Time, Timetable};
 
-use super::spilled::Spilled;
-use crate::memory::{Memory, cost_of, trim};
-use crate::unacked::{InFlight, Kept};
+use super::groups::Groups;
+use super::id_line::IdLine;
+use super::lanes::Lanes;
+use super::ready::Ready;
+use super::store::Store;
+use crate::Context;
 
-/// The most ids to ask for in one load, however small their messages are.
-const MAX_IDS_PER_LOAD: usize = 4096;
+/// How many delayed messages are lined up at once to be read.
+const FALLING_DUE_IDS: usize = 1024;
 
-pub struct Waiting {
-    pub id: MessageId,
-    /// For this queue.
-    pub journaled: bool,
-    /// It may be journaled, if only for another queue, and so must be durable before it is seen.
-    pub awaits_sync: bool,
-    pub redelivered: bool,
-    pub message: Message,
-}
-
-#[derive(Default)]
 pub struct Backlog {
-    window: VecDeque<Waiting>,
-    window_bytes: usize,
-    cold: Cold,
-    /// The cold messages that have been delivered before.
-    cold_redelivered: IdSet,
-    /// Also has the spilled copies of messages that are in flight.
-    spilled: Spilled,
-    /// The size of the waiting messages that are journaled, cold or not.
-    journaled_bytes: u64,
-}
+    pub store: Store,
+    pub ready: Ready,
+    pub groups: Groups,
+    pub resting: Lanes,
+    pub delayed: IdLine,
+    /// No line in it is empty.
+    pub doomed: BTreeMap<Doom, IdLine>,
 
-/// A set of ids that knows its size and its lowest member, which every delivery asks for.
-#[derive(Default)]
-struct Cold {
-    ids: IdSet,
-    len: u64,
-    first: Option<MessageId>,
-}
+    /// The timetables may name messages that have moved on since.
+    pub expiries: Timetable,
+    pub rests: Timetable,
+    pub delays: Timetable,
+    /// Taken from `delays`, in the order in which they fell due.
+    falling_due: VecDeque<MessageId>,
 
-impl Cold {
-    fn new(ids: IdSet) -> Self {
-        Self { len: ids.len(), first: ids.first(), ids }
-    }
-
-    #[inline]
-    fn insert(&mut self, id: MessageId) {
-        self.ids.insert(id);
-        self.len += 1;
-        self.first = Some(self.first.map_or(id, |first| first.min(id)));
-    }
-
-    fn remove_all(&mut self, ids: &IdSet) {
-        self.ids -= ids;
-        self.len -= ids.len();
-        self.first = self.ids.first();
-    }
+    /// The messages that somebody may have seen.
+    pub redelivered: IdSet,
+    /// The messages that have come back, by how often.
+    pub returns: BTreeMap<u32, IdSet>,
 }
 
 impl Backlog {
-    pub fn restore(stored: &StoredQueue) -> Self {
+    pub fn new(max_in_flight_per_group: Option<u32>) -> Self {
         Self {
-            cold: Cold::new(stored.messages.clone()),
-            cold_redelivered: stored.redelivered.clone(),
-            journaled_bytes: stored.size_bytes,
-            ..Self::default()
+            store: Store::default(),
+            ready: Ready::default(),
+            groups: Groups::new(max_in_flight_per_group),
+            resting: Lanes::default(),
+            delayed: IdLine::default(),
+            doomed: BTreeMap::new(),
+            expiries: Timetable::default(),
+            rests: Timetable::default(),
+            delays: Timetable::default(),
+            falling_due: VecDeque::new(),
+            redelivered: IdSet::default(),
+            returns: BTreeMap::new(),
         }
     }
 
+    /// The messages that wait for nothing but a consumer.
     #[inline]
+    pub fn ready_len(&self) -> u64 {
+        self.ready.lanes().len() + self.groups.parked().len()
+    }
+
+    /// The messages that may yet be delivered.
+    #[inline]
+    pub fn live_len(&self) -> u64 {
+        self.ready_len() + self.resting.len() + self.delayed.len()
+    }
+
     pub fn len(&self) -> u64 {
-        self.window.len() as u64 + self.cold.len
+        self.live_len() + self.doomed.values().map(IdLine::len).sum::<u64>()
     }
 
-    #[inline]
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
-    pub fn cached_bytes(&self) -> usize {
-        self.window_bytes
-    }
-
-    #[inline]
-    pub fn journaled_bytes(&self) -> u64 {
-        self.journaled_bytes
-    }
-
-    pub fn is_cold(&self, id: MessageId) -> bool {
-        self.cold.ids.contains(id)
-    }
-
-    /// Adds a message with a new id. A transient one stays in memory whatever `keep` says.
-    #[inline]
-    pub fn push(&mut self, waiting: Waiting, keep: bool, memory: &mut Memory) {
-        if waiting.journaled {
-            self.journaled_bytes += waiting.message.size_bytes() as u64;
-            if !keep {
-                return self.cold.insert(waiting.id);
-            }
+    /// The live message to drop first.
+    pub fn head(&self) -> Option<MessageId> {
+        let parked = self.groups.parked().first();
+        match self.ready.lanes().first() {
+            Some((0, id)) => Some(parked.map_or(id, |parked| parked.min(id))),
+            Some((_, id)) => Some(id),
+            None => parked.or(self.resting.oldest()).or(self.delayed.first()),
         }
-        self.charge(&waiting, memory);
-        self.window.push_back(waiting);
     }
 
-    /// Takes the head. `None` if it is cold, or if there is none.
-    #[inline]
-    pub fn pop(&mut self, memory: &mut Memory) -> Option<Waiting> {
-        let first_cold = self.cold.first;
-        let head = self.window.pop_front_if(|head| first_cold.is_none_or(|cold| head.id < cold))?;
-        self.refund(&head, memory);
-        if head.journaled {
-            self.journaled_bytes =
-                self.journaled_bytes.saturating_sub(head.message.size_bytes() as u64);
-        }
-        trim(&mut self.window);
-        Some(head)
+    /// Of the live messages that are due.
+    pub fn oldest(&self) -> Option<MessageId> {
+        let firsts =
+            [self.ready.lanes().oldest(), self.groups.parked().first(), self.resting.oldest()];
+        firsts.into_iter().flatten().min()
     }
 
-    /// Puts deliveries back into their places.
-    pub fn requeue(&mut self, deliveries: Vec<InFlight>, memory: &mut Memory) {
-        let mut warm = Vec::new();
-        for InFlight { id, size_bytes, kept, .. } in deliveries {
-            if matches!(kept, Kept::Journal) {
-                self.journaled_bytes += u64::from(size_bytes);
-            }
-            match kept {
-                Kept::Memory(message) => {
-                    let (journaled, awaits_sync) = (false, message.is_persistent());
-                    warm.push(Waiting { id, journaled, awaits_sync, redelivered: true, message });
-                }
-                Kept::Journal | Kept::Spill => self.make_cold(id, true),
-            }
-        }
-        warm.sort_unstable_by_key(|waiting| waiting.id);
-        self.merge(warm, memory);
+    /// Takes an id out of its set, if it is live.
+    pub fn withdraw(&mut self, id: MessageId) -> bool {
+        let was_ready = self.ready.find_and_remove(id);
+        self.groups.withdraw(id, &mut self.ready)
+            || was_ready
+            || self.resting.find_and_remove(id).is_some()
+            || self.delayed.remove(id)
     }
 
-    /// Whether to load more while there are still messages to deliver. `popped` stands for the
-    /// next ones' size: loading a huge message early would only get it evicted.
-    #[inline]
-    pub fn should_read_ahead(&self, popped: &Waiting, memory: &Memory) -> bool {
-        self.cold.len > 0
-            && self.window_bytes.max(popped.message.size_bytes()) < memory.block_bytes()
-            && memory.cached_bytes < memory.limit_bytes / 2
-    }
-
-    /// The request that brings in the first cold messages.
-    pub fn next_load(&self, ticket: u64, max_bytes: usize) -> Option<ColdRequest> {
-        if let Some(block) = self.spilled.block_of(self.cold.first?) {
-            return Some(ColdRequest::Unspill { ticket, block });
-        }
-        let candidates = self.cold.ids.iter().take(MAX_IDS_PER_LOAD.min(max_bytes / 64 + 1));
-        let ids = candidates.filter(|&id| !self.spilled.contains(id)).collect();
-        Some(ColdRequest::Load { ticket, ids, max_bytes })
-    }
-
-    /// Takes those of `messages`, which are in order, that are still waiting and cold.
-    pub fn take_loaded(&mut self, messages: Vec<(MessageId, Message)>, memory: &mut Memory) {
-        let loaded: Vec<_> = messages
-            .into_iter()
-            .filter(|(id, _)| self.is_cold(*id))
-            .map(|(id, message)| Waiting {
-                id,
-                journaled: !self.spilled.contains(id),
-                awaits_sync: message.is_persistent(),
-                redelivered: self.cold_redelivered.contains(id),
-                message,
-            })
-            .collect();
-        let ids: IdSet = loaded.iter().map(|waiting| waiting.id).collect();
-        self.cold.remove_all(&ids);
-        self.cold_redelivered -= &ids;
-        self.spilled.forget_all(&ids, memory);
-        self.merge(loaded, memory);
-    }
-
-    /// Makes the newest messages cold, until `bytes` are freed or the window is empty. While the
-    /// disk is full, only journaled ones can go.
-    pub fn evict(&mut self, bytes: usize, memory: &mut Memory) {
-        let keep_bytes = self.window_bytes.saturating_sub(bytes);
-        let mut transient = Vec::new();
-        let can_spill = memory.can_spill();
-        while self.window_bytes > keep_bytes
-            && let Some(waiting) = self.window.pop_back()
-        {
-            if waiting.journaled || can_spill {
-                self.refund(&waiting, memory);
-                self.make_cold(waiting.id, waiting.redelivered);
-            }
-            if !waiting.journaled {
-                transient.push(waiting);
-            }
-        }
-        let transient = transient.into_iter().rev();
-        if can_spill {
-            self.spill(transient.map(|waiting| (waiting.id, waiting.message)).collect(), memory);
-        } else {
-            self.window.extend(transient);
-        }
-        trim(&mut self.window);
-    }
-
-    /// `messages` are in order.
-    pub fn spill(&mut self, messages: Vec<(MessageId, Message)>, memory: &mut Memory) {
-        self.spilled.add(messages, memory);
-    }
-
-    /// A message in flight no longer needs its spilled copy.
-    pub fn forget_spilled(&mut self, id: MessageId, memory: &mut Memory) {
-        self.spilled.forget(id, memory);
-    }
-
-    /// Removes every waiting message. Returns the journaled ones' ids and total size.
-    pub fn clear(&mut self, memory: &mut Memory) -> (IdSet, u64) {
-        let Self { window, window_bytes, cold, mut spilled, journaled_bytes, .. } =
-            std::mem::take(self);
-        memory.cached_bytes -= window_bytes;
-        let mut journaled = cold.ids.clone();
-        journaled -= spilled.ids();
-        journaled |= &window.iter().filter(|w| w.journaled).map(|w| w.id).collect();
-        spilled.forget_all(&cold.ids, memory);
-        self.spilled = spilled;
-        (journaled, journaled_bytes)
-    }
-
-    /// Gives up everything, also the copies of messages in flight.
-    pub fn release(self, memory: &mut Memory) {
-        memory.cached_bytes -= self.window_bytes;
-        self.spilled.release(memory);
-    }
-
-    /// The journaled messages that have been delivered before.
-    pub fn journaled_redelivered(&self) -> IdSet {
-        let mut ids = self.cold_redelivered.clone();
-        ids -= self.spilled.ids();
-        ids |= &self.window.iter().filter(|w| w.journaled && w.redelivered).map(|w| w.id).collect();
+    /// Takes every live id out of its set.
+    pub fn withdraw_all(&mut self) -> IdSet {
+        let mut ids = self.ready.take_all();
+        ids |= &self.groups.take_all();
+        ids |= &std::mem::take(&mut self.resting).to_set();
+        ids |= &std::mem::take(&mut self.delayed).to_set();
+        (self.expiries, self.rests, self.delays, self.falling_due) = Default::default();
         ids
     }
 
-    fn make_cold(&mut self, id: MessageId, redelivered: bool) {
-        self.cold.insert(id);
+    pub fn first_doomed(&self) -> Option<(Doom, MessageId)> {
+        let (&doom, line) = self.doomed.first_key_value()?;
+        Some((doom, line.first()?))
+    }
+
+    pub fn remove_doomed(&mut self, doom: Doom, id: MessageId) {
+        if self.doomed.get_mut(&doom).is_some_and(|line| line.remove(id) && line.is_empty()) {
+            self.doomed.remove(&doom);
+        }
+    }
+
+    /// The delayed message that has been due the longest. It stays so until it is not delayed.
+    pub fn first_due(&mut self, now: Time) -> Option<MessageId> {
+        loop {
+            while self.falling_due.pop_front_if(|id| !self.delayed.contains(*id)).is_some() {}
+            if let Some(&id) = self.falling_due.front() {
+                return Some(id);
+            }
+            let due = std::iter::from_fn(|| self.delays.pop_due(now)).take(FALLING_DUE_IDS);
+            self.falling_due = due.map(|(_, id)| MessageId(id)).collect();
+            if self.falling_due.is_empty() {
+                return None;
+            }
+        }
+    }
+
+    /// The due messages whose ids are not below `first`, in the order of those.
+    pub fn due_from(&self, first: MessageId) -> Vec<MessageId> {
+        let mut ids: Vec<_> = self.falling_due.iter().copied().filter(|&id| id >= first).collect();
+        ids.sort_unstable();
+        ids.dedup();
+        ids
+    }
+
+    /// When a message is next to move. Those that are falling due already wait for something else.
+    #[inline]
+    pub fn next_deadline(&self) -> Option<Time> {
+        let expiry = self.expiries.first_time().map(|last| last.plus_millis(1));
+        let delay = self.delays.first_time().filter(|_| self.falling_due.is_empty());
+        [expiry, delay, self.rests.first_time(), self.groups.next_rest_end()]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+
+    /// The message must be warm. One that cannot be read matches nothing.
+    pub fn matches(&self, id: MessageId, selector: &Selector, cx: &mut Context) -> bool {
+        let message = &self.store.get(id).expect("the caller has looked at it").message;
+        let ((redelivered, returns), envelope) = (self.past_of(id), &message.envelope());
+        let matches =
+            |view| selector.matches(&Subject { envelope, view: &view, redelivered, returns });
+        // A long selector on long headers may cost as much as many messages.
+        cx.spend_work((selector.size_hint_bytes() * message.head().len()) >> 16);
+        cx.formats.read(message).is_ok_and(matches)
+    }
+
+    /// Whether a message may have been seen, and how often it has come back.
+    #[inline]
+    pub fn past_of(&self, id: MessageId) -> (bool, u32) {
+        if self.redelivered.is_empty() || !self.redelivered.contains(id) {
+            return (false, 0);
+        }
+        (true, self.returns.iter().find(|(_, ids)| ids.contains(id)).map_or(0, |(count, _)| *count))
+    }
+
+    /// Like [`Backlog::past_of`], for a message that stops waiting.
+    #[inline]
+    pub fn take_past(&mut self, id: MessageId) -> (bool, u32) {
+        let (redelivered, returns) = self.past_of(id);
         if redelivered {
-            self.cold_redelivered.insert(id);
+            self.redelivered.remove(id);
+            if self.returns.get_mut(&returns).is_some_and(|ids| ids.remove(id) && ids.is_empty()) {
+                self.returns.remove(&returns);
+            }
         }
-    }
-
-    /// Adds messages, which are in order, to the window. They nearly always belong at one end.
-    fn merge(&mut self, mut incoming: Vec<Waiting>, memory: &mut Memory) {
-        let (Some(first), Some(last)) = (incoming.first(), incoming.last()) else { return };
-        let start = self.window.partition_point(|waiting| waiting.id < first.id);
-        let end = self.window.partition_point(|waiting| waiting.id < last.id);
-        incoming.iter().for_each(|waiting| self.charge(waiting, memory));
-        if start < end {
-            incoming.extend(self.window.drain(start..end));
-            incoming.sort_by_key(|waiting| waiting.id);
-        }
-        // Rotating takes the shorter way round, so it costs the distance to the nearer end.
-        let behind = self.window.len() - start;
-        self.window.rotate_left(start);
-        self.window.extend(incoming);
-        self.window.rotate_left(behind);
-    }
-
-    #[inline]
-    fn charge(&mut self, waiting: &Waiting, memory: &mut Memory) {
-        self.window_bytes += cost_of(&waiting.message);
-        memory.cached_bytes += cost_of(&waiting.message);
-    }
-
-    #[inline]
-    fn refund(&mut self, waiting: &Waiting, memory: &mut Memory) {
-        self.window_bytes -= cost_of(&waiting.message);
-        memory.cached_bytes -= cost_of(&waiting.message);
+        (redelivered, returns)
     }
 }

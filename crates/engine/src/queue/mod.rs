@@ -1,106 +1,162 @@
 //! The one kind of queue.
 
+mod accounts;
 mod backlog;
+mod choose;
+mod duplicates;
+mod groups;
+mod id_line;
+mod lanes;
+mod movement;
+mod ready;
+mod restore;
 mod spilled;
+mod store;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use waybill_model::{Change, Ledger, LogIndex, MessageId, QueueId, QueueSpec, Removal};
+use waybill_model::{LogIndex, QueueId, QueueSpec, RecentIds, Time};
 
-pub use self::backlog::{Backlog, Waiting};
-use crate::bind::{BindingName, Variant};
-use crate::deliver::Line;
-use crate::log::Log;
-use crate::memory::Memory;
+use self::accounts::Accounts;
+pub use self::backlog::Backlog;
+pub use self::choose::{Choice, Taken, Taker};
+use self::duplicates::Duplicates;
+pub use self::groups::Owner;
+pub use self::lanes::Lanes;
+pub use self::movement::Entry;
+pub use self::store::Warm;
+use crate::arguments::QueueRules;
+use crate::bind::Bindings;
+use crate::consume::Rank;
+use crate::load::Reader;
 use crate::quota::UserKey;
+use crate::schedule::Line;
 use crate::{ConnectionKey, ConsumerKey};
 
 pub struct Queue {
     pub spec: Arc<QueueSpec>,
+    pub rules: QueueRules,
+    pub purpose: Purpose,
     /// Its id in the journal, if it is durable.
     pub durable_id: Option<QueueId>,
-    pub declared_by: UserKey,
+    /// `None` if the broker made it.
+    pub declared_by: Option<UserKey>,
     /// The only connection that may use it, if it is exclusive.
     pub owner: Option<ConnectionKey>,
-    pub bindings: BTreeMap<BindingName, Vec<Variant>>,
+    pub bindings: Bindings,
+    pub paused: bool,
+    pub last_used: Time,
 
     pub backlog: Backlog,
-    pub in_flight: u64,
-    pub ledger: Ledger,
+    pub accounts: Accounts,
+    pub duplicates: Duplicates,
+    /// The latest batch with a delivery count. A delivery that shows one waits for it.
+    pub counted_by: LogIndex,
+    /// It is past its limit in bytes, and has to read its head to know how much that frees.
+    pub is_trimming: bool,
 
-    pub consumers: BTreeSet<ConsumerKey>,
+    /// The best first.
+    pub consumers: BTreeMap<Rank, ConsumerKey>,
     pub exclusively_consumed: bool,
+    /// If it has a single active consumer.
+    pub active_consumer: Option<ConsumerKey>,
     pub gets: Vec<ConsumerKey>,
+    pub browsers: BTreeSet<ConsumerKey>,
     /// The consumers and gets that are not known to be stalled, next in turn first.
     pub rotation: Line,
+
     pub scheduled: bool,
-    /// A load is wanted or under way.
-    pub loading: bool,
+    pub alarm: Option<Time>,
+    /// Those for whom a load is wanted or under way.
+    pub loading: BTreeSet<Reader>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Ordinary,
+    /// A consumer's own, for the answers to its requests.
+    Replies,
+    /// Deleted, and kept without a name until its dead letters have left.
+    Retired,
+    /// Holds a transaction's messages, and has no name. Its one consumer is the commit.
+    Transaction,
 }
 
 impl Queue {
-    pub fn new(spec: Arc<QueueSpec>, durable_id: Option<QueueId>, declared_by: UserKey) -> Self {
+    pub fn new(
+        spec: Arc<QueueSpec>,
+        rules: QueueRules,
+        durable_id: Option<QueueId>,
+        now: Time,
+    ) -> Self {
         Self {
             spec,
+            purpose: Purpose::Ordinary,
             durable_id,
-            declared_by,
+            declared_by: None,
             owner: None,
-            bindings: BTreeMap::new(),
-            backlog: Backlog::default(),
-            in_flight: 0,
-            ledger: Ledger::default(),
-            consumers: BTreeSet::new(),
+            bindings: Bindings::new(),
+            paused: false,
+            last_used: now,
+            backlog: Backlog::new(rules.max_in_flight_per_group),
+            accounts: Accounts::default(),
+            duplicates: Duplicates::new(RecentIds::default(), rules.duplicate_window),
+            counted_by: LogIndex(0),
+            is_trimming: false,
+            consumers: BTreeMap::new(),
             exclusively_consumed: false,
+            active_consumer: None,
             gets: Vec::new(),
+            browsers: BTreeSet::new(),
             rotation: Line::default(),
             scheduled: false,
-            loading: false,
+            alarm: None,
+            loading: BTreeSet::new(),
+            rules,
         }
     }
 
-    /// A journaled message stays in memory only if it is near the head, so a deep backlog costs
-    /// next to nothing. The head is longer where consumers are about to take it.
+    /// Whether so many more messages, of this size together, would take it past a length limit.
     #[inline]
-    pub fn enqueue(&mut self, waiting: Waiting, memory: &mut Memory) {
-        let head_blocks = if self.consumers.is_empty() { 1 } else { 16 };
-        let near_head =
-            self.backlog.journaled_bytes() < (head_blocks * memory.block_bytes()) as u64;
-        self.ledger.entered += 1;
-        self.backlog.push(waiting, near_head, memory);
+    pub fn overflows_with(&self, messages: u64, size_bytes: u64) -> bool {
+        self.is_too_long_with(messages)
+            || self
+                .rules
+                .max_bytes
+                .is_some_and(|max| self.accounts.waiting_bytes() + size_bytes > max)
     }
 
-    /// Records that a message has left for good. Returns the index at which that is durable.
+    /// Whether it turns away one more message of this size.
     #[inline]
-    pub fn count_out(
-        &mut self,
-        id: MessageId,
-        journaled: bool,
-        size_bytes: usize,
-        why: Removal,
-        log: &mut Log,
-    ) -> LogIndex {
-        self.ledger.count_removed(why, 1);
-        match self.durable_id {
-            Some(queue) if journaled => log.append_removal(queue, why, id, size_bytes),
-            _ => LogIndex(0),
-        }
+    pub fn refuses(&self, size_bytes: u64) -> bool {
+        self.rules.refuses_when_full() && self.overflows_with(1, size_bytes)
     }
 
-    /// Removes the waiting messages, and returns how many there were.
-    pub fn purge(&mut self, memory: &mut Memory, log: &mut Log) -> u64 {
-        let (purged, why) = (self.backlog.len(), Removal::Purged);
-        self.ledger.count_removed(why, purged);
-        let (ids, mut size_bytes) = self.backlog.clear(memory);
-        if let Some(queue) = self.durable_id {
-            // Sizes are not kept for each message, so the first slice carries them all.
-            log.append_sliced(ids, |ids| Change::Removed {
-                queue,
-                why,
-                ids,
-                size_bytes: std::mem::take(&mut size_bytes),
-            });
-        }
-        purged
+    #[inline]
+    pub fn is_too_long_with(&self, messages: u64) -> bool {
+        self.rules.max_length.is_some_and(|max| self.backlog.live_len() + messages > max)
+    }
+
+    /// When it is to be deleted, unless somebody uses it first.
+    #[inline]
+    pub fn unused_deadline(&self) -> Option<Time> {
+        let is_unused = self.consumers.is_empty() && self.purpose == Purpose::Ordinary;
+        self.rules
+            .unused_millis
+            .filter(|_| is_unused)
+            .map(|millis| self.last_used.plus_millis(millis))
+    }
+
+    /// When it next needs attention, whatever its clients do.
+    #[inline]
+    pub fn next_deadline(&self) -> Option<Time> {
+        let deadlines = [
+            self.backlog.next_deadline(),
+            self.unused_deadline(),
+            self.duplicates.next_outdated(),
+            self.accounts.report_at,
+        ];
+        deadlines.into_iter().flatten().min()
     }
 }

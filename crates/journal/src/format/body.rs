@@ -9,6 +9,8 @@ pub struct BodyFrame<'a> {
     pub id: MessageId,
     /// The size of the whole encoded message.
     pub total_bytes: u32,
+    /// The size of its body alone, which is what a queue's size counts.
+    pub body_bytes: u32,
     /// Where in the encoded message `part` belongs.
     pub offset: u32,
     queues: &'a [u8],
@@ -22,10 +24,11 @@ impl<'a> BodyFrame<'a> {
     pub fn append(out: &mut Vec<u8>, salt: Salt, body: &Body) {
         append_frame(out, salt, Kind::Body, |out| {
             let encoded = body.message.encoded();
-            let mut fixed = [0; 16];
+            let mut fixed = [0; 20];
             fixed[..8].copy_from_slice(&body.id.0.to_le_bytes());
             fixed[8..12].copy_from_slice(&(encoded.len() as u32).to_le_bytes());
-            fixed[12..].copy_from_slice(&body.part.start.to_le_bytes());
+            fixed[12..16].copy_from_slice(&(body.message.body().len() as u32).to_le_bytes());
+            fixed[16..].copy_from_slice(&body.part.start.to_le_bytes());
             out.extend_from_slice(&fixed);
             append_varint(out, body.queues.iter().map(|queue| varint_bytes(queue.0)).sum());
             body.queues.iter().for_each(|queue| append_varint(out, queue.0));
@@ -36,10 +39,11 @@ impl<'a> BodyFrame<'a> {
     #[inline]
     pub fn decode(frame: &Frame<'a>) -> Option<Self> {
         let mut fields = Fields(frame.payload);
-        let (id, total_bytes, offset) = (MessageId(fields.u64()?), fields.u32()?, fields.u32()?);
+        let id = MessageId(fields.u64()?);
+        let (total_bytes, body_bytes, offset) = (fields.u32()?, fields.u32()?, fields.u32()?);
         let queues_bytes = fields.varint()?;
         let (queues, part) = fields.0.split_at_checked(queues_bytes as usize)?;
-        Some(Self { id, total_bytes, offset, queues, part, payload: frame.payload })
+        Some(Self { id, total_bytes, body_bytes, offset, queues, part, payload: frame.payload })
     }
 
     #[inline]

@@ -51,7 +51,7 @@ impl<'a> Copier<'a> {
                     state.queues.get(id).is_some_and(|q| q.messages.contains(body.id))
                 };
                 for queue in body.queues().filter(holds) {
-                    *self.sizes.entry(queue).or_default() += u64::from(body.total_bytes);
+                    *self.sizes.entry(queue).or_default() += u64::from(body.body_bytes);
                 }
             }
         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use waybill_model::{Change, LogIndex, MessageId, QueueId, QueueSpec, StoredState};
+use waybill_model::{Change, LogIndex, MessageId, QueueId, QueueSpec, Role, StoredState};
 
 use super::remains::Remains;
 use crate::checkpoint::Checkpoint;
@@ -56,6 +56,12 @@ pub fn rebuild(directory: &Directory, present: &[SegmentName]) -> Result<Rebuilt
         names.retain(|name| listed_salts.contains_key(name) || name.is_log_from(snapshot.log));
         rebuilder.checkpoint = Some((snapshot.log, snapshot.index));
         (rebuilder.state, rebuilder.last_index) = (snapshot.state, snapshot.index);
+        for queue in rebuilder.state.queues.values_mut() {
+            queue.withheld.clear();
+            if queue.role == Role::Preparing {
+                queue.role = Role::Ordinary;
+            }
+        }
     } else {
         rebuilder.read_topology_left_in_checkpoint()?;
     }
@@ -175,6 +181,8 @@ impl Rebuilder<'_> {
                 let Some(queue) = self.state.queues.get(queue) else { return };
                 *ids &= &queue.messages;
             }
+            // The record that decided the transaction may be lost, and a start would then undo it.
+            Change::Withheld { .. } | Change::Became { role: Role::Preparing, .. } => return,
             // Unlike an id, a name may have been declared again since.
             Change::ExchangeDeleted { .. } if age == Age::Unknown => return,
             _ => {}
@@ -191,13 +199,14 @@ fn stand_in_name(queue: QueueId) -> String {
 /// Mends what lost records can leave behind.
 fn tidy(state: &mut StoredState) {
     let mut names = BTreeSet::new();
+    // Left in place, the bindings of a lost exchange would attach to the next one of its name.
+    let exists = |name: &str| name.starts_with("amq.") || state.exchanges.contains_key(name);
+    state.exchange_bindings.retain(|_, (to, binding)| exists(to) && exists(&binding.exchange));
     for (&id, queue) in state.queues.iter_mut().rev() {
         // Two queues have one name if the older one's deletion was lost.
-        if !names.insert(queue.spec.name.clone()) {
+        if queue.role == Role::Ordinary && !names.insert(queue.spec.name.clone()) {
             Arc::make_mut(&mut queue.spec).name = stand_in_name(id);
         }
-        // Left in place, the bindings of a lost exchange would attach to the next one of its name.
-        let exists = |name: &str| name.starts_with("amq.") || state.exchanges.contains_key(name);
         queue.bindings.retain(|_, binding| exists(&binding.exchange));
     }
     // A lost record may have reserved an epoch, and any message may have been delivered.

@@ -90,7 +90,7 @@ impl Exception {
 
     pub fn from_engine(error: &Error, method: MethodId) -> Self {
         let code = match error {
-            Error::NotFound(_) => Code::NotFound,
+            Error::NotFound(_) | Error::Branch { .. } => Code::NotFound,
             Error::Locked(_) => Code::ResourceLocked,
             Error::InExclusiveUse(_)
             | Error::ReservedName(_)
@@ -104,6 +104,9 @@ impl Exception {
             | Error::InvalidArgument { .. }
             | Error::Unsupported { .. }
             | Error::UnknownDeliveryTag(_)
+            | Error::QueueFull(_)
+            | Error::Abandoned
+            | Error::ConsumerTimeout(_)
             | Error::TooMany { .. } => Code::PreconditionFailed,
             // The specification's code for content that cannot be accepted at present.
             Error::DiskFull => Code::ContentTooLarge,

@@ -2,15 +2,10 @@
 //! property list, as the publisher sent them.
 
 use waybill_model::{
-    ConversionError, Format, FormatId, Limit, Limits, Message, MessageBuilder, Payload, Properties,
-    View,
+    ConversionError, Format, FormatId, Message, MessageBuilder, Payload, Properties, View,
 };
 
-use crate::codec::{BasicProperties, DecodeError, RawTable, encode_table};
-
-/// A stored message was checked against the setting when it was published, and the setting may
-/// have been lowered since.
-const ANY_DEPTH: Limit = Limit { value: u64::MAX, ..Limits::DEFAULT.max_nesting_depth };
+use crate::codec::{ANY_DEPTH, BasicProperties, DecodeError, RawTable, encode_table};
 
 pub struct AmqpFormat;
 
@@ -126,8 +121,13 @@ mod tests {
     const FORMATS: Formats = Formats(&[&AmqpFormat, &Telegram]);
 
     fn telegram(correlation_id: &str) -> Message {
-        let envelope =
-            Envelope { persistent: true, priority: 3, arrived: Time(10), expires: Some(Time(70)) };
+        let envelope = Envelope {
+            persistent: true,
+            priority: 3,
+            arrived: Time(10),
+            expires: Some(Time(70)),
+            ..Envelope::default()
+        };
         let mut builder = MessageBuilder::default();
         builder.begin(Telegram.id(), b"x", b"key").head(envelope, correlation_id.as_bytes());
         builder.body(b"stop").finish()

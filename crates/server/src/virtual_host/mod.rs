@@ -15,17 +15,20 @@ use tokio::sync::{Notify, mpsc};
 use tokio::time::{Instant, sleep_until};
 use waybill_host::{Host, Input, Work};
 use waybill_journal::Journal;
-use waybill_model::{ColdResult, Command, ConnectionId, Limits, LogIndex};
+use waybill_model::{ColdResult, Command, ConnectionId, DiskRoom, Limits, LogIndex};
 
 use self::storage::Storage;
 use self::vigil::Vigil;
 use crate::budget::Budget;
 use crate::mailbox::Mailbox;
-use crate::{Error, clock};
+use crate::{Error, FORMATS, clock};
 
 /// How long acknowledgements wait for a write that somebody is waiting for, before they get one
 /// of their own. A sync for each would delay the next confirm, and use a block of disk each.
 const FLUSH_AFTER: Duration = Duration::from_millis(5);
+
+/// Alarms go by the system's clock, which may be set while the runtime's own runs on.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
 /// How many inputs are handled before their results go out.
 const INPUTS_PER_TURN: usize = 64;
@@ -39,7 +42,7 @@ enum ToHost {
     Input(ConnectionId, Input),
     Gone(ConnectionId),
     Durable(LogIndex),
-    DiskRoom(u64),
+    DiskRoom(DiskRoom),
     Cold(ColdResult),
     BeginStop,
     FinishStop,
@@ -92,10 +95,14 @@ impl VirtualHost {
         }
         let (inbox, messages) = mpsc::unbounded_channel();
         let (started, stopped) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
-        let config =
-            waybill_host::Config { virtual_host: name.to_owned(), limits, seed: clock::random() };
+        let config = waybill_host::Config {
+            virtual_host: name.to_owned(),
+            limits,
+            formats: FORMATS,
+            seed: clock::random(),
+        };
         let runner = Runner {
-            host: Host::start(config, state, last_index),
+            host: Host::start(config, state, last_index, clock::now()),
             storage: Storage::start(
                 writer,
                 keeper,
@@ -162,6 +169,7 @@ impl Runner {
     async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<ToHost>) -> Result<(), Error> {
         let mut messages = Vec::new();
         let (mut flush, mut flush_armed) = (pin!(sleep_until(Instant::now())), false);
+        let (mut alarm, mut alarm_set_for) = (pin!(sleep_until(Instant::now())), None);
         loop {
             self.carry_out_work();
             if self.stopping {
@@ -172,13 +180,22 @@ impl Runner {
                 flush.as_mut().reset(Instant::now() + FLUSH_AFTER);
                 flush_armed = true;
             }
+            if let Some(at) = self.host.next_alarm().filter(|&at| alarm_set_for != Some(at)) {
+                let wait = Duration::from_millis(at.millis_since(clock::now())).min(LONGEST_SLEEP);
+                alarm.as_mut().reset(Instant::now() + wait);
+                alarm_set_for = Some(at);
+            }
             tokio::select! {
                 _ = inbox.recv_many(&mut messages, INPUTS_PER_TURN) => {
                     messages.drain(..).try_for_each(|message| self.handle(message))?;
                     self.vigil.note_input();
                 }
-                () = tokio::task::yield_now(), if self.host.can_resume() => self.host.resume(),
+                () = tokio::task::yield_now(), if self.host.can_resume() => self.host.resume(clock::now()),
                 () = Vigil::poll_once(), if self.vigil.is_kept() => {}
+                () = &mut alarm, if alarm_set_for.is_some() => {
+                    alarm_set_for = None;
+                    self.host.handle_time(clock::now());
+                }
                 () = &mut flush, if flush_armed => {
                     flush_armed = false;
                     self.host.flush();
@@ -207,7 +224,7 @@ impl Runner {
                 self.host.handle_durable(index);
                 self.starting.take().inspect(|started| started.notify_one());
             }
-            ToHost::DiskRoom(bytes) => self.host.handle_disk_room(bytes),
+            ToHost::DiskRoom(room) => self.host.handle_disk_room(room),
             ToHost::Cold(result) => self.host.handle_cold_result(result, clock::now())?,
             ToHost::BeginStop => self.host.begin_stop(),
             ToHost::FinishStop => {

@@ -151,9 +151,9 @@ impl RoomReport {
 
     fn send(&mut self, writer: &Writer, host: &Inbox) -> Outcome {
         (self.measured, self.written_bytes) = (Instant::now(), 0);
-        let room_bytes = writer.room_bytes()?;
-        post(host, ToHost::DiskRoom(room_bytes));
-        let is_full = room_bytes < Self::LOW_BYTES;
+        let room = writer.room()?;
+        post(host, ToHost::DiskRoom(room));
+        let is_full = room.new_bytes < Self::LOW_BYTES;
         match (std::mem::replace(&mut self.was_full, is_full), is_full) {
             (false, true) => tracing::warn!(
                 "the disk is down to its reserve (setting disk_reserve_bytes): messages that need \

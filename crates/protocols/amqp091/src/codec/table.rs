@@ -1,6 +1,8 @@
 //! Field tables, with RabbitMQ's type letters, which differ from the specification's.
 
-use waybill_model::{Limit, Table, Value};
+use std::ops::Range;
+
+use waybill_model::{Limit, Limits, Table, Value};
 
 use super::wire::{Field, Reader, Writer};
 use super::{DecodeError, Long};
@@ -34,16 +36,53 @@ impl<'a> RawTable<'a> {
         self.check(max_depth, |_| {})?;
         read_entries(self.0)
     }
+
+    /// The entries, less those with certain names. They must have been checked.
+    pub fn without(self, is_removed: impl Fn(&[u8]) -> bool) -> Vec<u8> {
+        let mut kept = Vec::with_capacity(self.0.len());
+        let keep = |notice| match notice {
+            Notice::Entry { name, span, .. } if !is_removed(name) => {
+                kept.extend_from_slice(&self.0[span])
+            }
+            _ => {}
+        };
+        self.check(ANY_DEPTH, keep).map_or_else(|_| self.0.to_vec(), |()| kept)
+    }
+}
+
+/// A stored message was checked against the setting when it was published, and the setting may
+/// have been lowered since.
+pub const ANY_DEPTH: Limit = Limit { value: u64::MAX, ..Limits::DEFAULT.max_nesting_depth };
+
+/// A value that has been checked, with its type letter.
+#[derive(Clone, Copy)]
+pub struct RawValue<'a>(&'a [u8]);
+
+impl<'a> RawValue<'a> {
+    #[inline]
+    pub fn is_null(self) -> bool {
+        self.0 == b"V"
+    }
+
+    #[inline]
+    pub fn as_bytes(self) -> Option<&'a [u8]> {
+        match self.0 {
+            [b'S' | b'x', _, _, _, _, bytes @ ..] => Some(bytes),
+            _ => None,
+        }
+    }
+
+    pub fn decode(self) -> Result<Value, DecodeError> {
+        read_value(&mut Reader::new(self.0))
+    }
 }
 
 pub enum Notice<'a> {
-    TopLevelName(&'a [u8]),
+    /// An entry of the table itself, and where it is.
+    Entry { name: &'a [u8], value: RawValue<'a>, span: Range<usize> },
     /// The type letter at `offset` is one that py-amqp writes and most clients cannot read.
     /// `usual` stands for the same bytes.
-    RareLetter {
-        offset: usize,
-        usual: u8,
-    },
+    RareLetter { offset: usize, usual: u8 },
 }
 
 struct Checker<'a, F> {
@@ -60,19 +99,25 @@ impl<'a, F: FnMut(Notice<'a>)> Checker<'a, F> {
         }
         let mut reader = Reader::new(content);
         while !reader.rest().is_empty() {
-            if kind == b'F' {
-                let name = reader.read()?;
-                if depth == 1 {
-                    (self.notice)(Notice::TopLevelName(name));
-                }
-            }
+            let start = self.offset_of(&reader);
+            let name = if kind == b'F' { reader.read()? } else { &[][..] };
+            let value_start = self.offset_of(&reader);
             self.value(&mut reader, depth)?;
+            if depth == 1 {
+                let end = self.offset_of(&reader);
+                let value = RawValue(&self.table[value_start..end]);
+                (self.notice)(Notice::Entry { name, value, span: start..end });
+            }
         }
         Ok(())
     }
 
+    fn offset_of(&self, reader: &Reader<'a>) -> usize {
+        reader.rest().as_ptr().addr() - self.table.as_ptr().addr()
+    }
+
     fn value(&mut self, reader: &mut Reader<'a>, depth: u64) -> Result<(), DecodeError> {
-        let offset = reader.rest().as_ptr().addr() - self.table.as_ptr().addr();
+        let offset = self.offset_of(reader);
         let letter = reader.read()?;
         match letter {
             b'L' => (self.notice)(Notice::RareLetter { offset, usual: b'l' }),
@@ -179,8 +224,6 @@ fn write_value(writer: &mut Writer<'_>, value: &Value) {
 
 #[cfg(test)]
 mod tests {
-    use waybill_model::Limits;
-
     use super::*;
 
     const DEPTH: Limit = Limits::DEFAULT.max_nesting_depth;

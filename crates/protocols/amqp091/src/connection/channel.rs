@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use waybill_model::{
     ChannelId, Command, ConsumerId, DeliveryTag, Effects, Limits, Message, Outcome, Request, Tags,
+    TransactionId,
 };
 
 use super::Progress;
@@ -21,6 +22,8 @@ pub struct Channel {
     pub publish: Publish,
     /// In confirm mode, how many publishes have been answered.
     pub confirmed: Option<u64>,
+    /// In transaction mode, the one that publishes and settlements go into.
+    pub transaction: Option<TransactionId>,
     /// The requests that the engine has yet to answer, oldest first.
     pub pending: VecDeque<Pending>,
     pub consumer_tags: FxHashMap<ConsumerId, Arc<[u8]>>,
@@ -52,6 +55,7 @@ pub enum Answer {
     Consuming(ConsumerId),
     Cancelled { consumer: Option<ConsumerId>, tag: Vec<u8> },
     Get,
+    Committed,
     Closed,
 }
 
@@ -87,6 +91,7 @@ impl Channel {
             id: ChannelId(serial << 16 | u64::from(number)),
             publish: Publish::default(),
             confirmed: None,
+            transaction: None,
             pending: VecDeque::new(),
             consumer_tags: FxHashMap::default(),
             consumers_by_tag: HashMap::new(),
@@ -127,7 +132,8 @@ impl Channel {
         }
         match method {
             Method::BasicPublish { immediate: true, .. } => {
-                return Err(Exception::not_implemented("immediate=true"));
+                // Test suites compare the whole text with RabbitMQ's.
+                return Err(Code::NotImplemented.because("immediate=true"));
             }
             Method::BasicPublish { exchange, routing_key, mandatory, .. } => {
                 self.publish.begin(exchange, routing_key, mandatory);
@@ -157,7 +163,14 @@ impl Channel {
     #[inline]
     pub fn submit(&mut self, message: Message, effects: &mut Effects) {
         let (mandatory, confirm) = (self.publish.mandatory, self.confirmed.is_some());
-        effects.commands.push(Command::Publish { channel: self.id, message, mandatory, confirm });
+        let (channel, transaction) = (self.id, self.transaction);
+        effects.commands.push(Command::Publish {
+            channel,
+            message,
+            mandatory,
+            confirm,
+            transaction,
+        });
     }
 
     #[inline]
@@ -167,7 +180,8 @@ impl Channel {
             (_, true) => Tags::Through(DeliveryTag(tag)),
             (_, false) => Tags::One(DeliveryTag(tag)),
         };
-        effects.commands.push(Command::Settle { channel: self.id, tags, outcome });
+        let (channel, transaction) = (self.id, self.transaction);
+        effects.commands.push(Command::Settle { channel, tags, outcome, transaction });
     }
 
     fn ask(&mut self, request: Request, pending: Pending, effects: &mut Effects) {
@@ -175,12 +189,14 @@ impl Channel {
         effects.commands.push(Command::request(self.id, request));
     }
 
-    /// A request cannot follow a get, whose answer it might overtake, nor a declaration of a
-    /// queue whose name it might need.
+    /// A request cannot follow a get or a commit, whose answer it might overtake, nor a
+    /// declaration of a queue whose name it might need.
     fn must_wait(&self) -> bool {
         let latest = self.pending.back().map(|pending| &pending.answer);
-        matches!(latest, Some(Answer::Get | Answer::Declared { server_named: true }))
-            || self.pending.len() >= MAX_PENDING_REQUESTS
+        matches!(
+            latest,
+            Some(Answer::Get | Answer::Committed | Answer::Declared { server_named: true })
+        ) || self.pending.len() >= MAX_PENDING_REQUESTS
     }
 }
 

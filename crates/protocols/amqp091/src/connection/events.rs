@@ -1,12 +1,14 @@
 //! The engine's events, as frames.
 
+use std::borrow::Cow;
+
 use waybill_model::{
     ChannelId, ConsumerId, Delivery, Effects, Error, Event, Formats, Message, Operation, Outcome,
     Output, Reply,
 };
 
-use super::AmqpConnection;
 use super::channel::{Answer, Channel, number_of};
+use super::{AmqpConnection, annotate};
 use crate::AmqpFormat;
 use crate::codec::{
     Method, MethodId, write_content, write_content_header, write_method, write_shared_body,
@@ -30,18 +32,30 @@ impl Frames<'_> {
     }
 
     #[inline(always)]
-    fn message(&mut self, method: &Method<'_>, message: &Message) -> Result<(), Exception> {
-        let message = self.formats.convert(message, &AmqpFormat);
-        let message = message.map_err(|error| Code::InternalError.because(error))?;
-        let (out, head, body) = (self.output.buffer(), message.head(), message.body());
+    fn delivery(&mut self, method: &Method<'_>, delivery: &Delivery) -> Result<(), Exception> {
+        let message = self.convert(&delivery.message)?;
+        let annotated = annotate::head_for(delivery, &message);
+        self.content(method, annotated.as_deref().unwrap_or(message.head()), &message);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn convert<'m>(&self, message: &'m Message) -> Result<Cow<'m, Message>, Exception> {
+        self.formats
+            .convert(message, &AmqpFormat)
+            .map_err(|error| Code::InternalError.because(error))
+    }
+
+    #[inline(always)]
+    fn content(&mut self, method: &Method<'_>, head: &[u8], message: &Message) {
+        let (out, body) = (self.output.buffer(), message.body());
         write_method(out, self.number, method);
         if body.len() < SHARE_FROM_BYTES {
             write_content(out, self.number, head, body, self.frame_max);
         } else {
             write_content_header(out, self.number, head, body.len());
-            write_shared_body(self.output, self.number, &message, self.frame_max);
+            write_shared_body(self.output, self.number, message, self.frame_max);
         }
-        Ok(())
     }
 }
 
@@ -79,7 +93,8 @@ impl AmqpConnection {
                 let (exchange, routing_key) = (message.exchange(), message.routing_key());
                 let method =
                     Method::BasicReturn { code: 312, text: "NO_ROUTE", exchange, routing_key };
-                frames.message(&method, &message)?;
+                let converted = frames.convert(&message)?;
+                frames.content(&method, converted.head(), &converted);
             }
             Event::Cancelled { consumer, .. } => {
                 channel.cancelled(consumer, self.client.wants_cancel_notices, &mut frames);
@@ -125,6 +140,7 @@ impl AmqpConnection {
             Operation::Settle(Outcome::Acknowledge) => MethodId::BASIC_ACK,
             Operation::Settle(_) => channel.last_refusal,
             Operation::Request => channel.pending.front().map(|p| p.method).unwrap_or_default(),
+            Operation::Waiting => MethodId::default(),
         };
         let exception = Exception::from_engine(error, method);
         if exception.is_hard() {
@@ -152,7 +168,7 @@ impl Channel {
             exchange: delivery.message.exchange(),
             routing_key: delivery.message.routing_key(),
         };
-        frames.message(&method, &delivery.message)
+        frames.delivery(&method, delivery)
     }
 
     #[inline]
@@ -167,6 +183,7 @@ impl Channel {
 
     fn cancelled(&mut self, consumer: ConsumerId, notify: bool, frames: &mut Frames<'_>) {
         let Some(tag) = self.consumer_tags.remove(&consumer) else { return };
+        self.publish.replies.take_if(|replies| replies.0 == consumer);
         // Otherwise the client has cancelled it too, and is about to get its cancel-ok.
         if self.consumers_by_tag.get(&tag) == Some(&consumer) {
             self.consumers_by_tag.remove(&tag);
@@ -208,6 +225,26 @@ impl Channel {
                 }
                 Method::BasicCancelOk { consumer_tag: tag }
             }
+            (Answer::Committed, _) => Method::TxCommitOk,
+            (Answer::Get, Reply::Status(status)) => {
+                // It is no delivery, so it has no tag.
+                let (delivery_tag, redelivered, messages) = (0, false, 0);
+                let (exchange, routing_key) = (&[][..], &[][..]);
+                frames.method(&Method::BasicGetOk {
+                    delivery_tag,
+                    redelivered,
+                    exchange,
+                    routing_key,
+                    messages,
+                });
+                write_content_header(
+                    frames.output.buffer(),
+                    frames.number,
+                    &annotate::head_of_status(status),
+                    0,
+                );
+                return Ok(());
+            }
             (Answer::Get, Reply::Empty) => Method::BasicGetEmpty { reserved: b"" },
             (Answer::Get, Reply::Got { delivery, still_waiting }) => {
                 let method = Method::BasicGetOk {
@@ -217,7 +254,7 @@ impl Channel {
                     routing_key: delivery.message.routing_key(),
                     messages: count(still_waiting),
                 };
-                return frames.message(&method, &delivery.message);
+                return frames.delivery(&method, delivery);
             }
             _ => return Err(Code::InternalError.because("a reply does not fit its request")),
         };

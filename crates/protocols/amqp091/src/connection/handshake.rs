@@ -184,11 +184,14 @@ impl AmqpConnection {
 fn server_properties() -> Table {
     let capabilities = [
         "publisher_confirms",
+        "exchange_exchange_bindings",
         "basic.nack",
         "consumer_cancel_notify",
         "connection.blocked",
         "authentication_failure_close",
         "per_consumer_qos",
+        "consumer_priorities",
+        "direct_reply_to",
     ];
     Table::from([
         ("product", "Waybill".into()),

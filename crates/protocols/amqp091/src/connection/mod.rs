@@ -1,9 +1,11 @@
 //! One AMQP client: frames in, commands out; events in, frames out.
 
+mod annotate;
 mod channel;
 mod close;
 mod events;
 mod handshake;
+mod headers;
 mod publish;
 mod requests;
 

@@ -1,26 +1,14 @@
 //! A message's way in: `basic.publish`, a header frame, and body frames (section 4.2.6).
 
-use waybill_model::{Envelope, Error, FormatId, Limits, Message, MessageBuilder, Quoted, Time};
+use waybill_model::{
+    ConsumerId, Envelope, FormatId, Limits, Message, MessageBuilder, Quoted, Time,
+};
 
-use crate::codec::{BasicProperties, ContentHeader, Notice, RawTable};
+use super::headers;
+use crate::codec::{BasicProperties, ContentHeader, RawTable};
 use crate::exception::{Code, Exception};
 
 pub const DIRECT_REPLY_TO: &str = "amq.rabbitmq.reply-to";
-
-/// Headers that ask the broker for something that it does not do. Passing one on as plain data
-/// would leave its publisher believing in a guarantee.
-const UNSUPPORTED_HEADERS: [&str; 10] = [
-    "CC",
-    "BCC",
-    "x-delay",
-    "AMQ_SCHEDULED_DELAY",
-    "x-opt-delivery-time",
-    "x-group-id",
-    "JMSXGroupID",
-    "x-dedup-id",
-    "_AMQ_DUPL_ID",
-    "x-deduplication-header",
-];
 
 /// The publish that a channel is in the middle of, if any.
 #[derive(Default)]
@@ -29,6 +17,8 @@ pub struct Publish {
     builder: MessageBuilder,
     held_bytes: usize,
     pub mandatory: bool,
+    /// The channel's consumer of direct replies, and the address that leads to it.
+    pub replies: Option<(ConsumerId, String)>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -85,10 +75,35 @@ impl Publish {
             )));
         }
         let decoded = BasicProperties::decode(properties)?;
-        let respelled =
-            if decoded.headers.is_some() { check_headers(&decoded, limits)? } else { None };
-        let envelope = envelope(&decoded, user, now)?;
-        self.builder.head(envelope, respelled.as_deref().unwrap_or(properties));
+        let mut envelope = envelope(&decoded, user, now)?;
+        let edited_headers = match decoded.headers {
+            Some(table) => headers::read(table, limits, &mut envelope, &mut self.builder)?,
+            None => None,
+        };
+        // As in RabbitMQ, the time to live begins when the delay ends.
+        let start = envelope.due.unwrap_or(now);
+        envelope.expires = decoded
+            .expiration
+            .map(expiration_millis)
+            .transpose()?
+            .map(|millis| start.plus_millis(millis));
+
+        let wants_direct_reply = decoded.reply_to == Some(DIRECT_REPLY_TO.as_bytes());
+        if edited_headers.is_none() && !wants_direct_reply {
+            self.builder.head(envelope, properties);
+        } else {
+            let reply_to = match (&self.replies, wants_direct_reply) {
+                (_, false) => decoded.reply_to,
+                (Some((_, address)), true) => Some(address.as_bytes()),
+                (None, true) => {
+                    return Err(
+                        Code::PreconditionFailed.because("fast reply consumer does not exist")
+                    );
+                }
+            };
+            let headers = edited_headers.as_deref().map(RawTable).or(decoded.headers);
+            self.builder.head(envelope, &BasicProperties { headers, reply_to, ..decoded }.encode());
+        }
         Ok(self.advance(properties.len(), body_bytes))
     }
 
@@ -131,40 +146,12 @@ pub fn check_unfinished(unfinished_bytes: usize, limits: &Limits) -> Result<(), 
     )))
 }
 
-/// Returns the properties encoded anew if a header has a type letter that would break most
-/// consumers. RabbitMQ changes those too.
-fn check_headers(
-    properties: &BasicProperties<'_>,
-    limits: &Limits,
-) -> Result<Option<Vec<u8>>, Exception> {
-    let headers = properties.headers.unwrap_or_default();
-    let (mut unsupported, mut respelled) = (None, None);
-    headers.check(limits.max_nesting_depth, |notice| match notice {
-        Notice::TopLevelName(name) => {
-            let known = UNSUPPORTED_HEADERS.iter().find(|header| header.as_bytes() == name);
-            unsupported = unsupported.or(known);
-        }
-        Notice::RareLetter { offset, usual } => {
-            respelled.get_or_insert_with(|| headers.0.to_vec())[offset] = usual;
-        }
-    })?;
-    if let Some(&name) = unsupported {
-        return Err(Error::Unsupported { what: "header", name: name.into() }.into());
-    }
-    Ok(respelled.map(|headers| {
-        BasicProperties { headers: Some(RawTable(&headers)), ..*properties }.encode()
-    }))
-}
-
 #[inline]
 fn envelope(
     properties: &BasicProperties<'_>,
     user: &str,
     now: Time,
 ) -> Result<Envelope, Exception> {
-    if properties.reply_to == Some(DIRECT_REPLY_TO.as_bytes()) {
-        return Err(direct_reply_to_refused());
-    }
     if let Some(claimed) = properties.user_id.filter(|claimed| *claimed != user.as_bytes()) {
         return Err(Code::PreconditionFailed.because(format_args!(
             "user_id property set to {} but authenticated user was {}",
@@ -172,12 +159,11 @@ fn envelope(
             Quoted(user)
         )));
     }
-    let time_to_live = properties.expiration.map(expiration_millis).transpose()?;
     Ok(Envelope {
         persistent: properties.delivery_mode == Some(BasicProperties::PERSISTENT),
         priority: properties.priority.unwrap_or(0),
         arrived: now,
-        expires: time_to_live.map(|millis| now.plus_millis(millis)),
+        ..Envelope::default()
     })
 }
 
@@ -189,8 +175,4 @@ fn expiration_millis(expiration: &[u8]) -> Result<u64, Exception> {
             Quoted(&text)
         ))
     })
-}
-
-pub fn direct_reply_to_refused() -> Exception {
-    Error::Unsupported { what: "direct reply-to address", name: DIRECT_REPLY_TO.into() }.into()
 }

@@ -3,14 +3,17 @@
 use std::sync::Arc;
 
 use waybill_model::{
-    BindingSpec, Consume, Error, ExchangeKind, ExchangeSpec, Limits, Prefetch, QueueSpec, Quoted,
-    Request, Table,
+    BindingSpec, Consume, Destination, Error, ExchangeKind, ExchangeSpec, Limits, Prefetch,
+    QueueSpec, Quoted, Request, Table, TransactionId,
 };
 
 use super::channel::{Answer, Channel, Ending};
-use super::publish::{DIRECT_REPLY_TO, direct_reply_to_refused};
+use super::publish::DIRECT_REPLY_TO;
 use crate::codec::{Method, RawTable};
 use crate::exception::{Code, Exception};
+
+/// A get from this and a queue's name answers with the queue's figures.
+const STATUS_PREFIX: &str = "amq.status.";
 
 /// A request, how to answer it, and whether the client said that it wants no answer.
 type Translation = (Request, Answer, bool);
@@ -36,9 +39,30 @@ impl Channel {
             Method::AccessRequest { .. } => {
                 (Request::Barrier, Fixed(Method::AccessRequestOk { ticket: 1 }), false)
             }
+            Method::ConfirmSelect { .. } if self.transaction.is_some() => {
+                return Err(
+                    Code::PreconditionFailed.because("cannot switch from tx to confirm mode")
+                );
+            }
             Method::ConfirmSelect { no_wait } => {
                 self.confirmed.get_or_insert(0);
                 (Request::Barrier, Fixed(Method::ConfirmSelectOk), no_wait)
+            }
+
+            Method::TxSelect if self.confirmed.is_some() => {
+                return Err(
+                    Code::PreconditionFailed.because("cannot switch from confirm to tx mode")
+                );
+            }
+            Method::TxSelect => {
+                self.transaction.get_or_insert_default();
+                (Request::Barrier, Fixed(Method::TxSelectOk), false)
+            }
+            Method::TxCommit => {
+                (Request::Commit(self.open_transaction()?), Answer::Committed, false)
+            }
+            Method::TxRollback => {
+                (Request::Rollback(self.open_transaction()?), Fixed(Method::TxRollbackOk), false)
             }
 
             Method::ExchangeDeclare { exchange, passive: true, no_wait, .. } => {
@@ -63,12 +87,29 @@ impl Channel {
                 let request = Request::DeleteExchange { name: name(exchange), if_unused };
                 (request, Fixed(Method::ExchangeDeleteOk), no_wait)
             }
-
-            Method::QueueDeclare { queue: DIRECT_REPLY_TO, .. }
-            | Method::BasicConsume { queue: DIRECT_REPLY_TO, .. } => {
-                return Err(direct_reply_to_refused());
+            Method::ExchangeBind {
+                destination, source, routing_key, no_wait, arguments, ..
+            } => {
+                let binding = exchange_binding(destination, source, routing_key, table(arguments)?);
+                (Request::Bind(binding), Fixed(Method::ExchangeBindOk), no_wait)
             }
-            Method::QueueDeclare { queue, passive: true, no_wait, .. } => {
+            Method::ExchangeUnbind {
+                destination, source, routing_key, no_wait, arguments, ..
+            } => {
+                let binding = exchange_binding(destination, source, routing_key, table(arguments)?);
+                (Request::Unbind(binding), Fixed(Method::ExchangeUnbindOk), no_wait)
+            }
+
+            // Frameworks declare it to find out whether the broker has direct replies.
+            Method::QueueDeclare { queue: DIRECT_REPLY_TO, no_wait, .. } => {
+                DIRECT_REPLY_TO.clone_into(&mut self.last_queue);
+                let declared =
+                    Method::QueueDeclareOk { queue: DIRECT_REPLY_TO, messages: 0, consumers: 1 };
+                (Request::Barrier, Fixed(declared), no_wait)
+            }
+            Method::QueueDeclare { queue, passive, no_wait, .. }
+                if passive || is_reply_address(queue) =>
+            {
                 self.last_queue = self.queue_name(queue)?;
                 let request = Request::InspectQueue { name: self.last_queue.clone() };
                 (request, Answer::Declared { server_named: false }, no_wait)
@@ -126,18 +167,17 @@ impl Channel {
                 self.add_consumer(consumer_tag)?;
                 let (consumer, auto_ack) = (self.last_consumer, no_ack);
                 let consume = Consume { consumer, queue, auto_ack, exclusive, no_local, arguments };
-                (Request::Consume(consume), Answer::Consuming(consumer), no_wait)
+                (self.consume(consume)?, Answer::Consuming(consumer), no_wait)
             }
             Method::BasicCancel { consumer_tag, no_wait } => {
                 let consumer = self.consumers_by_tag.remove(consumer_tag);
+                self.publish.replies.take_if(|replies| Some(replies.0) == consumer);
                 let answer = Answer::Cancelled { consumer, tag: consumer_tag.to_vec() };
                 (consumer.map_or(Request::Barrier, Request::Cancel), answer, no_wait)
             }
-            Method::BasicGet { queue, no_ack, .. } => (
-                Request::Get { queue: self.queue_name(queue)?, auto_ack: no_ack },
-                Answer::Get,
-                false,
-            ),
+            Method::BasicGet { queue, no_ack, .. } => {
+                (get(self.queue_name(queue)?, no_ack)?, Answer::Get, false)
+            }
             Method::BasicRecover { requeue: true } => {
                 (Request::Recover, Fixed(Method::BasicRecoverOk), false)
             }
@@ -147,6 +187,27 @@ impl Channel {
 
             _ => return Err(refuse(method)),
         })
+    }
+
+    /// The next transaction begins where this one ends, under the same id.
+    fn open_transaction(&self) -> Result<TransactionId, Exception> {
+        self.transaction
+            .ok_or_else(|| Code::PreconditionFailed.because("channel is not transactional"))
+    }
+
+    fn consume(&mut self, consume: Consume) -> Result<Request, Exception> {
+        if consume.queue != DIRECT_REPLY_TO {
+            return Ok(Request::Consume(consume));
+        }
+        if !consume.auto_ack {
+            return Err(Code::PreconditionFailed.because("reply consumer cannot acknowledge"));
+        }
+        if self.publish.replies.is_some() {
+            return Err(Code::PreconditionFailed.because("reply consumer already set"));
+        }
+        let queue = format!("{DIRECT_REPLY_TO}.{:016x}-{}", self.nonce, consume.consumer);
+        self.publish.replies = Some((consume.consumer, queue.clone()));
+        Ok(Request::ConsumeReplies(Consume { queue, ..consume }))
     }
 
     /// An empty name means the queue that the channel declared last.
@@ -167,8 +228,8 @@ impl Channel {
         arguments: Table,
     ) -> Result<BindingSpec, Exception> {
         let key = if queue.is_empty() && key.is_empty() { self.last_queue.as_bytes() } else { key };
-        let (exchange, queue) = (name(exchange), self.queue_name(queue)?);
-        Ok(BindingSpec { exchange, queue, key: key.to_vec(), arguments })
+        let (exchange, destination) = (name(exchange), Destination::Queue(self.queue_name(queue)?));
+        Ok(BindingSpec { exchange, destination, key: key.to_vec(), arguments })
     }
 
     fn add_consumer(&mut self, tag: &[u8]) -> Result<(), Exception> {
@@ -194,6 +255,26 @@ fn name(name: &str) -> String {
     name.replace(['\r', '\n'], "")
 }
 
+fn is_reply_address(queue: &str) -> bool {
+    queue.strip_prefix(DIRECT_REPLY_TO).is_some_and(|rest| rest.starts_with('.'))
+}
+
+fn exchange_binding(destination: &str, source: &str, key: &[u8], arguments: Table) -> BindingSpec {
+    let destination = Destination::Exchange(name(destination));
+    BindingSpec { exchange: name(source), destination, key: key.to_vec(), arguments }
+}
+
+fn get(queue: String, auto_ack: bool) -> Result<Request, Exception> {
+    match queue.strip_prefix(STATUS_PREFIX) {
+        None => Ok(Request::Get { queue, auto_ack }),
+        Some(name) if auto_ack => Ok(Request::QueueStatus { name: name.to_owned() }),
+        Some(_) => {
+            Err(Code::PreconditionFailed
+                .because("a status cannot be acknowledged; get it with no-ack"))
+        }
+    }
+}
+
 fn kind_of(kind: &str) -> Result<ExchangeKind, Error> {
     ExchangeKind::from_name(kind)
         .ok_or_else(|| Error::Unsupported { what: "exchange type", name: kind.to_owned() })
@@ -207,11 +288,6 @@ fn refuse(method: Method<'_>) -> Exception {
         Method::BasicRecover { .. } | Method::BasicRecoverAsync { .. } => {
             Exception::not_implemented("basic.recover with requeue=false")
         }
-        Method::ExchangeBind { .. }
-        | Method::ExchangeUnbind { .. }
-        | Method::TxSelect
-        | Method::TxCommit
-        | Method::TxRollback => Exception::not_implemented(method.name()),
         _ => {
             let name = method.name();
             Code::CommandInvalid.because(format_args!("a client cannot send {name} on a channel"))

@@ -3,12 +3,15 @@
 //! The journal keeps one up to date as it writes, so a checkpoint costs the engine nothing, and
 //! recovery builds one with the same two functions. An engine starts from it.
 
+mod queue;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{BindingId, Change, ExchangeSpec, IdSet, Ledger, MessageId, QueueId, QueueSpec, Table};
+pub use self::queue::StoredQueue;
+use crate::{Arrivals, BindingId, Change, ExchangeSpec, IdSet, MessageId, QueueId, Role, Table};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct StoredState {
@@ -18,22 +21,10 @@ pub struct StoredState {
     pub last_queue: QueueId,
     pub last_binding: BindingId,
     pub exchanges: BTreeMap<String, Arc<ExchangeSpec>>,
+    /// The bindings that lead to an exchange, and its name.
+    pub exchange_bindings: BTreeMap<BindingId, (String, Arc<StoredBinding>)>,
     pub queues: BTreeMap<QueueId, StoredQueue>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct StoredQueue {
-    pub spec: Arc<QueueSpec>,
-    /// Who declared it.
-    pub user: String,
-    pub bindings: BTreeMap<BindingId, Arc<StoredBinding>>,
-    /// Waiting and unacknowledged messages alike.
-    pub messages: IdSet,
-    pub size_bytes: u64,
-    /// The messages that an earlier run may have delivered.
-    pub redelivered: IdSet,
-    /// Counts journaled messages only.
-    pub ledger: Ledger,
+    pub arrivals: Arrivals,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -91,11 +82,7 @@ impl StoredState {
                 self.queue(*queue)?.bindings.remove(id);
             }
             Change::Removed { queue, why, ids, size_bytes } => {
-                let queue = self.queue(*queue)?;
-                queue.messages -= ids;
-                queue.redelivered -= ids;
-                queue.size_bytes = queue.size_bytes.saturating_sub(*size_bytes);
-                queue.ledger.count_removed(*why, ids.len());
+                self.queue(*queue)?.remove(*why, ids, *size_bytes);
             }
             Change::Redelivered { queue, ids } => self.queue(*queue)?.redelivered |= ids,
             Change::Counters { last_queue, last_binding } => {
@@ -107,6 +94,36 @@ impl StoredState {
                 let queue = self.queue(*queue)?;
                 (queue.size_bytes, queue.ledger) = (*size_bytes, ledger.clone());
             }
+            Change::ExchangeBound { destination, id, binding } => {
+                self.last_binding = self.last_binding.max(*id);
+                self.exchange_bindings.insert(*id, (destination.clone(), binding.clone()));
+            }
+            Change::ExchangeUnbound { id } => {
+                self.exchange_bindings.remove(id);
+            }
+            Change::Marked { queue, mark, ids } => self.queue(*queue)?.mark(*mark, ids),
+            Change::Timed { queue, timer, run, now } => self.queue(*queue)?.time(*timer, run, *now),
+            Change::Remembered { queue, at, window, ids } => {
+                self.queue(*queue)?.remember(ids, *at, *window);
+            }
+            Change::Withheld { queue, staging, ids, size_bytes } => {
+                let withheld = self.queue(*queue)?.withheld.entry(*staging).or_default();
+                withheld.0 |= ids;
+                withheld.1 += size_bytes;
+            }
+            Change::Decided { queue, staging } => {
+                self.queue(*queue)?.withheld.remove(staging);
+            }
+            Change::Became { queue, role } => {
+                let queue = self.queue(*queue)?;
+                queue.role = role.clone();
+                queue.bindings.clear();
+            }
+            Change::Paused { queue, paused } => self.queue(*queue)?.paused = *paused,
+            Change::Tallied { queue, ledger } => {
+                self.queue(*queue)?.transient_ledger = ledger.clone()
+            }
+            Change::Arrived { first, at } => self.arrivals.note(*first, *at),
         }
         Ok(())
     }
@@ -115,10 +132,17 @@ impl StoredState {
     pub fn to_changes(&self) -> impl Iterator<Item = Change> + '_ {
         let counters =
             Change::Counters { last_queue: self.last_queue, last_binding: self.last_binding };
+        let bound = self.exchange_bindings.iter().map(|(&id, (destination, binding))| {
+            Change::ExchangeBound { destination: destination.clone(), id, binding: binding.clone() }
+        });
+        let oldest = self.queues.values().filter_map(|queue| queue.messages.first()).min();
+        let arrivals = self.arrivals.from(oldest.unwrap_or(MessageId(u64::MAX)));
         [Change::EpochReserved(self.epoch), counters]
             .into_iter()
             .chain(self.serving.then_some(Change::Started))
             .chain(self.exchanges.values().cloned().map(Change::ExchangeDeclared))
+            .chain(bound)
+            .chain(arrivals.iter().map(|&(first, at)| Change::Arrived { first, at }))
             .chain(self.queues.iter().flat_map(|(&id, queue)| queue.to_changes(id)))
     }
 
@@ -131,41 +155,15 @@ impl StoredState {
         live
     }
 
-    /// Deliveries are not journaled, so after a crash every message may have been delivered.
     fn start(&mut self) {
-        if self.serving {
-            for queue in self.queues.values_mut() {
-                queue.redelivered = queue.messages.clone();
-            }
-        }
+        self.queues.retain(|_, queue| queue.role != Role::Preparing);
+        self.queues.values_mut().for_each(|queue| queue.start(self.serving));
         self.serving = true;
     }
 
     #[inline]
     fn queue(&mut self, id: QueueId) -> Result<&mut StoredQueue, Inconsistency> {
         self.queues.get_mut(&id).ok_or(Inconsistency(id))
-    }
-}
-
-impl StoredQueue {
-    fn to_changes(&self, queue: QueueId) -> impl Iterator<Item = Change> + '_ {
-        let slices = |ids: &IdSet| {
-            ids.clone().into_slices(Change::MAX_IDS_BYTES).into_iter().filter(|ids| !ids.is_empty())
-        };
-        let declared =
-            Change::QueueDeclared { queue, spec: self.spec.clone(), user: self.user.clone() };
-        let totals =
-            Change::Totals { queue, size_bytes: self.size_bytes, ledger: self.ledger.clone() };
-        let bound = move |(&id, binding): (&BindingId, &Arc<StoredBinding>)| Change::Bound {
-            queue,
-            id,
-            binding: binding.clone(),
-        };
-        [declared, totals]
-            .into_iter()
-            .chain(self.bindings.iter().map(bound))
-            .chain(slices(&self.messages).map(move |ids| Change::Holds { queue, ids }))
-            .chain(slices(&self.redelivered).map(move |ids| Change::Redelivered { queue, ids }))
     }
 }
 

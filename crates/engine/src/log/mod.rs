@@ -1,32 +1,37 @@
 //! The records that the engine has made and the journal has yet to make durable.
 
-use std::collections::{BTreeMap, VecDeque};
+mod gathered;
+
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use waybill_model::{
-    Batch, BindingId, Body, Change, IdSet, LogIndex, Message, MessageId, QueueId, Record, Removal,
-    StoredState,
+    Arrivals, Batch, BindingId, Body, Change, DuplicateId, IdSet, LogIndex, Mark, Message,
+    MessageId, QueueId, Record, Removal, StagingId, StoredState, Time, Timer, Window,
 };
+
+use self::gathered::Gathered;
 
 /// A batch is sealed when it passes this size, and a message is cut into parts of this size.
 const BATCH_BYTES: usize = 1 << 20;
 
-/// About what the journal's framing adds to a record.
-const RECORD_BYTES: usize = 32;
-
 /// About what a message takes in the journal. With a wide fanout, most of it is the queues' ids.
 #[inline]
 pub fn record_bytes(message_bytes: usize, queues: usize) -> usize {
-    RECORD_BYTES + message_bytes + 4 * queues
+    Batch::RECORD_BYTES + message_bytes + 4 * queues
 }
 
 pub struct Log {
     open: Batch,
     sealed: VecDeque<Batch>,
-    /// Gathered for the open batch, so that a thousand acknowledgements are one small record.
-    removals: BTreeMap<(QueueId, Removal), Removals>,
-    /// The batches with messages that are not durable yet, oldest first.
+    gathered: Gathered,
+    /// The batches that messages wait for and that are not durable yet, oldest first.
     unsynced: VecDeque<Unsynced>,
+    /// The disk space that accepted messages have yet to take.
+    pub unsynced_bytes: u64,
+    pub arrivals: Arrivals,
+    /// The latest of those marks that the journal has.
+    stored_arrival: Option<(MessageId, Time)>,
     pub messages: u64,
     /// How many changes have been appended. Their index cannot tell: several share one batch.
     pub changes: u64,
@@ -37,12 +42,6 @@ pub struct Log {
     next_message: MessageId,
     last_queue: QueueId,
     last_binding: BindingId,
-}
-
-#[derive(Default)]
-struct Removals {
-    ids: Vec<MessageId>,
-    size_bytes: u64,
 }
 
 struct Unsynced {
@@ -58,7 +57,10 @@ impl Log {
         let mut log = Self {
             open: Batch { index: last.next(), ..Batch::default() },
             sealed: VecDeque::new(),
-            removals: BTreeMap::new(),
+            gathered: Gathered::default(),
+            unsynced_bytes: 0,
+            arrivals: stored.arrivals.clone(),
+            stored_arrival: None,
             unsynced: VecDeque::new(),
             messages: 0,
             changes: 0,
@@ -95,11 +97,16 @@ impl Log {
     }
 
     pub fn append(&mut self, change: Change) {
-        // The change may be the deletion of a queue that a gathered removal names.
-        self.flush_removals();
+        // The change may be the deletion of a queue that something gathered names.
+        self.flush_gathered();
         self.changes += 1;
         self.last_change_index = self.open.index;
-        self.push_change(change);
+        self.open.push(change);
+    }
+
+    /// Appends a change that no answer has to wait for.
+    pub fn note(&mut self, change: Change) {
+        self.open.push(change);
     }
 
     /// Appends a change for each slice of `ids`, in as many batches as that takes.
@@ -127,6 +134,11 @@ impl Log {
             self.seal();
             start += BATCH_BYTES;
         }
+        if self.stored_arrival != self.arrivals.latest() {
+            self.stored_arrival = self.arrivals.latest();
+            self.stored_arrival
+                .inspect(|&(first, at)| self.open.push(Change::Arrived { first, at }));
+        }
         let size_bytes = record_bytes(size, queues.len()) as u64;
         self.push_body(id, message, start..size, queues);
 
@@ -135,29 +147,68 @@ impl Log {
             Some(batch) if batch.index == index => batch.size_bytes += size_bytes,
             _ => self.unsynced.push_back(Unsynced { index, first_message: id, size_bytes }),
         }
+        self.unsynced_bytes += size_bytes;
         self.messages += 1;
         self.last_body_index = index;
         index
     }
 
-    /// Returns the index of the batch that the removal will be in.
+    // What follows goes into the open batch and never seals it, so it is applied together with
+    // whatever came just before. Some return that batch's index.
+
     #[inline]
-    pub fn append_removal(
+    pub fn remove(
         &mut self,
         queue: QueueId,
         why: Removal,
         id: MessageId,
-        size_bytes: usize,
+        size_bytes: u32,
     ) -> LogIndex {
-        self.seal_if_large();
-        let removals = self.removals.entry((queue, why)).or_default();
-        removals.ids.push(id);
-        removals.size_bytes += size_bytes as u64;
-        self.open.size_bytes += size_of::<MessageId>();
-        self.open.index
+        self.gathered.removed.entry((queue, why)).or_default().add(id, size_bytes);
+        self.grow(size_of_val(&id))
     }
 
-    /// The index that a journaled message waits for: 0 if it is durable already.
+    pub fn mark(&mut self, queue: QueueId, mark: Mark, id: MessageId) -> LogIndex {
+        self.gathered.marked.entry((queue, mark)).or_default().push(id);
+        self.grow(size_of_val(&id))
+    }
+
+    pub fn time(&mut self, queue: QueueId, timer: Timer, entry: (Time, u64), now: Time) {
+        self.gathered.timed.entry((queue, timer)).or_default().push(entry);
+        self.gathered.now = self.gathered.now.max(now);
+        self.grow(size_of_val(&entry));
+    }
+
+    pub fn remember(
+        &mut self,
+        queue: QueueId,
+        id: DuplicateId,
+        window: Window,
+        now: Time,
+    ) -> LogIndex {
+        self.gathered.remembered.entry(queue).or_insert((window, Vec::new())).1.push(id);
+        self.gathered.now = self.gathered.now.max(now);
+        self.grow(size_of_val(&id))
+    }
+
+    pub fn withhold(&mut self, queue: QueueId, staging: StagingId, id: MessageId, size_bytes: u32) {
+        self.gathered.withheld.entry((queue, staging)).or_default().add(id, size_bytes);
+        self.grow(size_of_val(&id));
+    }
+
+    /// Makes the messages from `first` on wait for the open batch, which must not be empty.
+    pub fn postpone_from(&mut self, first: MessageId) {
+        let (index, mut size_bytes) = (self.open.index, 0);
+        while let Some(later) = self.unsynced.pop_back_if(|batch| batch.first_message >= first) {
+            size_bytes += later.size_bytes;
+        }
+        match self.unsynced.back_mut() {
+            Some(batch) if batch.index == index => batch.size_bytes += size_bytes,
+            _ => self.unsynced.push_back(Unsynced { index, first_message: first, size_bytes }),
+        }
+    }
+
+    /// The index that a message waits for: 0 if it is durable already.
     #[inline]
     pub fn index_of(&self, id: MessageId) -> LogIndex {
         match self.unsynced.partition_point(|batch| batch.first_message <= id) {
@@ -167,12 +218,9 @@ impl Log {
     }
 
     pub fn mark_durable(&mut self, index: LogIndex) {
-        while self.unsynced.pop_front_if(|batch| batch.index <= index).is_some() {}
-    }
-
-    /// The disk space that accepted messages have yet to take.
-    pub fn unsynced_bytes(&self) -> u64 {
-        self.unsynced.iter().map(|batch| batch.size_bytes).sum()
+        while let Some(synced) = self.unsynced.pop_front_if(|batch| batch.index <= index) {
+            self.unsynced_bytes -= synced.size_bytes;
+        }
     }
 
     pub fn open_index(&self) -> LogIndex {
@@ -201,7 +249,7 @@ impl Log {
 
     pub fn seal(&mut self) {
         if self.has_open_records() {
-            self.flush_removals();
+            self.flush_gathered();
             let next = Batch { index: self.open.index.next(), ..Batch::default() };
             self.sealed.push_back(std::mem::replace(&mut self.open, next));
         }
@@ -224,19 +272,13 @@ impl Log {
         self.open.records.push(Record::Body(Body { id, message: message.clone(), part, queues }));
     }
 
-    fn push_change(&mut self, change: Change) {
-        self.open.size_bytes += RECORD_BYTES + change.size_hint_bytes();
-        self.open.records.push(Record::Change(Box::new(change)));
+    #[inline]
+    fn grow(&mut self, size_bytes: usize) -> LogIndex {
+        self.open.size_bytes += size_bytes;
+        self.open.index
     }
 
-    fn flush_removals(&mut self) {
-        while let Some(((queue, why), Removals { ids, size_bytes })) = self.removals.pop_first() {
-            self.push_change(Change::Removed {
-                queue,
-                why,
-                ids: ids.into_iter().collect(),
-                size_bytes,
-            });
-        }
+    fn flush_gathered(&mut self) {
+        self.gathered.drain(|change| self.open.push(change));
     }
 }

@@ -1,0 +1,32 @@
+use waybill_model::selector::Selector;
+use waybill_model::{Consume, Error, Limits};
+
+use super::{Arguments, MAX_MILLIS};
+
+pub struct ConsumerRules {
+    pub priority: i64,
+    pub selector: Option<Selector>,
+    pub browses: bool,
+    pub timeout_millis: Option<u64>,
+}
+
+impl ConsumerRules {
+    pub fn read(consume: &Consume, limits: &Limits) -> Result<Self, Error> {
+        let mut arguments = Arguments::new(&consume.arguments);
+        let parse = |text| {
+            Selector::parse(text, limits.max_nesting_depth)
+                .map_err(|error| Error::invalid_argument("x-selector", error))
+        };
+        let rules = Self {
+            priority: arguments.integer("x-priority", i64::MIN..=i64::MAX)?.unwrap_or(0),
+            selector: arguments.text("x-selector")?.map(parse).transpose()?,
+            browses: arguments.flag("x-browse")?,
+            timeout_millis: arguments.count("x-consumer-timeout", 1..=MAX_MILLIS)?,
+        };
+        if rules.browses && (!consume.auto_ack || consume.exclusive) {
+            let reason = "a browser takes nothing, so it must be no-ack and not exclusive";
+            return Err(Error::invalid_argument("x-browse", reason));
+        }
+        arguments.refuse_the_rest("consumer argument").map(|()| rules)
+    }
+}

@@ -1,0 +1,114 @@
+//! Where a dead message goes: through its queue's dead-letter exchange, or else to the queue `DLQ`.
+
+use waybill_model::{
+    Death, Envelope, History, Message, MessageBuilder, QueueSpec, Reason, Removal, Time,
+};
+
+use crate::arguments::QueueRules;
+use crate::queue::Queue;
+use crate::{Engine, QueueKey};
+
+const FALLBACK_QUEUE: &str = "DLQ";
+
+impl Engine {
+    /// Passes a message on, if it is to be. Returns how the caller is to count it out of `source`,
+    /// which it must do at once. `None` if it has to wait for the disk, and then nothing is done.
+    pub(crate) fn dead_letter(
+        &mut self,
+        source: QueueKey,
+        message: &Message,
+        journaled: bool,
+        reason: Reason,
+    ) -> Option<Removal> {
+        let discarded = match reason {
+            Reason::Rejected => Removal::Rejected,
+            Reason::Expired => Removal::Expired,
+            Reason::Overflow | Reason::DeliveryLimit => Removal::Dropped,
+        };
+        let queue = &self.queues[source];
+        if queue.rules.dead_letter_exchange.is_none() && reason != Reason::DeliveryLimit {
+            return Some(discarded);
+        }
+        let mut history = history_with_death(message, queue, reason, self.cx.now);
+        // What has been cut off could have shown a cycle.
+        let may_be_circling =
+            history.trim() && history.unattended().count() == history.deaths.len();
+        let letter = letter_of(message, &queue.rules, &history, self.cx.now);
+
+        if may_be_circling || self.find_route(&letter).is_err() {
+            self.route.queues.clear();
+        }
+        let is_cycle = |name: &str| history.unattended().any(|death| death.queue == name);
+        let (mut is_refused, size_bytes) = (false, letter.body().len() as u64);
+        self.route.queues.retain(|&key| {
+            let queue = &self.queues[key];
+            let is_full = queue.refuses(size_bytes);
+            is_refused |= is_full;
+            !is_full && !is_cycle(&queue.spec.name)
+        });
+        if (is_refused || self.route.queues.is_empty()) && !is_cycle(FALLBACK_QUEUE) {
+            let fallback = self.fallback_queue();
+            if !self.route.queues.contains(&fallback) {
+                self.route.queues.push(fallback);
+            }
+        }
+        self.route.note_changed(&self.queues);
+
+        if self.route.queues.is_empty() {
+            return Some(discarded);
+        }
+        self.may_move(&letter).then(|| {
+            self.enqueue_moved(letter, journaled);
+            Removal::DeadLettered
+        })
+    }
+
+    fn fallback_queue(&mut self) -> QueueKey {
+        self.queues_by_name.get(FALLBACK_QUEUE.as_bytes()).copied().unwrap_or_else(|| {
+            let spec =
+                QueueSpec { name: FALLBACK_QUEUE.into(), durable: true, ..QueueSpec::default() };
+            let rules = QueueRules::read(&spec).expect("it has no arguments");
+            let queue = self.new_queue(spec, rules, None);
+            self.add_queue(queue)
+        })
+    }
+}
+
+fn history_with_death(message: &Message, queue: &Queue, reason: Reason, now: Time) -> History {
+    let envelope = message.envelope();
+    let copy_keys = message.copy_keys().filter(|copy| !copy.blind).map(|copy| copy.key);
+    let death = Death {
+        queue: queue.spec.name.clone(),
+        reason,
+        count: 1,
+        at: now,
+        exchange: message.exchange().to_vec(),
+        routing_keys: [message.routing_key()].into_iter().chain(copy_keys).map(Vec::from).collect(),
+        time_to_live_millis: envelope.expires.map(|at| at.millis_since(envelope.arrived)),
+    };
+    let Some(mut history) = message.history() else { return History::new(death) };
+    history.add(death);
+    history
+}
+
+/// It must not expire a second time, nor be taken for a repeat where it has been before.
+fn letter_of(message: &Message, rules: &QueueRules, history: &History, now: Time) -> Message {
+    let (exchange, new_key) = match &rules.dead_letter_exchange {
+        Some(exchange) => (exchange.as_str(), rules.dead_letter_key.as_deref()),
+        None => ("", Some(FALLBACK_QUEUE)),
+    };
+    let key = new_key.map_or(message.routing_key(), str::as_bytes);
+    let mut builder = MessageBuilder::default();
+    builder.begin(message.format(), exchange.as_bytes(), key).history(history);
+    for copy in message.copy_keys().filter(|_| new_key.is_none()) {
+        builder.copy_key(copy);
+    }
+    let envelope = Envelope {
+        arrived: now,
+        expires: None,
+        due: None,
+        duplicate_id: None,
+        ..message.envelope()
+    };
+    builder.head(envelope, message.head()).body(message.body()).finish()
+}

@@ -1,0 +1,32 @@
+//! Declaring, inspecting, purging and deleting exchanges and queues.
+
+mod exchange;
+mod queue;
+
+use std::fmt::Display;
+
+use waybill_model::{Error, Resource};
+
+use crate::arguments::Conflict;
+
+const RESERVED_PREFIX: &str = "amq.";
+
+fn same<T: PartialEq + Display>(
+    resource: &Resource,
+    name: &str,
+    received: T,
+    current: T,
+) -> Result<(), Error> {
+    let conflict = (received != current).then(|| Conflict {
+        name,
+        received: format!("'{received}'"),
+        current: format!("'{current}'"),
+    });
+    refuse_conflict(resource, conflict)
+}
+
+fn refuse_conflict(resource: &Resource, conflict: Option<Conflict<'_>>) -> Result<(), Error> {
+    let Some(Conflict { name, received, current }) = conflict else { return Ok(()) };
+    let (resource, property) = (resource.clone().into(), name.to_owned());
+    Err(Error::Inequivalent { resource, property, received, current })
+}

@@ -1,0 +1,104 @@
+//! Messages that leave their place without a consumer: they fall due, or are doomed.
+//!
+//! One that goes on elsewhere is written again under a new id, in the same batch as its removal.
+
+use waybill_model::{Doom, Envelope, MessageId, Reason, Removal};
+
+use crate::arguments::Overflow;
+use crate::load::Reader;
+use crate::queue::Warm;
+use crate::{Engine, QueueKey};
+
+impl Engine {
+    /// Moves what has fallen due to the end of the queue.
+    #[inline]
+    pub(crate) fn queue_due_messages(&mut self, key: QueueKey) {
+        while self.cx.has_work_left()
+            && let Some(id) = self.queues[key].backlog.first_due(self.cx.now)
+            && let Some(Warm { message, journaled, .. }) = self.read(key, id, Reader::FallingDue)
+        {
+            self.route.lead_to(key, &self.queues);
+            if !self.may_move(&message) {
+                return self.schedule.await_disk(key);
+            }
+            // Its duplicate id has been spent on this very message.
+            let envelope = Envelope {
+                arrived: self.cx.now,
+                due: None,
+                duplicate_id: None,
+                ..message.envelope()
+            };
+            self.enqueue_moved(message.with_envelope(envelope), journaled);
+            let queue = &mut self.queues[key];
+            queue.backlog.delayed.remove(id);
+            queue.depart(id, Removal::Withdrawn, &mut self.cx);
+        }
+    }
+
+    /// Dooms the head of a queue that is past a length limit and makes room that way.
+    #[inline]
+    pub(crate) fn trim(&mut self, key: QueueKey) {
+        self.queues[key].is_trimming = false;
+        while let queue = &mut self.queues[key]
+            && queue.overflows_with(0, 0)
+            && queue.rules.overflow == Overflow::DropHead
+            && let Some(head) = queue.backlog.head()
+        {
+            if !self.cx.has_work_left() {
+                queue.is_trimming = true;
+                return;
+            }
+            // The doomed count towards the size until they have gone, so for that limit they go
+            // one by one. Reading the head ahead keeps that from being one load each.
+            let is_only_too_large = !queue.is_too_long_with(0);
+            if is_only_too_large && !queue.backlog.doomed.is_empty() {
+                if self.send_off_doomed(key) {
+                    continue;
+                }
+                return;
+            }
+            let is_ready = queue.backlog.ready.lanes().first().is_some_and(|first| first.1 == head);
+            if is_only_too_large && is_ready && queue.backlog.store.is_cold(head) {
+                queue.is_trimming = true;
+                return self.loads.want(key, queue, Reader::Consumers, head);
+            }
+            queue.backlog.withdraw(head);
+            queue.doom(head, Doom::Dead(Reason::Overflow), &mut self.cx);
+            self.cx.spend_work(1);
+        }
+    }
+
+    /// Returns whether none is left.
+    #[inline]
+    pub(crate) fn send_off_doomed(&mut self, key: QueueKey) -> bool {
+        while let Some((doom, id)) = self.queues[key].backlog.first_doomed() {
+            let may_go_on = self.cx.has_work_left();
+            let Some(warm) = may_go_on.then(|| self.read(key, id, Reader::Doomed)).flatten() else {
+                return false;
+            };
+            let why = match doom {
+                Doom::Purged => Some(Removal::Purged),
+                Doom::Dead(reason) => self.dead_letter(key, &warm.message, warm.journaled, reason),
+            };
+            let Some(why) = why else {
+                self.schedule.await_disk(key);
+                return false;
+            };
+            let queue = &mut self.queues[key];
+            queue.backlog.remove_doomed(doom, id);
+            queue.depart(id, why, &mut self.cx);
+            self.cx.spend_work(1);
+        }
+        true
+    }
+
+    /// A waiting message, if it is warm. Otherwise it is asked for.
+    pub(crate) fn read(&mut self, key: QueueKey, id: MessageId, reader: Reader) -> Option<Warm> {
+        let queue = &mut self.queues[key];
+        let warm = queue.backlog.store.get(id).cloned();
+        if warm.is_none() {
+            self.loads.want(key, queue, reader, id);
+        }
+        warm
+    }
+}

@@ -1,0 +1,198 @@
+//! Finding the next message for one consumer.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use slotmap::SlotMap;
+use waybill_model::selector::Selector;
+use waybill_model::{Doom, Envelope, GroupId, MessageId, Reason, Time};
+
+use super::lanes::Place;
+use super::{Owner, Queue, Warm};
+use crate::consume::Consumer;
+use crate::load::Reader;
+use crate::{ConsumerKey, Context};
+
+pub struct Taker<'a> {
+    pub key: ConsumerKey,
+    pub consumer: &'a Consumer,
+    pub all: &'a SlotMap<ConsumerKey, Consumer>,
+}
+
+pub enum Choice {
+    Taken(Taken),
+    Nothing,
+    /// The next message has to be read first.
+    Cold(Reader, MessageId),
+    /// The turn ended before the search did.
+    Unfinished,
+}
+
+/// A message that has stopped waiting.
+pub struct Taken {
+    pub id: MessageId,
+    pub warm: Warm,
+    pub priority: u8,
+    pub redelivered: bool,
+    pub returns: u32,
+    pub expires: Option<Time>,
+    pub group: Option<GroupId>,
+}
+
+#[derive(Clone, Copy)]
+struct Candidate {
+    place: Place,
+    /// By its group to its owner. Otherwise it is ready.
+    is_offered: bool,
+}
+
+impl Taker<'_> {
+    #[inline]
+    fn owner(&self) -> Owner {
+        match self.consumer.id {
+            Some(_) => Owner::Consumer(self.key),
+            None => Owner::Channel(self.consumer.channel),
+        }
+    }
+
+    #[inline]
+    fn selector(&self) -> Option<&Selector> {
+        self.consumer.selector.as_deref()
+    }
+}
+
+impl Queue {
+    #[inline]
+    pub fn choose(&mut self, taker: &Taker<'_>, cx: &mut Context) -> Choice {
+        loop {
+            let Some(candidate) = self.candidate_for(taker) else { return Choice::Nothing };
+            let id = candidate.place.1;
+            let Some(Warm { message, .. }) = self.backlog.store.get(id) else {
+                return Choice::Cold(self.reader_of(id, taker), id);
+            };
+            if !message.has_options()
+                && self.rules.time_to_live_millis.is_none()
+                && taker.selector().is_none()
+            {
+                return Choice::Taken(self.take(candidate, None, None, taker, cx));
+            }
+            let envelope = message.envelope();
+            if self.examine(candidate, &envelope, taker, cx) {
+                let expires = self.rules.expiry_of(&envelope);
+                return Choice::Taken(self.take(candidate, expires, envelope.group, taker, cx));
+            }
+            cx.spend_work(1);
+            if !cx.has_work_left() {
+                return Choice::Unfinished;
+            }
+        }
+    }
+
+    #[inline]
+    fn candidate_for(&mut self, taker: &Taker<'_>) -> Option<Candidate> {
+        let ready = match taker.selector() {
+            None => self.backlog.ready.lanes().first(),
+            Some(_) => self.backlog.ready.first_unseen(taker.key),
+        };
+        let groups = &self.backlog.groups;
+        match if groups.has_offers() { groups.first_offer(taker.owner()) } else { None } {
+            Some(offer) if ready.is_none_or(|(priority, id)| priority == 0 && offer < id) => {
+                Some(Candidate { place: (0, offer), is_offered: true })
+            }
+            _ => ready.map(|place| Candidate { place, is_offered: false }),
+        }
+    }
+
+    fn reader_of(&self, id: MessageId, taker: &Taker<'_>) -> Reader {
+        match taker.selector() {
+            _ if self.backlog.groups.is_front(id) => Reader::Groups,
+            Some(_) => Reader::Selector(taker.key),
+            None => Reader::Consumers,
+        }
+    }
+
+    /// Whether the taker may have the message. If not, it has been put out of the taker's way.
+    fn examine(
+        &mut self,
+        Candidate { place, is_offered }: Candidate,
+        envelope: &Envelope,
+        taker: &Taker<'_>,
+        cx: &mut Context,
+    ) -> bool {
+        let id = place.1;
+        // The timers may be behind, and a salvage may have lost what they knew.
+        if self.rules.expiry_of(envelope).is_some_and(|expires| expires < cx.now) {
+            self.backlog.withdraw(id);
+            self.doom(id, Doom::Dead(Reason::Expired), cx);
+            return false;
+        }
+        if let Some(due) = envelope.due.filter(|due| *due > cx.now) {
+            self.backlog.withdraw(id);
+            self.delay(id, due, self.backlog.store.is_journaled(id), cx);
+            return false;
+        }
+
+        let unowned = envelope.group.filter(|_| !is_offered);
+        if let Some(group) = unowned.filter(|&g| !self.backlog.groups.allows(g, id, taker.owner()))
+        {
+            self.backlog.ready.remove(place);
+            self.backlog.groups.park(group, id, &mut self.backlog.ready);
+        } else if !taker.selector().is_none_or(|selector| self.backlog.matches(id, selector, cx)) {
+            if is_offered {
+                self.backlog.groups.decline(taker.owner(), id);
+            } else {
+                self.backlog.ready.pass_over(taker.key, place);
+                unowned.inspect(|&group| self.backlog.groups.hold_behind(id, group));
+            }
+        } else if let Some(group) = unowned
+            && let Some(other) = self.keeper_of(group, taker).filter(|&key| key != taker.key)
+        {
+            self.backlog.ready.remove(place);
+            self.backlog.groups.pin(group, id, Owner::Consumer(other), &mut self.backlog.ready);
+        } else {
+            return true;
+        }
+        self.cool_if_crowded(id, cx);
+        false
+    }
+
+    /// Consumers that do not acknowledge never hold a message, and so cannot own a group that way.
+    /// Among the taker's like, each group has one keeper: whichever scores highest with it.
+    fn keeper_of(&self, group: GroupId, taker: &Taker<'_>) -> Option<ConsumerKey> {
+        let is_like_taker = |other: &Consumer| {
+            other.auto_ack && other.selector.is_none() && other.rank.0 == taker.consumer.rank.0
+        };
+        let shares = self.consumers.len() > 1 && !self.rules.single_active_consumer;
+        if !(shares && taker.consumer.id.is_some() && is_like_taker(taker.consumer)) {
+            return None;
+        }
+        let candidates = self.consumers.iter().filter(|(_, key)| is_like_taker(&taker.all[**key]));
+        let score = |serial: u64| {
+            let mut hasher = DefaultHasher::new();
+            (group, serial).hash(&mut hasher);
+            hasher.finish()
+        };
+        candidates.max_by_key(|(rank, _)| score(rank.1)).map(|(_, key)| *key)
+    }
+
+    #[inline]
+    fn take(
+        &mut self,
+        Candidate { place: place @ (priority, id), is_offered }: Candidate,
+        expires: Option<Time>,
+        group: Option<GroupId>,
+        taker: &Taker<'_>,
+        cx: &mut Context,
+    ) -> Taken {
+        let backlog = &mut self.backlog;
+        if !is_offered {
+            backlog.ready.remove(place);
+        }
+        if let Some(group) = group {
+            let holder = (!taker.consumer.auto_ack).then(|| taker.owner());
+            backlog.groups.hand_over(group, id, holder, &mut backlog.ready);
+        }
+        let warm = backlog.store.take(id, &mut cx.memory).expect("it was just looked at");
+        let (redelivered, returns) = backlog.take_past(id);
+        Taken { id, warm, priority, redelivered, returns, expires, group }
+    }
+}

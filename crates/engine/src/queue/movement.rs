@@ -1,0 +1,281 @@
+//! Messages entering a queue, coming back to it and leaving it, with the counts and the records
+//! that go with each. Whatever returns an index returns the one at which the change is durable.
+
+use waybill_model::{
+    Change, Doom, DuplicateId, Envelope, LogIndex, Mark, MessageId, Outcome, QueueId, Reason,
+    Removal, Time, Timer,
+};
+
+use super::{Queue, Warm};
+use crate::Context;
+use crate::unacked::{InFlight, Kept, Terms};
+
+/// A new message stays in memory only if fewer than this many cold ones are ahead of it.
+const MAX_COLD_AHEAD: u64 = 4096;
+
+/// A message that is in a queue's store, and what it takes to let it in.
+pub struct Entry {
+    pub id: MessageId,
+    pub journaled: bool,
+    pub size_bytes: u32,
+    pub duplicate_id: Option<DuplicateId>,
+    priority: u8,
+    expires: Option<Time>,
+    due: Option<Time>,
+}
+
+impl Queue {
+    /// Stores a new message, which nobody can see until it is admitted. A journaled one stays in
+    /// memory only if it is near the head, so a deep backlog costs next to nothing.
+    #[inline]
+    pub fn receive(
+        &mut self,
+        id: MessageId,
+        warm: Warm,
+        envelope: &Envelope,
+        cx: &mut Context,
+    ) -> Entry {
+        let due = envelope.due.filter(|due| *due > cx.now);
+        let entry = Entry {
+            id,
+            journaled: warm.journaled,
+            size_bytes: warm.message.body().len() as u32,
+            duplicate_id: envelope.duplicate_id,
+            priority: self.rules.priority_of(envelope),
+            expires: if due.is_some() { envelope.expires } else { self.rules.expiry_of(envelope) },
+            due,
+        };
+        let keep = !warm.journaled
+            || (due.is_none()
+                && self.backlog.store.warm_bytes() < self.head_bytes(cx)
+                && self.backlog.ready.lanes().len()
+                    < self.backlog.store.warm_len() + MAX_COLD_AHEAD);
+        self.backlog.store.push(id, warm, keep, &mut cx.memory);
+        entry
+    }
+
+    /// How much to keep in memory unasked. It is more where consumers are about to take it.
+    #[inline]
+    fn head_bytes(&self, cx: &Context) -> usize {
+        cx.memory.block_bytes() * if self.consumers.is_empty() { 1 } else { 16 }
+    }
+
+    /// For a message that has been looked at and left waiting.
+    pub fn cool_if_crowded(&mut self, id: MessageId, cx: &mut Context) {
+        if self.backlog.store.warm_bytes() > self.head_bytes(cx) / 2 {
+            self.backlog.store.cool(id, &mut cx.memory);
+        }
+    }
+
+    #[inline]
+    pub fn admit(&mut self, entry: &Entry, cx: &mut Context) {
+        let Entry { id, journaled, size_bytes, priority, .. } = *entry;
+        let stored_as = self.stored_as(journaled);
+        self.accounts.enter(journaled, size_bytes);
+        if let Some(due) = entry.due {
+            self.delay(id, due, journaled, cx);
+        } else {
+            self.backlog.ready.insert((priority, id));
+            if let Some(queue) = stored_as.filter(|_| priority > 0) {
+                cx.log.mark(queue, Mark::Priority(priority), id);
+            }
+        }
+        if let Some(expires) = entry.expires {
+            self.backlog.expiries.insert(expires, id.0);
+            stored_as.inspect(|&queue| cx.log.time(queue, Timer::Expiry, (expires, id.0), cx.now));
+        }
+        if let Some(duplicate_id) = entry.duplicate_id {
+            let remembered = self.duplicates.remember(duplicate_id, journaled, cx.now);
+            if let Some(queue) = stored_as {
+                let window = self.rules.duplicate_window;
+                self.duplicates.stored_by = cx.log.remember(queue, remembered, window, cx.now);
+            }
+        }
+    }
+
+    pub(super) fn delay(&mut self, id: MessageId, due: Time, journaled: bool, cx: &mut Context) {
+        self.backlog.delayed.insert(id);
+        self.backlog.delays.insert(due, id.0);
+        if let Some(queue) = self.stored_as(journaled) {
+            cx.log.time(queue, Timer::Delay, (due, id.0), cx.now);
+        }
+    }
+
+    #[inline]
+    pub fn settle(&mut self, delivery: InFlight, outcome: Outcome, cx: &mut Context) -> LogIndex {
+        let InFlight { id, size_bytes, .. } = delivery;
+        let group = delivery.terms.as_ref().and_then(|terms| terms.group);
+        self.accounts.land(size_bytes);
+        let removal = match outcome {
+            Outcome::Acknowledge => Some(Removal::Acknowledged),
+            Outcome::Reject if self.rules.dead_letter_exchange.is_none() => Some(Removal::Rejected),
+            Outcome::Reject | Outcome::Requeue | Outcome::Release => None,
+        };
+        let index = if let Some(why) = removal {
+            if matches!(delivery.kept, Kept::Spill) {
+                self.backlog.store.forget_spilled(id, &mut cx.memory);
+            }
+            self.count_out(id, delivery.is_journaled(), size_bytes, why, cx)
+        } else {
+            self.take_back(delivery, outcome, cx)
+        };
+        if let Some(group) = group {
+            self.backlog.groups.settle(group, &mut self.backlog.ready);
+        }
+        index
+    }
+
+    fn take_back(&mut self, delivery: InFlight, outcome: Outcome, cx: &mut Context) -> LogIndex {
+        let journaled = delivery.is_journaled();
+        let InFlight { id, size_bytes, priority, kept, terms, .. } = delivery;
+        let Terms { mut returns, expires, group, .. } =
+            terms.map(|terms| *terms).unwrap_or_default();
+        self.accounts.wait_again(journaled, size_bytes);
+        self.backlog.store.put_back(id, kept, &mut cx.memory);
+
+        let is_counted = outcome == Outcome::Requeue;
+        returns = returns.saturating_add(is_counted.into());
+        let death = match outcome {
+            Outcome::Reject => Some(Reason::Rejected),
+            _ if self.rules.delivery_limit.is_some_and(|limit| returns > limit) => {
+                Some(Reason::DeliveryLimit)
+            }
+            _ => expires.filter(|expires| *expires < cx.now).map(|_| Reason::Expired),
+        };
+        if let Some(reason) = death {
+            return self.doom(id, Doom::Dead(reason), cx);
+        }
+
+        let (stored_as, backlog) = (self.stored_as(journaled), &mut self.backlog);
+        backlog.redelivered.insert(id);
+        if returns > 0 {
+            backlog.returns.entry(returns).or_default().insert(id);
+        }
+        expires.inspect(|&expires| backlog.expiries.insert(expires, id.0));
+        // The clock drops fractions of a millisecond, and a rest must not be short.
+        let rest = is_counted.then(|| self.rules.rest_millis(returns)).flatten();
+        let rests_until = rest.map(|millis| cx.now.plus_millis(millis + 1));
+        match (group, rests_until) {
+            (Some(group), _) => {
+                rests_until.inspect(|&until| backlog.groups.rest(group, until, &mut backlog.ready));
+                backlog.groups.park(group, id, &mut backlog.ready);
+            }
+            (None, Some(until)) => {
+                backlog.resting.insert((priority, id));
+                backlog.rests.insert(until, id.0);
+            }
+            (None, None) => backlog.ready.insert((priority, id)),
+        }
+
+        let Some(queue) = stored_as.filter(|_| is_counted) else { return LogIndex(0) };
+        if let Some(until) = rests_until {
+            let (timer, key) =
+                group.map_or((Timer::Rest, id.0), |group| (Timer::GroupRest, group.0));
+            cx.log.time(queue, timer, (until, key), cx.now);
+        }
+        self.counted_by = cx.log.mark(queue, Mark::Returns(returns), id);
+        self.counted_by
+    }
+
+    /// The message must be in the store and in no set.
+    pub fn doom(&mut self, id: MessageId, doom: Doom, cx: &mut Context) -> LogIndex {
+        self.backlog.doomed.entry(doom).or_default().insert(id);
+        let stored_as = self.stored_as(self.backlog.store.is_journaled(id));
+        stored_as.map_or(LogIndex(0), |queue| cx.log.mark(queue, Mark::Doomed(doom), id))
+    }
+
+    /// Removes a warm message that has been taken out of its set.
+    pub fn depart(&mut self, id: MessageId, why: Removal, cx: &mut Context) {
+        let backlog = &mut self.backlog;
+        let Warm { message, journaled, .. } =
+            backlog.store.take(id, &mut cx.memory).expect("it has been read");
+        backlog.take_past(id);
+        if let Some(group) = message.envelope().group {
+            backlog.groups.forget(group, id, &mut backlog.ready);
+        }
+        let size_bytes = message.body().len() as u32;
+        self.accounts.stop_waiting(journaled, size_bytes);
+        self.count_out(id, journaled, size_bytes, why, cx);
+    }
+
+    /// Records that a message has left for good.
+    #[inline]
+    pub fn count_out(
+        &mut self,
+        id: MessageId,
+        journaled: bool,
+        size_bytes: u32,
+        why: Removal,
+        cx: &mut Context,
+    ) -> LogIndex {
+        self.accounts.remove(journaled, why, 1);
+        self.stored_as(journaled)
+            .map_or(LogIndex(0), |queue| cx.log.remove(queue, why, id, size_bytes))
+    }
+
+    /// Removes the live messages, and returns how many there were.
+    pub fn purge(&mut self, cx: &mut Context) -> u64 {
+        let backlog = &mut self.backlog;
+        let mut ids = backlog.withdraw_all();
+        let (purged, journaled) = (ids.len(), backlog.store.journaled_among(ids.clone()));
+        if !backlog.doomed.is_empty() {
+            // Only the total size is known, and not the dead letters' part of it. So these have to
+            // be read and leave one by one too.
+            ids |= &backlog.doomed.remove(&Doom::Purged).unwrap_or_default().to_set();
+            backlog.doomed.extend((!ids.is_empty()).then(|| (Doom::Purged, ids.into())));
+            if let Some(queue) = self.durable_id {
+                let mark = Mark::Doomed(Doom::Purged);
+                cx.log.append_sliced(journaled, |ids| Change::Marked { queue, mark, ids });
+            }
+            return purged;
+        }
+
+        backlog.store.discard(&ids, &mut cx.memory);
+        (backlog.redelivered, backlog.returns) = Default::default();
+        let (why, mut size_bytes) = (Removal::Purged, self.accounts.stop_all_waiting());
+        self.accounts.remove(true, why, journaled.len());
+        self.accounts.remove(false, why, purged - journaled.len());
+        if let Some(queue) = self.durable_id {
+            // The first slice carries the size of them all.
+            cx.log.append_sliced(journaled, |ids| Change::Removed {
+                queue,
+                why,
+                ids,
+                size_bytes: std::mem::take(&mut size_bytes),
+            });
+        }
+        purged
+    }
+
+    /// Ends the rests that are over and dooms what has expired, while there is work left in the turn.
+    pub fn run_timers(&mut self, cx: &mut Context) {
+        while cx.has_work_left()
+            && self.backlog.expiries.first_time().is_some_and(|last| last < cx.now)
+            && let Some((_, id)) = self.backlog.expiries.pop_due(cx.now)
+        {
+            cx.spend_work(1);
+            if self.backlog.withdraw(MessageId(id)) {
+                self.doom(MessageId(id), Doom::Dead(Reason::Expired), cx);
+            }
+        }
+        let backlog = &mut self.backlog;
+        while cx.has_work_left()
+            && let Some((_, id)) = backlog.rests.pop_due(cx.now)
+        {
+            cx.spend_work(1);
+            if let Some(priority) = backlog.resting.find_and_remove(MessageId(id)) {
+                backlog.ready.insert((priority, MessageId(id)));
+            }
+        }
+        while cx.has_work_left() && backlog.groups.end_rest(cx.now, &mut backlog.ready) {
+            cx.spend_work(1);
+        }
+        self.duplicates.forget_outdated(cx.now);
+    }
+
+    /// The queue's id, if records are to be made about such a message.
+    #[inline]
+    pub fn stored_as(&self, journaled: bool) -> Option<QueueId> {
+        self.durable_id.filter(|_| journaled)
+    }
+}

@@ -1,0 +1,126 @@
+//! From a message's address, through any number of exchanges, to its queues.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use slotmap::SlotMap;
+use waybill_model::{Error, Message, QueueId};
+
+use crate::exchange::{Routed, Target};
+use crate::queue::Queue;
+use crate::{ChannelKey, Engine, ExchangeKey, QueueKey};
+
+/// Where the message at hand is going. It is kept for the next, as publishers repeat themselves.
+#[derive(Default)]
+pub struct Route {
+    /// The channel whose next message may use it, if that has the same address.
+    found_for: Option<ChannelKey>,
+    exchange: Vec<u8>,
+    key: Vec<u8>,
+    pub queues: Vec<QueueKey>,
+    /// The durable ones among `queues`.
+    pub durable: Arc<[QueueId]>,
+    /// One of `queues` refuses messages when it is full.
+    pub may_refuse: bool,
+}
+
+impl Route {
+    /// Call after any change to exchanges, queues, bindings or no-local consumers.
+    pub fn forget(&mut self) {
+        self.found_for = None;
+    }
+
+    pub fn lead_to(&mut self, queue: QueueKey, all: &SlotMap<QueueKey, Queue>) {
+        self.queues.clear();
+        self.queues.push(queue);
+        self.note_changed(all);
+    }
+
+    /// Call after changing `queues`.
+    pub fn note_changed(&mut self, all: &SlotMap<QueueKey, Queue>) {
+        self.forget();
+        self.may_refuse = self.queues.iter().any(|&key| all[key].rules.refuses_when_full());
+        let durable = self.queues.iter().filter_map(|&key| all[key].durable_id);
+        if !durable.clone().eq(self.durable.iter().copied()) {
+            self.durable = durable.collect();
+        }
+    }
+}
+
+impl Engine {
+    /// Finds the route of a message that a client has sent.
+    #[inline]
+    pub(crate) fn route_from(
+        &mut self,
+        channel: ChannelKey,
+        message: &Message,
+    ) -> Result<(), Error> {
+        let route = &self.route;
+        if route.found_for == Some(channel)
+            && route.key == message.routing_key()
+            && route.exchange == message.exchange()
+            && message.copy_keys().next().is_none()
+        {
+            return Ok(());
+        }
+        self.route_anew_from(channel, message)
+    }
+
+    fn route_anew_from(&mut self, channel: ChannelKey, message: &Message) -> Result<(), Error> {
+        let name = message.exchange();
+        let exchange = self.exchanges_by_name.get(name).map(|&key| &self.exchanges[key]);
+        if let Some(internal) = exchange.filter(|exchange| exchange.spec.internal) {
+            return Err(Error::InternalExchange(self.resource("exchange", &internal.spec.name)));
+        }
+        let holds_for_address = self.find_route(message)?;
+        let route = &mut self.route;
+        self.connections[self.channels[channel].connection].no_local.note_publish(&route.queues)?;
+        if holds_for_address {
+            name.clone_into(&mut route.exchange);
+            message.routing_key().clone_into(&mut route.key);
+            route.found_for = Some(channel);
+        }
+        Ok(())
+    }
+
+    /// Returns whether any message with the same address would take the same route.
+    pub(crate) fn find_route(&mut self, message: &Message) -> Result<bool, Error> {
+        self.route.forget();
+        let (routed, name) = (Routed::new(message, self.cx.formats), message.exchange());
+        let mut queues = std::mem::take(&mut self.route.queues);
+        queues.clear();
+        if name.is_empty() {
+            queues.extend(routed.keys().filter_map(|key| self.queues_by_name.get(key)));
+        } else if let Some(&exchange) = self.exchanges_by_name.get(name) {
+            self.route_through(exchange, &routed, &mut queues);
+        } else {
+            return Err(self.missing_exchange(&String::from_utf8_lossy(name)));
+        }
+        queues.sort_unstable();
+        queues.dedup();
+        self.route.queues = queues;
+        self.route.note_changed(&self.queues);
+        Ok(routed.went_by_address_alone())
+    }
+
+    fn route_through(&self, first: ExchangeKey, message: &Routed<'_>, queues: &mut Vec<QueueKey>) {
+        let (mut next, mut pending, mut visited) = (Some(first), Vec::new(), BTreeSet::new());
+        while let Some(key) = next {
+            let mut go_on_to =
+                |key| pending.extend((key != first && visited.insert(key)).then_some(key));
+            let (exchange, mut has_match) = (&self.exchanges[key], false);
+            exchange.route(message, |target| {
+                has_match = true;
+                match target {
+                    Target::Queue(queue) => queues.push(queue),
+                    Target::Exchange(other) => go_on_to(other),
+                }
+            });
+            let alternate = exchange.alternate.as_ref().filter(|_| !has_match);
+            alternate
+                .and_then(|name| self.exchanges_by_name.get(name.as_bytes()))
+                .inspect(|&&key| go_on_to(key));
+            next = pending.pop();
+        }
+    }
+}

@@ -1,0 +1,296 @@
+//! A commit writes its messages first, in as many turns and batches as that takes, and marks them as
+//! withheld. Then one batch decides: it lifts the marks, and has all else that the transaction does.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use waybill_model::{
+    Change, Envelope, Error, IdSet, LogIndex, Message, MessageId, Operation, Removal, Reply,
+    StagingId, TransactionId,
+};
+
+use crate::load::Reader;
+use crate::queue::{Entry, Purpose};
+use crate::{ChannelKey, Engine, QueueKey};
+
+pub enum Goal {
+    Commit,
+    /// The messages go to the queue of a new branch instead of their own.
+    Prepare {
+        name: Vec<u8>,
+        branch: QueueKey,
+    },
+    /// It has been promised, so nothing may make it fail.
+    CommitPrepared {
+        name: Vec<u8>,
+    },
+}
+
+pub struct Commit {
+    goal: Goal,
+    /// `None` once the channel that asked to commit a prepared transaction has closed.
+    channel: Option<ChannelKey>,
+    staging: StagingId,
+    staged: Vec<(QueueKey, Entry)>,
+    demand: Demand,
+    /// What the answer waits for.
+    after: LogIndex,
+}
+
+/// How many messages and bytes are to enter each queue that refuses them when it is full.
+type Demand = BTreeMap<QueueKey, (u64, u64)>;
+
+impl super::Transaction {
+    pub(super) fn is_being_decided(&self) -> bool {
+        self.commit.is_some()
+    }
+}
+
+impl Engine {
+    pub(crate) fn commit(&mut self, channel: ChannelKey, id: TransactionId) -> Result<(), Error> {
+        let key = self.transaction(channel, id)?;
+        self.channels[channel].transactions.remove(&id);
+        self.begin_commit(channel, key, Goal::Commit);
+        Ok(())
+    }
+
+    pub(super) fn begin_commit(&mut self, channel: ChannelKey, key: QueueKey, goal: Goal) {
+        self.last_staging = self.last_staging.next();
+        self.channels[channel].committing = Some(key);
+        let transaction = &mut self.transactions[key];
+        transaction.entries = transaction.settled.len() as u64;
+        transaction.commit = Some(Commit {
+            goal,
+            channel: Some(channel),
+            staging: self.last_staging,
+            staged: Vec::new(),
+            demand: Demand::new(),
+            after: LogIndex(0),
+        });
+        self.schedule_queue(key);
+        // At once, so that what the client sends next comes after it.
+        self.run_queues();
+    }
+
+    /// The turn of a transaction's queue.
+    pub(crate) fn write_commit(&mut self, key: QueueKey) {
+        let Some(mut commit) = self.transactions.get_mut(key).and_then(|t| t.commit.take()) else {
+            return;
+        };
+        let written = self.write_messages(key, &mut commit);
+        let checked =
+            written.and_then(|is_done| is_done.then(|| self.check(&mut commit)).transpose());
+        match checked {
+            Ok(Some(repeats)) => self.decide(key, commit, &repeats),
+            Ok(None) => self.transactions[key].commit = Some(commit),
+            Err(error) => {
+                let channel = commit.channel.expect("only a commit with a channel can fail");
+                self.transactions[key].commit = Some(commit);
+                self.fail_channel(channel, Operation::Request, error);
+            }
+        }
+    }
+
+    /// Returns whether all are written.
+    fn write_messages(&mut self, key: QueueKey, commit: &mut Commit) -> Result<bool, Error> {
+        while let Some(place @ (_, id)) = self.queues[key].backlog.ready.lanes().first() {
+            let may_go_on = self.cx.has_work_left();
+            let Some(warm) = may_go_on.then(|| self.read(key, id, Reader::Consumers)).flatten()
+            else {
+                return Ok(false);
+            };
+            if !self.write_message(key, id, warm.message, commit)? {
+                self.schedule.await_disk(key);
+                return Ok(false);
+            }
+            let backlog = &mut self.queues[key].backlog;
+            backlog.ready.remove(place);
+            backlog.store.take(id, &mut self.cx.memory);
+            self.cx.spend_work(self.route.queues.len().max(1));
+        }
+        Ok(true)
+    }
+
+    /// Returns false if it has to wait for the disk, and then nothing is done.
+    fn write_message(
+        &mut self,
+        key: QueueKey,
+        id: MessageId,
+        mut message: Message,
+        commit: &mut Commit,
+    ) -> Result<bool, Error> {
+        match (&commit.goal, commit.channel) {
+            (Goal::Commit | Goal::Prepare { .. }, Some(channel)) => {
+                if self.is_ahead_of_disk(&message) {
+                    return Ok(false);
+                }
+                self.route_from(channel, &message)?;
+                self.transactions[key].entries += self.route.queues.len().max(1) as u64;
+                self.check_transaction_size(key)?;
+                if self.route.queues.is_empty() {
+                    let is_mandatory = self.transactions[key].mandatory.contains(id);
+                    let after = self.count_unroutable(message, is_mandatory.then_some(channel));
+                    commit.after = commit.after.max(after);
+                    return Ok(true);
+                }
+                if let Goal::Prepare { branch, .. } = commit.goal {
+                    for &queue in &self.route.queues {
+                        self.add_demand(&mut commit.demand, queue, message.body().len() as u32);
+                    }
+                    self.route.lead_to(branch, &self.queues);
+                }
+                if !self.has_room_for(&message) {
+                    self.refuse_for_space(channel, false)?;
+                }
+            }
+            _ if self.find_route(&message).is_err() || self.route.queues.is_empty() => {
+                self.count_unroutable(message, None);
+                return Ok(true);
+            }
+            _ if !self.may_move(&message) => return Ok(false),
+            _ => {}
+        }
+
+        // A queue's TTL, and the age that it reports, count from when a message enters it.
+        let mut envelope = message.envelope();
+        if envelope.arrived < self.cx.now {
+            envelope = Envelope { arrived: self.cx.now, ..envelope };
+            message = message.with_envelope(envelope);
+        }
+        let Commit { staging, staged, .. } = commit;
+        let (_, after) = self.store(message, &envelope, true, |key, queue, entry, cx, _| {
+            if let Some(queue) = queue.stored_as(entry.journaled) {
+                cx.log.withhold(queue, *staging, entry.id, entry.size_bytes);
+            }
+            staged.push((key, entry));
+        });
+        commit.after = commit.after.max(after);
+        Ok(true)
+    }
+
+    /// The last chance to fail. Returns which of the staged messages are repeats.
+    fn check(&mut self, commit: &mut Commit) -> Result<Vec<bool>, Error> {
+        commit.staged.retain(|(key, _)| self.queues.contains_key(*key));
+        let (mut repeats, mut seen) = (Vec::with_capacity(commit.staged.len()), BTreeSet::new());
+        for (key, entry) in &commit.staged {
+            let queue = &mut self.queues[*key];
+            let id = entry.duplicate_id.filter(|_| queue.purpose != Purpose::Transaction);
+            let is_repeat = id.is_some_and(|id| {
+                queue.duplicates.has_seen(id, entry.journaled, self.cx.now)
+                    || seen.contains(&(*key, id, true))
+                    || !seen.insert((*key, id, entry.journaled))
+            });
+            repeats.push(is_repeat);
+            if !is_repeat && matches!(commit.goal, Goal::Commit) {
+                self.add_demand(&mut commit.demand, *key, entry.size_bytes);
+            }
+        }
+        for (&key, &(messages, size_bytes)) in &commit.demand {
+            if let Some(queue) =
+                self.queues.get(key).filter(|q| q.overflows_with(messages, size_bytes))
+            {
+                return Err(Error::QueueFull(self.resource("queue", &queue.spec.name)));
+            }
+        }
+        Ok(repeats)
+    }
+
+    fn add_demand(&self, demand: &mut Demand, queue: QueueKey, size_bytes: u32) {
+        if self.queues[queue].rules.refuses_when_full() {
+            let (messages, bytes) = demand.entry(queue).or_default();
+            (*messages, *bytes) = (*messages + 1, *bytes + u64::from(size_bytes));
+        }
+    }
+
+    /// Nothing in here seals the batch.
+    fn decide(&mut self, key: QueueKey, commit: Commit, repeats: &[bool]) {
+        let Commit { goal, channel, staging, staged, mut after, .. } = commit;
+        self.cx.log.seal_if_large();
+        let changes_before = self.cx.log.changes;
+        let mut withdrawn = Vec::new();
+        for ((key, entry), &is_repeat) in staged.iter().zip(repeats) {
+            let queue = &mut self.queues[*key];
+            if is_repeat {
+                queue.duplicates.repeats += 1;
+                after = after.max(queue.duplicates.stored_by);
+                withdrawn.push((*key, entry));
+            } else if queue.purpose == Purpose::Transaction {
+                queue.backlog.ready.insert((0, entry.id));
+            } else {
+                queue.admit(entry, &mut self.cx);
+                self.schedule.add(*key, queue);
+            }
+        }
+        self.withdraw(withdrawn);
+        self.lift_marks(staging, &staged);
+
+        let mut transaction = self.end_transaction(key);
+        if let Some(channel) = channel.filter(|_| !matches!(goal, Goal::CommitPrepared { .. })) {
+            self.free_prefetch(channel, transaction.deliveries_mut());
+        }
+        if let Goal::CommitPrepared { name } = &goal {
+            self.prepared.remove(name);
+        }
+        if let Goal::Prepare { name, branch } = goal {
+            self.finish_prepare(name, branch, transaction.settled);
+        } else {
+            for settled in transaction.settled {
+                after = after.max(self.conclude(settled.delivery, settled.outcome));
+            }
+        }
+
+        if self.cx.log.changes != changes_before {
+            after = self.cx.log.open_index();
+        }
+        // Not even its transient messages may be seen while a crash could still undo the rest.
+        if let Some((_, first)) = staged.first().filter(|_| after == self.cx.log.open_index()) {
+            self.cx.log.postpone_from(first.id);
+        }
+        if let Some(channel) = channel {
+            let channel = &mut self.channels[channel];
+            (channel.committing, channel.last_write) = (None, channel.last_write.max(after));
+            self.outbox.reply(&mut channel.address, after, Reply::Done);
+        }
+    }
+
+    /// The commit's channel is closing. Returns true if it has been undone, and false if it goes on.
+    pub(super) fn stop_commit(&mut self, key: QueueKey) -> bool {
+        let slot = &mut self.transactions[key].commit;
+        let Some(commit) =
+            slot.take_if(|commit| !matches!(commit.goal, Goal::CommitPrepared { .. }))
+        else {
+            slot.iter_mut().for_each(|commit| commit.channel = None);
+            return false;
+        };
+        let Commit { goal, staging, mut staged, .. } = commit;
+        staged.retain(|(key, _)| self.queues.contains_key(*key));
+        self.withdraw(staged.iter().map(|(key, entry)| (*key, entry)).collect());
+        self.lift_marks(staging, &staged);
+        if let Goal::Prepare { name, branch } = goal {
+            self.prepared.remove(&name);
+            self.destroy_queue(branch);
+        }
+        true
+    }
+
+    /// Takes staged messages out of their queues again.
+    fn withdraw(&mut self, entries: Vec<(QueueKey, &Entry)>) {
+        let mut by_queue = BTreeMap::<QueueKey, IdSet>::new();
+        for (key, entry) in entries {
+            by_queue.entry(key).or_default().insert(entry.id);
+            if let Some(queue) = self.queues[key].stored_as(entry.journaled) {
+                self.cx.log.remove(queue, Removal::Withdrawn, entry.id, entry.size_bytes);
+            }
+        }
+        for (key, ids) in by_queue {
+            self.queues[key].backlog.store.discard(&ids, &mut self.cx.memory);
+        }
+    }
+
+    fn lift_marks(&mut self, staging: StagingId, staged: &[(QueueKey, Entry)]) {
+        let marked =
+            staged.iter().filter_map(|(key, entry)| self.queues[*key].stored_as(entry.journaled));
+        for queue in marked.collect::<BTreeSet<_>>() {
+            self.cx.log.append(Change::Decided { queue, staging });
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Transactions. Each has a nameless queue of its own, by whose key it goes. What it sends waits
+//! there like any transient backlog, so it spills to disk and needs no undoing.
+
+mod commit;
+mod prepared;
+
+use std::sync::Arc;
+
+use waybill_model::{DeliveryTag, Error, IdSet, Message, Outcome, Tags, TransactionId};
+
+use self::commit::{Commit, Goal};
+pub use self::prepared::Prepared;
+use crate::arguments::QueueRules;
+use crate::queue::{Purpose, Queue, Warm};
+use crate::unacked::InFlight;
+use crate::{ChannelKey, Engine, QueueKey};
+
+#[derive(Default)]
+pub struct Transaction {
+    /// Those of its messages that are to be returned if no queue takes them.
+    mandatory: IdSet,
+    size_bytes: u64,
+    /// Its messages, once for each queue that they would enter, and its settlements.
+    entries: u64,
+    settled: Vec<Settled>,
+    commit: Option<Commit>,
+}
+
+struct Settled {
+    tag: DeliveryTag,
+    delivery: InFlight,
+    outcome: Outcome,
+}
+
+impl Transaction {
+    pub fn deliveries(&self) -> impl Iterator<Item = &InFlight> {
+        self.settled.iter().map(|settled| &settled.delivery)
+    }
+
+    pub fn deliveries_mut(&mut self) -> impl DoubleEndedIterator<Item = &mut InFlight> {
+        self.settled.iter_mut().map(|settled| &mut settled.delivery)
+    }
+}
+
+impl Engine {
+    pub(crate) fn publish_in(
+        &mut self,
+        channel: ChannelKey,
+        id: TransactionId,
+        message: Message,
+        mandatory: bool,
+    ) -> Result<(), Error> {
+        // A bad address is an error now, although the route that counts is the one at the commit.
+        self.route_from(channel, &message)?;
+        if !self.cx.memory.can_hold_transient() {
+            return self.refuse_for_space(channel, false);
+        }
+        let key = self.transaction(channel, id)?;
+        let transaction = &mut self.transactions[key];
+        transaction.size_bytes += message.body().len() as u64 + message.head().len() as u64;
+        transaction.entries += self.route.queues.len().max(1) as u64;
+        self.check_transaction_size(key)?;
+
+        let id = self.cx.log.mint_message_id();
+        if mandatory {
+            self.transactions[key].mandatory.insert(id);
+        }
+        let (backlog, warm) =
+            (&mut self.queues[key].backlog, Warm { message, journaled: false, awaits_sync: false });
+        backlog.store.push(id, warm, true, &mut self.cx.memory);
+        backlog.ready.insert((0, id));
+        Ok(())
+    }
+
+    pub(crate) fn settle_in(
+        &mut self,
+        channel: ChannelKey,
+        id: TransactionId,
+        tags: Tags,
+        outcome: Outcome,
+    ) -> Result<(), Error> {
+        let key = self.transaction(channel, id)?;
+        let transaction = &mut self.transactions[key];
+        let taken = self.channels[channel].unacked.take(tags, |tag, delivery| {
+            transaction.entries += 1;
+            transaction.settled.push(Settled { tag, delivery, outcome });
+        });
+        taken.map_err(Error::UnknownDeliveryTag)?;
+        self.check_transaction_size(key)
+    }
+
+    pub(crate) fn rollback(&mut self, channel: ChannelKey, id: TransactionId) {
+        if let Some(key) = self.channels[channel].transactions.remove(&id) {
+            self.abandon(channel, key);
+            self.check_consumer_timeouts_soon(channel);
+        }
+    }
+
+    /// Rolls back what a closing channel has open or is committing.
+    pub(crate) fn abandon_transactions(&mut self, channel: ChannelKey) {
+        for key in std::mem::take(&mut self.channels[channel].transactions).into_values() {
+            self.abandon(channel, key);
+        }
+        if let Some(key) = self.channels[channel].committing.take()
+            && self.stop_commit(key)
+        {
+            self.abandon(channel, key);
+        }
+    }
+
+    fn abandon(&mut self, channel: ChannelKey, key: QueueKey) {
+        let settled = self.end_transaction(key).settled.into_iter();
+        self.channels[channel]
+            .unacked
+            .put_back(settled.map(|settled| (settled.tag, settled.delivery)));
+    }
+
+    fn end_transaction(&mut self, key: QueueKey) -> Transaction {
+        let transaction = self.transactions.remove(key).expect("a transaction ends once");
+        self.destroy_queue(key);
+        transaction
+    }
+
+    /// Begins it, if this is its first use.
+    fn transaction(&mut self, channel: ChannelKey, id: TransactionId) -> Result<QueueKey, Error> {
+        let open = &mut self.channels[channel].transactions;
+        if let Some(&key) = open.get(&id) {
+            return Ok(key);
+        }
+        let limit = self.config.limits.max_transactions_per_channel;
+        if !limit.allows(open.len() as u64 + 1) {
+            return Err(Error::TooMany { what: "open transactions", limit });
+        }
+        let queue = Queue::new(Arc::default(), QueueRules::default(), None, self.cx.now);
+        let key = self.queues.insert(Queue { purpose: Purpose::Transaction, ..queue });
+        self.transactions.insert(key, Transaction::default());
+        open.insert(id, key);
+        Ok(key)
+    }
+
+    fn check_transaction_size(&self, key: QueueKey) -> Result<(), Error> {
+        let (transaction, limits) = (&self.transactions[key], &self.config.limits);
+        for (what, amount, limit) in [
+            ("bytes in one transaction", transaction.size_bytes, limits.max_transaction_bytes),
+            ("entries in one transaction", transaction.entries, limits.max_transaction_entries),
+        ] {
+            if !limit.allows(amount) {
+                return Err(Error::TooMany { what, limit });
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,143 @@
+//! Two-phase commit. A prepared transaction's queue is durable, and its role names the branch and
+//! the deliveries that it has locked. Deleting the queue is what ends the branch.
+
+use std::sync::Arc;
+
+use waybill_model::{
+    Branch, BranchProblem, Change, DeliveryTag, Error, Locked, Outcome, QueueSpec, Reply, Role,
+    Time, TransactionId,
+};
+
+use super::{Goal, Settled, Transaction};
+use crate::arguments::QueueRules;
+use crate::queue::{Purpose, Queue};
+use crate::unacked::{InFlight, Kept, Terms};
+use crate::{ChannelKey, Engine, QueueKey};
+
+pub struct Prepared {
+    queue: QueueKey,
+    /// `None` while it is being prepared.
+    at: Option<Time>,
+}
+
+impl Engine {
+    pub(crate) fn prepare(
+        &mut self,
+        channel: ChannelKey,
+        id: TransactionId,
+        name: Vec<u8>,
+    ) -> Result<(), Error> {
+        if self.prepared.contains_key(&name) {
+            return Err(Error::Branch { name, problem: BranchProblem::Exists });
+        }
+        let limit = self.config.limits.max_prepared_transactions;
+        if !limit.allows(self.prepared.len() as u64 + 1) {
+            return Err(Error::TooMany { what: "prepared transactions", limit });
+        }
+        let key = self.transaction(channel, id)?;
+        self.channels[channel].transactions.remove(&id);
+
+        // Only `waybill check` shows the name.
+        let spec = QueueSpec { name: "amq.prepared".into(), durable: true, ..QueueSpec::default() };
+        let queue = self.new_queue(spec, QueueRules::default(), None);
+        queue
+            .durable_id
+            .inspect(|&queue| self.cx.log.append(Change::Became { queue, role: Role::Preparing }));
+        let branch = self.queues.insert(Queue { purpose: Purpose::Transaction, ..queue });
+        self.prepared.insert(name.clone(), Prepared { queue: branch, at: None });
+        self.begin_commit(channel, key, Goal::Prepare { name, branch });
+        Ok(())
+    }
+
+    pub(super) fn finish_prepare(&mut self, name: Vec<u8>, key: QueueKey, settled: Vec<Settled>) {
+        let lock = |Settled { delivery, outcome, .. }: &Settled| {
+            let queue = self.queues.get(delivery.queue)?.stored_as(delivery.is_journaled())?;
+            let InFlight { id, size_bytes, priority, .. } = *delivery;
+            let Terms { returns, expires, group, .. } =
+                delivery.terms.as_deref().copied().unwrap_or_default();
+            Some(Locked {
+                queue,
+                id,
+                outcome: *outcome,
+                size_bytes,
+                priority,
+                returns,
+                expires,
+                group,
+            })
+        };
+        let (locked, prepared_at) = (settled.iter().filter_map(lock).collect(), self.cx.now);
+        let role = Role::Prepared(Arc::new(Branch { name: name.clone(), prepared_at, locked }));
+        let queue = self.queues[key].durable_id.expect("a branch's queue is durable");
+        self.cx.log.append(Change::Became { queue, role });
+        self.add_prepared(name, key, prepared_at, settled);
+    }
+
+    /// `locked` are those of the branch's locks whose queues and messages are still there.
+    pub(crate) fn restore_prepared(
+        &mut self,
+        key: QueueKey,
+        branch: &Branch,
+        locked: Vec<(QueueKey, &Locked)>,
+    ) {
+        let settled = locked.into_iter().map(|(queue, locked)| {
+            let Locked { id, outcome, size_bytes, priority, returns, expires, group, .. } = *locked;
+            let terms = Terms { returns, expires, group, settle_by: None }.boxed();
+            let delivery = InFlight {
+                id,
+                queue,
+                consumer: None,
+                size_bytes,
+                priority,
+                kept: Kept::Journal,
+                terms,
+            };
+            Settled { tag: DeliveryTag(0), delivery, outcome }
+        });
+        self.add_prepared(branch.name.clone(), key, branch.prepared_at, settled.collect());
+    }
+
+    fn add_prepared(&mut self, name: Vec<u8>, queue: QueueKey, at: Time, settled: Vec<Settled>) {
+        self.transactions.insert(queue, Transaction { settled, ..Transaction::default() });
+        self.prepared.insert(name, Prepared { queue, at: Some(at) });
+    }
+
+    pub(crate) fn commit_prepared(
+        &mut self,
+        channel: ChannelKey,
+        name: Vec<u8>,
+    ) -> Result<(), Error> {
+        let key = self.undecided(&name)?;
+        self.begin_commit(channel, key, Goal::CommitPrepared { name });
+        Ok(())
+    }
+
+    pub(crate) fn rollback_prepared(&mut self, name: &[u8]) -> Result<(), Error> {
+        let key = self.undecided(name)?;
+        self.prepared.remove(name);
+        for settled in self.end_transaction(key).settled {
+            self.conclude(settled.delivery, Outcome::Requeue);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn list_prepared(&self) -> Reply {
+        let branches = self.prepared.iter();
+        Reply::Prepared(
+            branches.filter_map(|(name, branch)| Some((name.clone(), branch.at?))).collect(),
+        )
+    }
+
+    fn undecided(&self, name: &[u8]) -> Result<QueueKey, Error> {
+        let problem = match self.prepared.get(name) {
+            None => BranchProblem::Unknown,
+            Some(&Prepared { queue, at: Some(_) })
+                if !self.transactions[queue].is_being_decided() =>
+            {
+                return Ok(queue);
+            }
+            Some(_) => BranchProblem::Busy,
+        };
+        Err(Error::Branch { name: name.to_vec(), problem })
+    }
+}

@@ -1,0 +1,67 @@
+//! What the broker has to say about a message, as RabbitMQ's headers.
+
+use waybill_model::{Delivery, History, Message, QueueStatus, Removal, Table, Value};
+
+use crate::codec::{BasicProperties, RawTable, encode_table};
+
+const DELIVERY_COUNT: &str = "x-delivery-count";
+
+/// The head of `message`, which is the delivery's in this format, if it cannot go as it is.
+#[inline]
+pub fn head_for(delivery: &Delivery, message: &Message) -> Option<Vec<u8>> {
+    let returns = (delivery.returns_matter && delivery.returns > 0).then_some(delivery.returns);
+    let history = message.history();
+    (returns.is_some() || history.is_some()).then(|| annotate(message, history, returns))?
+}
+
+/// The publisher's own headers keep their bytes.
+#[cold]
+fn annotate(message: &Message, history: Option<History>, returns: Option<u32>) -> Option<Vec<u8>> {
+    let mut properties = BasicProperties::decode(message.head()).ok()?;
+    let mut added = Table::default();
+    if let Some(mut history) = history {
+        // The envelope's TTL counts from when it last entered a queue. This is the one that was set.
+        let expiration = properties.expiration.take();
+        let expiration = expiration.and_then(|digits| str::from_utf8(digits).ok()?.parse().ok());
+        for millis in
+            history.deaths.iter_mut().filter_map(|death| death.time_to_live_millis.as_mut())
+        {
+            *millis = expiration.unwrap_or(*millis);
+        }
+        added = history.to_headers();
+    }
+    added.0.extend(returns.map(|count| (DELIVERY_COUNT.to_owned(), Value::I64(count.into()))));
+
+    let is_replaced = |name: &[u8]| added.iter().any(|(new, _)| new.as_bytes() == name);
+    let mut headers = properties.headers.unwrap_or_default().without(is_replaced);
+    headers.extend(encode_table(&added));
+    Some(BasicProperties { headers: Some(RawTable(&headers)), ..properties }.encode())
+}
+
+/// The head of the message that answers a get from `amq.status.NAME`.
+pub fn head_of_status(status: &QueueStatus) -> Vec<u8> {
+    let ledger = &status.ledger;
+    let counts = [
+        ("ready", status.ready),
+        ("waiting", status.waiting),
+        ("waiting-bytes", status.waiting_bytes),
+        ("in-flight", status.in_flight),
+        ("in-flight-bytes", status.in_flight_bytes),
+        ("consumers", status.consumers),
+        ("entered", ledger.entered),
+        ("acknowledged", ledger.removed(Removal::Acknowledged)),
+        ("rejected", ledger.removed(Removal::Rejected)),
+        ("expired", ledger.removed(Removal::Expired)),
+        ("dropped", ledger.removed(Removal::Dropped)),
+        ("dead-lettered", ledger.removed(Removal::DeadLettered)),
+        ("purged", ledger.removed(Removal::Purged)),
+        ("damaged", ledger.removed(Removal::Damaged)),
+        ("lost", ledger.removed(Removal::Lost)),
+        ("duplicates", status.duplicates),
+    ];
+    let mut headers = Table::from([("paused", Value::Bool(status.paused))]);
+    let counts = counts.into_iter().chain(status.oldest_age_millis.map(|age| ("oldest-age", age)));
+    headers.0.extend(counts.map(|(name, count)| (name.to_owned(), Value::I64(count as i64))));
+    let headers = encode_table(&headers);
+    BasicProperties { headers: Some(RawTable(&headers)), ..BasicProperties::default() }.encode()
+}
