@@ -10,6 +10,7 @@ pytest.register_assert_rewrite("support")
 
 from support.broker import Broker  # noqa: E402
 from support.client import connect, declare_queue  # noqa: E402
+from support.features import publish  # noqa: E402
 from support.raw import RawClient  # noqa: E402
 
 
@@ -76,6 +77,16 @@ def channel(connection):
 @pytest.fixture
 def queue(channel):
     return declare_queue(channel)
+
+
+@pytest.fixture(params=[1, 2], ids=["transient", "persistent"])
+def post(request, channel):
+    """Publishes on `channel`, or `via` another. The test runs once for each delivery mode."""
+
+    def post(key, *bodies, via=channel, **options):
+        publish(via, key, *bodies, delivery_mode=request.param, **options)
+
+    return post
 
 
 @pytest.fixture

@@ -1,12 +1,35 @@
 """A full disk refuses publishes and takes acknowledgements, and the broker resumes by itself."""
 
+import contextlib
 import subprocess
+import time
 
 import pytest
+from pika.exceptions import NackError
 from pika.spec import Basic, Channel, Connection
 
 from support import KIB, MIB, wire
+from support.client import (
+    Consumer,
+    channel_error,
+    connect,
+    declare_queue,
+    drain,
+    get,
+    texts,
+    waiting_count,
+)
+from support.features import (
+    await_status,
+    collect,
+    publish,
+    queue_and_dead_letters,
+    status,
+    store,
+    transactional,
+)
 from support.raw import RawClient
+from support.waiting import wait_until
 
 DISK_BYTES = 256 * MIB
 BODY_BYTES = 100 * KIB
@@ -171,3 +194,113 @@ def test_transient_messages_are_refused_while_no_file_can_be_made_for_them(disk,
     client.await_unblocked()
     assert client.publish(wire.NO_PROPERTIES)
     assert stored_numbers(broker) == client.confirmed
+
+
+@pytest.fixture
+def fill(disk, client):
+    """Fills the disk, and returns a function that frees it."""
+
+    def fill():
+        foreign = fill_with_a_foreign_file(disk)
+        client.publish_until_refused()
+
+        def free():
+            foreign.unlink()
+            client.await_unblocked()
+
+        return free
+
+    return fill
+
+
+def after_a_crash(broker):
+    broker.kill()
+    return connect(broker.start().url).channel()
+
+
+def test_commit_fails_as_a_whole_with_311(broker, connection, channel, queue, fill):
+    target = declare_queue(channel)
+    store(channel, queue, "job")
+    tx = transactional(connection)
+    tx.basic_ack(get(tx, queue).tag)
+    store(tx, target, "persistent", dedup="1")
+    publish(tx, target, "transient")
+    waiting_count(tx, target)
+    free = fill()
+    with channel_error(311):
+        tx.tx_commit()
+    await_status(channel, queue, ready=1)
+    assert drain(channel, target) == []
+
+    free()
+    store(channel, target, "retried", dedup="1")
+    channel = after_a_crash(broker)
+    assert [texts(drain(channel, each)) for each in (queue, target)] == [["job"], ["retried"]]
+
+
+def test_commit_of_acknowledgements_alone_succeeds(broker, connection, channel, queue, fill):
+    store(channel, queue, "done", "kept")
+    free = fill()
+    tx = transactional(connection)
+    tx.basic_ack(get(tx, queue).tag)
+    tx.tx_commit()
+
+    free()
+    assert texts(drain(after_a_crash(broker), queue)) == ["kept"]
+
+
+def test_transaction_larger_than_the_disk_fails_and_leaves_its_space(
+    connection, channel, queue, disk
+):
+    (disk / "foreign").write_bytes(bytes(128 * MIB))
+    tx = transactional(connection)
+
+    def commit(mebibytes):
+        store(tx, queue, *[bytes(MIB)] * mebibytes)
+        tx.tx_commit()
+
+    with channel_error(311):
+        commit(140)
+    assert waiting_count(channel, queue) == 0
+
+    def is_taken():
+        with contextlib.suppress(NackError):
+            store(channel, queue, bytes(MIB))
+            return True
+
+    wait_until(is_taken, "there is room again")
+
+
+@pytest.mark.parametrize("crash", [False, True], ids=["freed", "killed"])
+def test_dead_letters_are_not_lost(broker, channel, fill, crash):
+    queue, dead = queue_and_dead_letters(channel)
+    bodies = [body(number) for number in range(150)]
+    store(channel, queue, *bodies)
+    free = fill()
+    worker = channel.connection.channel()
+    worker.basic_nack(Consumer(worker, queue).take(150)[-1].tag, multiple=True, requeue=False)
+    status(worker, queue)
+
+    free()
+    if crash:
+        channel = after_a_crash(broker)
+        for message in iter(lambda: get(channel, queue), None):
+            channel.basic_reject(message.tag, requeue=False)
+    assert sorted(each.body for each in collect(channel, dead, 150)) == bodies
+    await_status(channel, queue, dead_lettered=150, waiting=0)
+
+
+def test_messages_that_fall_due_or_expire_are_not_lost(broker, channel, fill):
+    queue, dead = queue_and_dead_letters(channel)
+    bodies = [body(number) for number in range(50)]
+    store(channel, queue, *bodies, delay=1500)
+    store(channel, queue, *bodies, ttl=1500)
+    last_due = time.monotonic() + 1.5
+    free = fill()
+    wait_until(lambda: time.monotonic() > last_due and status(channel, queue), "all are due")
+
+    free()
+    await_status(channel, queue, ready=50, waiting=50, dead_lettered=50)
+    channel = after_a_crash(broker)
+    for each in (queue, dead):
+        assert [message.body for message in collect(channel, each, 50)] == bodies

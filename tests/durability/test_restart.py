@@ -10,7 +10,6 @@ from support import MIB
 from support.client import (
     PERSISTENT,
     confirming_channel,
-    connect,
     declare_exchange,
     declare_queue,
     drain,
@@ -22,19 +21,6 @@ from support.client import (
     texts,
     texts_and_redelivered,
 )
-
-
-@pytest.fixture(params=["stop", "kill"])
-def restart(request, broker):
-    """Ends the broker by SIGTERM or by `kill -9`, starts it, and returns a new channel."""
-
-    def restart():
-        getattr(broker, request.param)()
-        channel = connect(broker.start().url).channel()
-        channel.confirm_delivery()
-        return channel
-
-    return restart
 
 
 def test_persistent_messages_survive_in_order_and_transient_ones_do_not(restart, channel, queue):

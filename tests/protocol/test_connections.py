@@ -42,6 +42,9 @@ def test_greeting_offers_the_mechanisms_and_capabilities_that_clients_look_for(u
         "basic.nack",
         "connection.blocked",
         "consumer_cancel_notify",
+        "consumer_priorities",
+        "direct_reply_to",
+        "exchange_exchange_bindings",
         "per_consumer_qos",
         "publisher_confirms",
     }

@@ -76,7 +76,7 @@ def test_header_value_arrives_byte_for_byte(raw, queue, kind):
 def test_py_amqps_letter_for_a_long_integer_arrives_as_the_one_that_all_clients_read(raw, queue):
     def headers(letter):
         number = letter + struct.pack(">q", 1_700_000_000_000)
-        return wire.headers_property(wire.table({b"at": number, b"all": b"A" + wire.sized(number)}))
+        return wire.headers_property(wire.table({b"all": b"A" + wire.sized(number), b"at": number}))
 
     raw.publish(queue, b"body", properties=headers(b"L"))
     raw.consume(queue)

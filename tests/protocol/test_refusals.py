@@ -1,52 +1,27 @@
 """What Waybill does not implement is refused by name, never accepted and ignored."""
 
-import pika
 import pytest
-from pika.spec import Basic, Channel, Connection, Exchange, Tx
+from pika.spec import Basic, Channel, Connection
 
 from support import wire
 from support.client import (
     Consumer,
     channel_error,
     declare_exchange,
-    declare_queue,
     exchange_exists,
     queue_exists,
     send,
     unique,
-    waiting_count,
 )
 
 pytestmark = pytest.mark.waybill_only
 
 METHODS = {
-    "tx.select": Tx.Select(),
-    "tx.commit": Tx.Commit(),
-    "tx.rollback": Tx.Rollback(),
-    "exchange.bind": Exchange.Bind(destination="amq.direct", source="amq.topic"),
-    "exchange.unbind": Exchange.Unbind(destination="amq.direct", source="amq.topic"),
     "prefetch_size": Basic.Qos(prefetch_size=4096),
     "requeue=false": Basic.Recover(requeue=False),
     "active=false": Channel.Flow(active=False),
 }
-QUEUE_ARGUMENTS = {
-    "x-message-ttl": 1000,
-    "x-expires": 1000,
-    "x-dead-letter-exchange": "amq.direct",
-    "x-max-length": 10,
-    "x-max-length-bytes": 1000,
-    "x-max-priority": 5,
-    "x-single-active-consumer": True,
-    "x-queue-type": "stream",
-    "x-never-heard-of-it": 1,
-}
-HEADERS = {
-    "CC": ["copy"],
-    "BCC": ["blind-copy"],
-    "x-delay": 1000,
-    "x-group-id": "customer-1",
-    "x-dedup-id": "order-1",
-}
+QUEUE_ARGUMENTS = {"x-queue-type": "stream", "x-max-age": "7D", "x-never-heard-of-it": 1}
 
 
 @pytest.mark.parametrize("name", METHODS)
@@ -67,17 +42,16 @@ def test_immediate_closes_the_connection_with_540(raw, queue):
     assert "immediate" in close.reply_text
 
 
-@pytest.mark.parametrize("kind", ["headers", "x-delayed-message", "x-consistent-hash"])
+@pytest.mark.parametrize("kind", ["x-random", "x-never-heard-of-it"])
 def test_exchange_type(channel, kind):
     with channel_error(406, kind):
         declare_exchange(channel, kind)
 
 
-@pytest.mark.parametrize("name", ["alternate-exchange", "x-never-heard-of-it"])
-def test_exchange_argument(connection, channel, name):
+def test_exchange_argument(connection, channel):
     exchange = unique("exchange")
-    with channel_error(406, name):
-        channel.exchange_declare(exchange, "direct", arguments={name: "amq.fanout"})
+    with channel_error(406, "x-never-heard-of-it"):
+        channel.exchange_declare(exchange, "direct", arguments={"x-never-heard-of-it": 1})
 
     assert not exchange_exists(connection, exchange)
 
@@ -91,36 +65,15 @@ def test_queue_argument(connection, channel, name):
     assert not queue_exists(connection, queue)
 
 
-@pytest.mark.parametrize("name", ["x-priority", "x-never-heard-of-it"])
+@pytest.mark.parametrize("name", ["x-stream-offset", "x-never-heard-of-it"])
 def test_consumer_argument(channel, queue, name):
     with channel_error(406, name):
         Consumer(channel, queue, arguments={name: 1})
 
 
-@pytest.mark.parametrize("name", HEADERS)
-def test_message_header(connection, channel, queue, name):
-    with channel_error(406, name):
-        send(channel, queue, "body", properties=pika.BasicProperties(headers={name: HEADERS[name]}))
-
-    assert waiting_count(connection.channel(), queue) == 0
-
-
-def test_publishing_with_direct_reply_to(channel):
-    properties = pika.BasicProperties(reply_to="amq.rabbitmq.reply-to")
-    queue = declare_queue(channel)
-    with channel_error(406, "reply-to"):
-        send(channel, queue, "request", properties=properties)
-
-
-def test_consuming_direct_replies(channel):
-    with channel_error(406, "reply-to"):
-        Consumer(channel, "amq.rabbitmq.reply-to", auto_ack=True)
-
-
-@pytest.mark.parametrize("name", ["amq.headers", "amq.match", "amq.rabbitmq.trace"])
-def test_built_in_exchange_of_rabbitmq(channel, name):
-    with channel_error(406, name):
-        channel.exchange_declare(name, passive=True)
+def test_trace_exchange_of_rabbitmq(channel):
+    with channel_error(406, "amq.rabbitmq.trace"):
+        channel.exchange_declare("amq.rabbitmq.trace", passive=True)
 
 
 def test_arguments_that_ask_for_nothing_are_accepted(channel):

@@ -4,7 +4,7 @@ import contextlib
 import re
 
 import pytest
-from pika.spec import Basic, Channel, Connection, Exchange, Queue
+from pika.spec import Basic, Channel, Connection, Exchange, Queue, Tx
 
 from support import MIB, wire
 from support.raw import RawClient
@@ -173,3 +173,76 @@ def test_connections_leave_the_journal_the_file_handles_that_it_needs(new_broker
 
     with RawClient(broker.url) as newcomer:
         assert newcomer.log_in().declare("orders").queue == "orders"
+
+
+def transactional_client(url):
+    client = RawClient(url).log_in()
+    client.declare("orders")
+    client.call(Tx.Select(), Tx.SelectOk)
+    return client
+
+
+def assert_commit_is_refused(client, setting, limit=LIMIT):
+    close = client.call(Tx.Commit(), Channel.Close)
+    assert close.reply_code == 406
+    assert_names(close, setting, limit)
+    client.send(Channel.CloseOk())
+    client.call(Channel.Open(), Channel.OpenOk)
+
+
+@pytest.mark.parametrize(
+    "properties", [wire.NO_PROPERTIES, wire.PERSISTENT_PROPERTIES], ids=["transient", "persistent"]
+)
+def test_bytes_of_each_transaction_are_limited(limited, properties):
+    limit = 1_000_001
+    with transactional_client(limited(max_transaction_bytes=limit)) as client:
+        for end, answer in [(Tx.Rollback, Tx.RollbackOk), (Tx.Commit, Tx.CommitOk)]:
+            client.publish("orders", *[bytes(300_000)] * 3, properties=properties)
+            client.call(end(), answer)
+        client.publish("orders", *[bytes(300_000)] * 4, properties=properties)
+
+        assert_commit_is_refused(client, "max_transaction_bytes", limit)
+        assert client.declare("orders").message_count == 3
+
+
+def test_transaction_is_limited_to_256_mib_by_default(limited):
+    with transactional_client(limited()) as client:
+        for _ in range(257):
+            client.publish("orders", bytes(MIB))
+
+        assert_commit_is_refused(client, "max_transaction_bytes", 256 * MIB)
+
+
+def test_sends_of_each_transaction_are_limited(limited):
+    with transactional_client(limited(max_transaction_entries=LIMIT)) as client:
+        for end, answer in [(Tx.Rollback, Tx.RollbackOk), (Tx.Commit, Tx.CommitOk)]:
+            client.publish("orders", *[b""] * LIMIT)
+            client.call(end(), answer)
+        client.publish("orders", *[b""] * (LIMIT + 1))
+
+        assert_commit_is_refused(client, "max_transaction_entries")
+        assert client.declare("orders").message_count == LIMIT
+
+
+def test_send_counts_once_for_each_of_its_queues(limited):
+    with transactional_client(limited(max_transaction_entries=LIMIT)) as client:
+        for queue in ("orders", "copies"):
+            client.declare(queue)
+            client.call(Queue.Bind(queue=queue, exchange="amq.fanout"), Queue.BindOk)
+        client.publish("", *[b""] * (LIMIT // 2 + 1), exchange="amq.fanout")
+
+        assert_commit_is_refused(client, "max_transaction_entries")
+        assert client.declare("orders").message_count == 0
+
+
+def test_settlements_count_together_with_sends(limited):
+    with transactional_client(limited(max_transaction_entries=LIMIT)) as client:
+        client.publish("orders", *[b""] * LIMIT)
+        client.call(Tx.Commit(), Tx.CommitOk)
+        client.consume("orders")
+        tags = [client.read_delivery()[0].delivery_tag for _ in range(LIMIT)]
+        client.publish("orders", b"one too many")
+        client.send(Basic.Ack(tags[-1], multiple=True))
+
+        assert_commit_is_refused(client, "max_transaction_entries")
+        assert client.declare("orders").message_count == LIMIT

@@ -1,5 +1,6 @@
 """The `waybill` binary, run as its users run it."""
 
+import contextlib
 import http.client
 import os
 import random
@@ -7,6 +8,8 @@ import signal
 import socket
 import subprocess
 from pathlib import Path
+
+from pika.exceptions import AMQPError
 
 from support import KIB, ROOT
 from support.waiting import PATIENCE_SECONDS, wait_until
@@ -121,8 +124,13 @@ class Broker:
     def check(self, *flags):
         return run_waybill("check", "--data-dir", self.data_dir, *flags)
 
-    def stop(self):
+    def stop(self, *connections):
+        """These pika connections answer the broker's close, so that it need not wait for them."""
         self.process.send_signal(signal.SIGTERM)
+        for connection in connections:
+            while connection.is_open and self.running:
+                with contextlib.suppress(AMQPError):
+                    connection.process_data_events(0.01)
         assert self.process.wait(PATIENCE_SECONDS) == 0, self.stderr
 
     def kill(self):

@@ -87,6 +87,27 @@ def confirm_times(calls):
     return times
 
 
+def method_times(calls, method_type):
+    """When each such method was sent, for a log in which one connection gets them."""
+    return [
+        time
+        for time, kind, _, payload in _frames_sent(calls)
+        if kind == wire.METHOD and isinstance(wire.decode_method(payload), method_type)
+    ]
+
+
+def has_synced_write(calls, after, before):
+    """Whether a write and then a sync of its file lie wholly between these times."""
+    between = [call for call in calls if after < call.began and call.ended < before]
+    return any(
+        sync.name == SYNC and sync.result == 0 and sync.path == write.path
+        for write in between
+        if write.name in FILE_WRITES
+        for sync in between
+        if write.ended < sync.began
+    )
+
+
 def delivery_times(calls):
     bodies = (
         (time, payload) for time, kind, _, payload in _frames_sent(calls) if kind == wire.BODY
