@@ -17,7 +17,11 @@ PASSING_COUNT = 76
 
 # Unless the product is called RabbitMQ, these pass at once and leave their connection open, for
 # which the suite's goroutine check then fails the process.
-ONLY_FOR_RABBITMQ = {"TestIntegrationRecoverNotImplemented", "TestRabbitMQQueueNackMultipleRequeue"}
+ONLY_FOR_RABBITMQ = {
+    "TestIntegrationRecoverNotImplemented",
+    "TestRabbitMQQueueNackMultipleRequeue",
+    "TestRabbitMQQueueTTLGet",
+}
 
 
 def case_names():
