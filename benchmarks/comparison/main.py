@@ -10,6 +10,7 @@ from pathlib import Path
 from . import programs, scenarios
 from .brokers import Broker, RabbitMQ, Waybill
 from .errors import ComparisonError
+from .features import measure_delayed, measure_selector, measure_share
 from .machine import describe_machine
 from .measure import measure_backlog, measure_scenario
 from .processes import Command, run
@@ -54,7 +55,7 @@ def _parse_arguments() -> argparse.Namespace:
         type=int,
         default=3,
         metavar="N",
-        help="take the median of this many timed runs; the backlog runs once (default: 3)",
+        help="take the median of this many timed runs; the 1M rows run once (default: 3)",
     )
     parser.add_argument(
         "--waybill", type=Path, metavar="BINARY", help="use this program instead of building one"
@@ -85,6 +86,10 @@ def _parse_arguments() -> argparse.Namespace:
         if not (names := fnmatch.filter(scenarios.NAMES, pattern)):
             parser.error(f"no scenario matches {pattern!r}; there are {', '.join(scenarios.NAMES)}")
         arguments.scenarios.update(names)
+    if arguments.scenarios <= set(scenarios.WAYBILL_ONLY):
+        if arguments.only == "rabbitmq":
+            parser.error(f"only Waybill can run {', '.join(sorted(arguments.scenarios))}")
+        arguments.only = "waybill"
     return arguments
 
 
@@ -99,7 +104,7 @@ def _compare(arguments: argparse.Namespace) -> None:
         home = arguments.rabbitmq_home or programs.install_rabbitmq()
         brokers.append(RabbitMQ(home.resolve(), arguments.port_offset))
     versions = [f"{broker.name} {broker.version()}" for broker in brokers]
-    if any(scenario.client is Client.GO for scenario in _timed_scenarios(arguments)):
+    if arguments.scenarios.intersection(scenarios.THROUGH_GO):
         clients[Client.GO] = [programs.build_go_client()]
         versions.append(run([*clients[Client.GO], "--version"]).strip())
 
@@ -132,4 +137,25 @@ def _measure(
     if scenarios.BACKLOG in arguments.scenarios:
         with broker.running():
             figures |= measure_backlog(broker, clients[Client.WAYBILL_BENCH])
+    if isinstance(broker, Waybill):
+        figures |= _measure_features(broker, clients, arguments)
+    return figures
+
+
+def _measure_features(
+    broker: Waybill, clients: Mapping[Client, Command], arguments: argparse.Namespace
+) -> dict[Row, float]:
+    figures = {}
+    for scenario in scenarios.SHARES:
+        if scenario.name in arguments.scenarios:
+            with broker.running():
+                figures[scenario.row] = measure_share(
+                    broker, scenario, clients[scenario.client], arguments.seconds, arguments.repeats
+                )
+    if scenarios.DELAYED in arguments.scenarios:
+        with broker.running():
+            figures |= measure_delayed(broker, clients[Client.GO])
+    if scenarios.SELECTOR in arguments.scenarios:
+        with broker.running():
+            figures |= measure_selector(broker, clients[Client.GO])
     return figures

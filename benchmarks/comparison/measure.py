@@ -21,22 +21,22 @@ def measure_scenario(
     broker: Broker, scenario: Scenario, client: Command, seconds: float, repeats: int
 ) -> float:
     """The median of the repeats, after a warm-up."""
-    flags = ["--url", broker.url, "--queue-type", scenario.row.queue_type, *scenario.flags.split()]
-
-    def run_once(seconds: float) -> float:
-        figure = json.loads(run([*client, *flags, "--seconds", str(seconds)]))
-        for key in scenario.field.split("."):
-            figure = figure[key]
-        return float(figure)
-
-    _say(f"{broker.name}, {scenario.name}:")
-    run_once(WARM_UP_SECONDS)
+    say(f"{broker.name}, {scenario.name}:")
+    run_once(broker, scenario, client, WARM_UP_SECONDS)
     figures = []
     for _ in range(repeats):
-        figures.append(run_once(seconds))
-        _say(f"  {format_figure(figures[-1], scenario.row.unit)}")
-    _say("\n")
+        figures.append(run_once(broker, scenario, client, seconds))
+        say(f"  {format_figure(figures[-1], scenario.row.unit)}")
+    say("\n")
     return statistics.median(figures)
+
+
+def run_once(broker: Broker, scenario: Scenario, client: Command, seconds: float) -> float:
+    flags = ["--url", broker.url, "--queue-type", scenario.row.queue_type, *scenario.flags.split()]
+    figure = json.loads(run([*client, *flags, "--seconds", str(seconds)]))
+    for key in scenario.field.split("."):
+        figure = figure[key]
+    return float(figure)
 
 
 def measure_backlog(broker: Broker, bench: Command) -> dict[Row, float]:
@@ -45,11 +45,11 @@ def measure_backlog(broker: Broker, bench: Command) -> dict[Row, float]:
     command = [*bench, "--url", broker.url, "--queue", queue, "--count", str(BACKLOG_MESSAGES)]
     fill = ["--consumers", "0", "--persistent", "--confirms", "1000"]
 
-    _say(f"{broker.name}, backlog:")
-    empty_bytes = _settled_resident_bytes(broker)
+    say(f"{broker.name}, backlog:")
+    empty_bytes = settled_resident_bytes(broker)
     run([*command, *fill, "--queue-type", BACKLOG_MEMORY.queue_type])
-    bytes_each = (_settled_resident_bytes(broker) - empty_bytes) / BACKLOG_MESSAGES
-    _say(f"  {format_figure(bytes_each, BACKLOG_MEMORY.unit)} each")
+    bytes_each = (settled_resident_bytes(broker) - empty_bytes) / BACKLOG_MESSAGES
+    say(f"  {format_figure(bytes_each, BACKLOG_MEMORY.unit)} each")
 
     broker.server.kill()
     broker.start()
@@ -57,15 +57,15 @@ def measure_backlog(broker: Broker, bench: Command) -> dict[Row, float]:
         lambda: probe.queue_depth(broker.port, queue) == BACKLOG_MESSAGES,
         f"had its {BACKLOG_MESSAGES:,} messages back",
     )
-    _say(f"  {format_figure(restart_seconds, BACKLOG_RESTART.unit)} to restart")
+    say(f"  {format_figure(restart_seconds, BACKLOG_RESTART.unit)} to restart")
     if isinstance(broker, Waybill):
         run([*command, "--drain"])
-        _say("  all verified")
-    _say("\n")
+        say("  all verified")
+    say("\n")
     return {BACKLOG_MEMORY: bytes_each, BACKLOG_RESTART: restart_seconds}
 
 
-def _settled_resident_bytes(broker: Broker) -> int:
+def settled_resident_bytes(broker: Broker) -> int:
     samples = [broker.server.resident_bytes()]
     for second in range(1, MAX_SETTLING_SECONDS + 1):
         time.sleep(1)
@@ -73,9 +73,9 @@ def _settled_resident_bytes(broker: Broker) -> int:
         if second >= SETTLED_SECONDS and max(samples) <= min(samples) * (1 + SETTLED_WITHIN):
             break
     else:
-        _say("  (memory did not settle)")
+        say("  (memory did not settle)")
     return samples[-1]
 
 
-def _say(text: str) -> None:
+def say(text: str) -> None:
     print(text, end="", file=sys.stderr, flush=True)

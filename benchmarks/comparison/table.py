@@ -32,10 +32,14 @@ def _cells(row: Row, rabbitmq: float | None, waybill: float | None) -> list[str]
     if row.ceiling is not None:
         target = f"at most {format_figure(row.ceiling, row.unit)}"
         met = None if waybill is None else waybill <= row.ceiling
-    else:
-        assert row.factor is not None, "a row has a factor or a ceiling"
+    elif row.floor is not None:
+        target = f"at least {format_figure(row.floor, row.unit)}"
+        met = None if waybill is None else waybill >= row.floor
+    elif row.factor is not None:
         target = "ahead" if row.factor == 1 else _format_ratio(row.factor, row.unit)
         met = None if ratio is None else ratio >= row.factor
+    else:
+        target, met = "", None
     return [
         row.title,
         "" if rabbitmq is None else f"{row.queue_type}: {format_figure(rabbitmq, row.unit)}",

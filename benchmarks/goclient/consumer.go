@@ -17,14 +17,7 @@ type consumer struct {
 }
 
 func newConsumer(load workload, producers []*producer) (*consumer, error) {
-	channel, err := openChannel(load.url)
-	if err != nil {
-		return nil, err
-	}
-	if err := channel.Qos(prefetch, 0, false); err != nil {
-		return nil, err
-	}
-	deliveries, err := channel.Consume(load.queue, "bench", false, false, false, false, nil)
+	deliveries, err := consume(load)
 	return &consumer{deliveries, producers, make([]uint64, len(producers))}, err
 }
 

@@ -1,5 +1,5 @@
-// Goclient measures a broker end to end through amqp091-go, as an application would use it:
-// producers with pipelined confirms, and one consumer that checks every message.
+// Goclient measures a broker end to end through amqp091-go, as an application would use it,
+// and checks every message that arrives.
 package main
 
 import (
@@ -34,6 +34,17 @@ type workload struct {
 	producers  int
 	persistent bool
 	duration   time.Duration
+	count      int
+	lead       time.Duration
+}
+
+// report is printed as JSON.
+type report map[string]any
+
+var scenarios = map[string]func(workload) (report, error){
+	"throughput": measureThroughput,
+	"delayed":    measureDelayed,
+	"selector":   measureSelector,
 }
 
 func main() {
@@ -41,9 +52,12 @@ func main() {
 	load := workload{queue: fmt.Sprintf("bench-%06x", rand.Intn(1<<24))}
 	flag.StringVar(&load.url, "url", "amqp://guest:guest@127.0.0.1:5672", "the broker")
 	flag.StringVar(&load.queueType, "queue-type", "classic", "the queue's x-queue-type")
-	flag.IntVar(&load.producers, "producers", 1, "connections that publish")
-	flag.BoolVar(&load.persistent, "persistent", false, "mark the messages as persistent")
-	seconds := flag.Float64("seconds", 10, "publish for this long")
+	flag.IntVar(&load.producers, "producers", 1, "throughput: connections that publish")
+	flag.BoolVar(&load.persistent, "persistent", false, "throughput: mark the messages as persistent")
+	flag.IntVar(&load.count, "count", 1_000_000, "delayed, selector: persistent messages to queue")
+	flag.DurationVar(&load.lead, "lead", 40*time.Second, "delayed: the time until the first falls due")
+	scenario := flag.String("scenario", "throughput", "throughput, delayed or selector")
+	seconds := flag.Float64("seconds", 10, "throughput: publish for this long; delayed: fall due over this long")
 	version := flag.Bool("version", false, "print the versions of the client library and of Go")
 	flag.Parse()
 	load.duration = time.Duration(*seconds * float64(time.Second))
@@ -56,12 +70,16 @@ func main() {
 	if flag.NArg() > 0 || load.producers < 1 || load.producers > maxAhead || load.duration <= 0 {
 		log.Fatalf("expected only flags, 1 to %d producers and a positive --seconds", maxAhead)
 	}
-	if err := runOnOwnQueue(load); err != nil {
+	measure, known := scenarios[*scenario]
+	if !known || load.count < 1 {
+		log.Fatal("expected a --scenario of throughput, delayed or selector, and a positive --count")
+	}
+	if err := runOnOwnQueue(load, measure); err != nil {
 		log.Fatalf("error: %q", err)
 	}
 }
 
-func runOnOwnQueue(load workload) error {
+func runOnOwnQueue(load workload, measure func(workload) (report, error)) error {
 	channel, err := openChannel(load.url)
 	if err != nil {
 		return err
@@ -70,46 +88,14 @@ func runOnOwnQueue(load workload) error {
 	if _, err := channel.QueueDeclare(load.queue, true, false, false, false, arguments); err != nil {
 		return err
 	}
-	err = measure(load)
+	figures, err := measure(load)
 	_, removalErr := channel.QueueDelete(load.queue, false, false, false)
-	return errors.Join(err, removalErr)
-}
-
-func measure(load workload) error {
-	producers := make([]*producer, load.producers)
-	for id := range producers {
-		var err error
-		if producers[id], err = newProducer(load, id); err != nil {
-			return err
-		}
-	}
-	consumer, err := newConsumer(load, producers)
-	if err != nil {
+	if err := errors.Join(err, removalErr); err != nil {
 		return err
 	}
-
-	start := time.Now()
-	outcomes := make(chan outcome, len(producers))
-	for _, p := range producers {
-		go func(p *producer) { outcomes <- p.publishFor(load.duration) }(p)
-	}
-	messages, err := consumer.consumeAll(outcomes)
-	if err != nil {
-		return err
-	}
-	seconds := time.Since(start).Seconds()
-	return json.NewEncoder(os.Stdout).Encode(map[string]any{
-		"seconds":             seconds,
-		"messages":            messages,
-		"messages_per_second": float64(messages) / seconds,
-	})
+	return json.NewEncoder(os.Stdout).Encode(figures)
 }
 
-// openChannel makes a connection of its own, which lasts until the program ends.
-func openChannel(url string) (*amqp.Channel, error) {
-	connection, err := amqp.Dial(url)
-	if err != nil {
-		return nil, err
-	}
-	return connection.Channel()
+func millis(duration time.Duration) float64 {
+	return float64(duration) / float64(time.Millisecond)
 }

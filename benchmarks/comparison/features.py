@@ -1,0 +1,69 @@
+"""Takes the figures for what only Waybill does: groups, duplicate ids, delays and selectors."""
+
+import json
+import statistics
+from dataclasses import replace
+
+from . import scenarios
+from .brokers import Waybill
+from .measure import WARM_UP_SECONDS, run_once, say, settled_resident_bytes
+from .processes import Command, run
+from .scenarios import PERSISTENT, Row, Scenario, Unit
+from .table import format_figure
+
+
+def measure_share(
+    broker: Waybill, scenario: Scenario, bench: Command, seconds: float, repeats: int
+) -> float:
+    """Plain runs alternate with the feature's, so that a drift in the machine's speed hits both."""
+    pair = [PERSISTENT, replace(scenario, flags=f"{PERSISTENT.flags} {scenario.flags}")]
+
+    def run_pair(seconds: float) -> list[float]:
+        return [run_once(broker, each, bench, seconds) for each in pair]
+
+    say(f"{broker.name}, {scenario.name}:")
+    run_pair(WARM_UP_SECONDS)
+    shares = []
+    for _ in range(repeats):
+        plain, featured = run_pair(seconds)
+        shares.append(100 * featured / plain)
+        say(f"  {format_figure(featured, Unit.PER_SECOND)}")
+        say(f" of {format_figure(plain, Unit.PER_SECOND)}")
+    say("\n")
+    return statistics.median(shares)
+
+
+def measure_delayed(broker: Waybill, go_client: Command) -> dict[Row, float]:
+    """Needs a new broker, for its peak memory. The client fails if a message comes early."""
+    say(f"{broker.name}, {scenarios.DELAYED}:")
+    empty_bytes = settled_resident_bytes(broker)
+    client = [*go_client, "--seconds", str(scenarios.DELAYED_SECONDS)]
+    report = _report(broker, client, scenarios.DELAYED, scenarios.DELAYED_MEMORY.queue_type)
+    return _said(
+        {
+            scenarios.DELAYED_MEMORY: (broker.server.peak_resident_bytes() - empty_bytes) / 2**20,
+            scenarios.DELAYED_P999: report["p999_lateness_millis"],
+            scenarios.DELAYED_WORST: report["worst_lateness_millis"],
+        }
+    )
+
+
+def measure_selector(broker: Waybill, go_client: Command) -> dict[Row, float]:
+    say(f"{broker.name}, {scenarios.SELECTOR}:")
+    report = _report(broker, go_client, scenarios.SELECTOR, scenarios.SELECTOR_SEARCH.queue_type)
+    return _said(
+        {
+            scenarios.SELECTOR_SEARCH: report["search_seconds"],
+            scenarios.SELECTOR_STALL: report["worst_round_trip_millis"],
+        }
+    )
+
+
+def _report(broker: Waybill, client: Command, scenario: str, queue_type: str) -> dict[str, float]:
+    flags = ["--url", broker.url, "--scenario", scenario, "--queue-type", queue_type]
+    return dict(json.loads(run([*client, *flags, "--count", str(scenarios.BACKLOG_MESSAGES)])))
+
+
+def _said(figures: dict[Row, float]) -> dict[Row, float]:
+    say("".join(f"  {format_figure(figure, row.unit)}" for row, figure in figures.items()) + "\n")
+    return figures
