@@ -4,12 +4,14 @@
 //! steps and the faults. It checks all that the clients see against a reference model.
 
 mod disk;
+mod format;
 mod process;
 mod reference;
 mod run;
 mod tally;
 
 pub use self::disk::{Fault, Folder, Machine};
+pub use self::format::{COLOR, FORMAT, FORMATS};
 pub use self::process::{Exit, Process, Step};
 pub use self::run::{Failure, PlantedBug, Summary, simulate, simulate_with};
 pub use self::tally::{Reached, Tally};

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use waybill_host::{Config, Host, LostMessage, Mail};
 use waybill_journal::{Chore, ColdStore, Error, Journal, Keeper, Writer};
-use waybill_model::{Batch, ColdRequest, ColdResult, ConnectionId, LogIndex, Time};
+use waybill_model::{Batch, ColdRequest, ColdResult, ConnectionId, DiskRoom, LogIndex, Time};
 
 use crate::disk::Activity;
 use crate::{Machine, Reached, Tally};
@@ -20,6 +20,7 @@ pub enum Step {
     HearWriter,
     Flush,
     Resume,
+    Ring,
     HandChore,
     Keep,
     ServeCold,
@@ -27,9 +28,10 @@ pub enum Step {
 }
 
 impl Step {
-    /// The steps that wait for no timer.
-    pub const PROMPT: [Self; 7] = [
+    /// The steps that need no more time to pass.
+    pub const PROMPT: [Self; 8] = [
         Self::Resume,
+        Self::Ring,
         Self::Append,
         Self::HearWriter,
         Self::HandChore,
@@ -55,7 +57,7 @@ pub enum Exit {
 
 enum Report {
     Durable(LogIndex),
-    Room(u64),
+    Room(DiskRoom),
 }
 
 pub struct Process {
@@ -78,17 +80,22 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn start(machine: &Machine, journal: Journal, config: Config) -> Result<Self, Exit> {
+    pub fn start(
+        machine: &Machine,
+        journal: Journal,
+        config: Config,
+        now: Time,
+    ) -> Result<Self, Exit> {
         let Journal { writer, keeper, cold_store, state, last_index, .. } = journal;
-        let mut host = Host::start(config, state, last_index);
-        let room_bytes = writer.room_bytes()?;
-        host.handle_disk_room(room_bytes);
+        let mut host = Host::start(config, state, last_index, now);
+        let room = writer.room()?;
+        host.handle_disk_room(room);
         machine.take_activity();
         Ok(Self {
             host,
-            now: Time(0),
+            now,
             tally: Tally::default(),
-            least_room_bytes: room_bytes,
+            least_room_bytes: room.new_bytes,
             machine: machine.clone(),
             writer,
             keeper,
@@ -152,18 +159,21 @@ impl Process {
                 self.writer.tick();
             }
             Step::MeasureRoom => {
-                let room_bytes = self.writer.room_bytes()?;
-                self.least_room_bytes = self.least_room_bytes.min(room_bytes);
-                self.reports.push_back(Report::Room(room_bytes));
+                let room = self.writer.room()?;
+                self.least_room_bytes = self.least_room_bytes.min(room.new_bytes);
+                self.reports.push_back(Report::Room(room));
             }
             Step::HearWriter => match self.reports.pop_front() {
                 Some(Report::Durable(index)) => self.host.handle_durable(index),
-                Some(Report::Room(bytes)) => self.host.handle_disk_room(bytes),
+                Some(Report::Room(room)) => self.host.handle_disk_room(room),
                 None => return Ok(false),
             },
             Step::Flush if self.host.has_unhurried_records() => self.host.flush(),
-            Step::Resume if self.host.can_resume() => self.host.resume(),
-            Step::Flush | Step::Resume => return Ok(false),
+            Step::Resume if self.host.can_resume() => self.host.resume(self.now),
+            Step::Ring if self.host.next_alarm().is_some_and(|at| at <= self.now) => {
+                self.host.handle_time(self.now)
+            }
+            Step::Flush | Step::Resume | Step::Ring => return Ok(false),
             Step::HandChore => {
                 let Some(chore) = self.chores.pop_front() else { return Ok(false) };
                 self.keeper.handle_chore(chore);

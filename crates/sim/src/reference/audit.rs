@@ -101,7 +101,7 @@ impl Reference {
             ensure!(*self.message_ids.entry(id).or_insert(serial) == serial, "id {id} is reused");
             ensure!(held.last() < Some(&serial), "message {serial} is out of order in {name}");
             held.insert(serial);
-            size_bytes += message.size_bytes() as u64;
+            size_bytes += message.body().len() as u64;
         }
         let (ledger, count) = (&stored.ledger, stored.messages.len());
         ensure!(size_bytes == stored.size_bytes, "the stored size of {name} is wrong");

@@ -72,7 +72,7 @@ impl Life<'_> {
     }
 
     fn expect_empty(&self, name: &str) -> Progress {
-        let counts = self.process.host.engine().queue_counts(name);
+        let counts = self.process.host.engine().queue_status(name);
         let is_empty = counts.as_ref().is_some_and(|c| c.waiting + c.in_flight == 0);
         let room_bytes = self.run.machine.disk(Folder::Journal).space().map(|s| s.available_bytes);
         let spilled = self.run.machine.files(Folder::Spill).len();

@@ -247,7 +247,7 @@ impl<'a> Life<'a> {
     fn check_counts(&mut self) -> Progress {
         let (engine, names) = (self.process.host.engine(), &self.run.reference.names);
         for name in names.keys() {
-            let counts = engine.queue_counts(name).ok_or(format!("queue {name} is gone"))?;
+            let counts = engine.queue_status(name).ok_or(format!("queue {name} is gone"))?;
             let accounted = counts.waiting + counts.in_flight + counts.ledger.total_removed();
             ensure!(counts.ledger.entered == accounted, "{name} does not balance: {counts:?}");
         }

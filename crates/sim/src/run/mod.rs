@@ -12,6 +12,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fastrand::Rng;
+use waybill_model::Time;
 
 use self::life::{Interruption, Life};
 use self::setup::Setup;
@@ -61,6 +62,7 @@ struct Run {
     /// What has happened since the last audit.
     ending: Ending,
     starts: u32,
+    now: Time,
     bug: Option<PlantedBug>,
     tally: Tally,
     fingerprint: DefaultHasher,
@@ -80,6 +82,7 @@ pub fn simulate_with(seed: u64, bug: Option<PlantedBug>) -> Result<Summary, Fail
         reference: Reference::default(),
         ending: Ending::CleanStop,
         starts: 0,
+        now: Time(0),
         bug,
         tally: Tally::default(),
         fingerprint: DefaultHasher::new(),
@@ -123,6 +126,7 @@ impl Run {
         let mut life = Life::new(self, process);
         let (result, process) = (story(&mut life), life.process);
         self.tally.merge(&process.tally);
+        self.now = process.now;
         match result {
             Ok(()) => {
                 Ok(process.is_sealed()

@@ -7,6 +7,8 @@ use waybill_host::Config;
 use waybill_journal::Options;
 use waybill_model::Limits;
 
+use crate::FORMATS;
+
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
 
@@ -46,6 +48,11 @@ impl Setup {
     pub fn config(&self, random: &mut Rng) -> Config {
         let mut limits = Limits::DEFAULT;
         limits.memory_budget_bytes.value = self.memory_budget_bytes;
-        Config { virtual_host: "/".into(), limits: Arc::new(limits), seed: random.u64(..) }
+        Config {
+            virtual_host: "/".into(),
+            limits: Arc::new(limits),
+            formats: FORMATS,
+            seed: random.u64(..),
+        }
     }
 }

@@ -13,7 +13,7 @@ impl Run {
     pub(super) fn start(&mut self) -> Verdict<Process> {
         let journal = self.open()?;
         let config = self.setup.config(&mut self.random);
-        Process::start(&self.machine, journal, config).map_err(|exit| exit.to_string())
+        Process::start(&self.machine, journal, config, self.now).map_err(|exit| exit.to_string())
     }
 
     pub(super) fn open(&mut self) -> Verdict<Journal> {

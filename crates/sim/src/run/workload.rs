@@ -1,8 +1,8 @@
 //! What the clients do. They make no mistakes, so only a full disk can fail a command.
 
 use waybill_model::{
-    BindingSpec, ChannelId, Command, ConnectionId, Consume, ConsumerId, DeliveryTag, ExchangeKind,
-    ExchangeSpec, Outcome, Prefetch, Request, Table, Tags,
+    BindingSpec, ChannelId, Command, ConnectionId, Consume, ConsumerId, DeliveryTag, Destination,
+    ExchangeKind, ExchangeSpec, Outcome, Prefetch, Request, Table, Tags,
 };
 
 use super::Run;
@@ -65,7 +65,13 @@ impl Actor<'_> {
             self.run.tally.add(Reached::Fanout);
         }
         self.client.channel(channel).unconfirmed.extend(confirm.then_some(serial));
-        self.client.commands.push(Command::Publish { channel, message, mandatory: false, confirm });
+        self.client.commands.push(Command::Publish {
+            channel,
+            message,
+            mandatory: false,
+            confirm,
+            transaction: None,
+        });
     }
 
     pub fn consume(&mut self, name: &str) {
@@ -85,7 +91,12 @@ impl Actor<'_> {
             if let Some(&last) = state.receiver.unacknowledged_tags().last() {
                 let (tags, outcome) = (Tags::Through(DeliveryTag(last)), Outcome::Acknowledge);
                 self.run.reference.settle(&mut state.receiver, (0, last), outcome);
-                self.client.commands.push(Command::Settle { channel, tags, outcome });
+                self.client.commands.push(Command::Settle {
+                    channel,
+                    tags,
+                    outcome,
+                    transaction: None,
+                });
             }
         }
     }
@@ -199,7 +210,7 @@ impl Actor<'_> {
             (first, tag),
             outcome,
         );
-        self.client.commands.push(Command::Settle { channel, tags, outcome });
+        self.client.commands.push(Command::Settle { channel, tags, outcome, transaction: None });
     }
 
     fn cancel_some(&mut self) {
@@ -215,7 +226,12 @@ impl Actor<'_> {
         let (binds, request) =
             (!self.run.reference.topology.holds(&fact), self.run.reference.next_moment());
         self.run.reference.topology.set(fact, binds, request);
-        let spec = BindingSpec { exchange, queue: name, key: key.into(), ..BindingSpec::default() };
+        let spec = BindingSpec {
+            exchange,
+            destination: Destination::Queue(name),
+            key: key.into(),
+            arguments: Table::default(),
+        };
         self.ask(
             if binds { Request::Bind(spec) } else { Request::Unbind(spec) },
             Awaited::Topology(request),

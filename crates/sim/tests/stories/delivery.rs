@@ -2,12 +2,12 @@
 
 use waybill_host::Input;
 use waybill_model::{
-    BindingSpec, Command, Envelope, FormatId, MessageBuilder, Outcome, Prefetch, QueueSpec,
-    Removal, Reply, Request, Time,
+    Command, Envelope, FormatId, MessageBuilder, Outcome, Prefetch, QueueSpec, Removal, Reply,
+    Request, Time,
 };
 use waybill_sim::Step;
 
-use crate::scenario::{CHANNEL, Client, Scenario, durable, padded};
+use crate::scenario::{CHANNEL, Client, Scenario, binding, durable, padded};
 
 fn with_prefetch(broker: &mut Scenario, prefetch: Prefetch, queues: &[&str]) -> Client {
     let client = broker.connect();
@@ -87,7 +87,7 @@ fn queues_that_share_a_connections_credit_take_turns() {
     let credit_bytes = broker.events(reader)[0].credit_bytes();
     (0..8).for_each(|_| broker.input(reader, Input { credit_bytes, ..Input::default() }));
 
-    let in_flight = |queue| broker.process.host.engine().queue_counts(queue).unwrap().in_flight;
+    let in_flight = |queue| broker.process.host.engine().queue_status(queue).unwrap().in_flight;
     assert_eq!((in_flight("left"), in_flight("right")), (3 + 4, 4));
 }
 
@@ -100,7 +100,7 @@ fn an_expired_message_is_counted_and_not_delivered() {
     broker.pass_seconds(1);
 
     assert_eq!(broker.contents("jobs"), ["fresh"]);
-    let counts = broker.process.host.engine().queue_counts("jobs").unwrap();
+    let counts = broker.process.host.engine().queue_status("jobs").unwrap();
     assert_eq!(counts.ledger.removed(Removal::Expired), 1);
 }
 
@@ -116,8 +116,7 @@ fn a_flood_to_a_wide_fanout_takes_turns_with_other_clients_and_keeps_its_order()
     let mut broker = Scenario::with_queue("jobs");
     for name in (0..500).map(|n| format!("copy-{n}")) {
         broker.declare(QueueSpec { name: name.clone(), ..QueueSpec::default() });
-        let binding =
-            BindingSpec { exchange: "amq.fanout".into(), queue: name, ..Default::default() };
+        let binding = binding("amq.fanout", &name);
         broker.request(broker.producer, Request::Bind(binding));
     }
     let flood = |numbers: std::ops::Range<u32>| Input {
@@ -125,7 +124,13 @@ fn a_flood_to_a_wide_fanout_takes_turns_with_other_clients_and_keeps_its_order()
             let mut builder = MessageBuilder::default();
             builder.begin(FormatId::AMQP_0_9_1, b"amq.fanout", b"").head(Envelope::default(), b"");
             let message = builder.body(n.to_string().as_bytes()).finish();
-            Command::Publish { channel: CHANNEL, message, mandatory: false, confirm: true }
+            Command::Publish {
+                channel: CHANNEL,
+                message,
+                mandatory: false,
+                confirm: true,
+                transaction: None,
+            }
         })),
         ..Input::default()
     };

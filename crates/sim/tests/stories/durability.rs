@@ -125,7 +125,10 @@ fn short_workload(broker: &mut Scenario) -> u64 {
         broker.publish("jobs", &padded(number, 2000));
         if number > 0 {
             let (tags, outcome) = (Tags::One(DeliveryTag(number + 1)), Outcome::Acknowledge);
-            broker.send(worker, Command::Settle { channel: CHANNEL, tags, outcome });
+            broker.send(
+                worker,
+                Command::Settle { channel: CHANNEL, tags, outcome, transaction: None },
+            );
         }
         broker.pass_seconds(u32::from(number % 4 == 0));
     }

@@ -1,18 +1,13 @@
 //! The stored format is public. If the fixture has to change, so does the format's version.
 
 use std::fmt::Write;
-use std::sync::Arc;
 
 use waybill_journal::Error;
-use waybill_model::{
-    Batch, BindingId, Body, Change, Envelope, ExchangeKind, ExchangeSpec, FormatId, IdSet,
-    LogIndex, MessageBuilder, MessageId, QueueId, Record, Removal, StoredBinding, Table, Value,
-};
+use waybill_model::{Batch, LogIndex};
 use waybill_sim::{Folder, Machine};
 
-use crate::scenario::{Scenario, durable, open, options};
-
-const QUEUE: QueueId = QueueId(1);
+use crate::every_record::every_record;
+use crate::scenario::{Scenario, open, options};
 
 #[test]
 fn a_newer_format_is_refused_by_name() {
@@ -78,69 +73,4 @@ fn dump(machine: &Machine, name: &str) -> String {
 
 fn hex_digit(nibble: u8) -> char {
     char::from_digit(nibble.into(), 16).unwrap()
-}
-
-fn every_record() -> Vec<Record> {
-    use Change::*;
-    use ExchangeKind::{Direct, Fanout, Topic};
-    use Removal::{Acknowledged, Damaged, Expired, Purged, Rejected};
-    let ids = |id| IdSet::from_iter([MessageId(id)]);
-    let exchange = |kind: ExchangeKind, arguments| {
-        let (name, durable, auto_delete, internal) = (kind.name().into(), true, true, false);
-        ExchangeDeclared(Arc::new(ExchangeSpec {
-            name,
-            kind,
-            durable,
-            auto_delete,
-            internal,
-            arguments,
-        }))
-    };
-    let queue =
-        |queue, name| QueueDeclared { queue, spec: durable(name).into(), user: "ann".into() };
-    let bound = |id| {
-        let binding = StoredBinding {
-            exchange: "topic".into(),
-            key: b"a.#".into(),
-            arguments: Table::default(),
-        };
-        Bound { queue: QUEUE, id: BindingId(id), binding: binding.into() }
-    };
-    let before = [
-        EpochReserved(1),
-        Started,
-        exchange(Direct, every_value()),
-        exchange(Fanout, Table::default()),
-        exchange(Topic, Table::default()),
-        ExchangeDeleted { name: "direct".into() },
-        queue(QUEUE, "jobs"),
-        queue(QueueId(2), "gone"),
-        QueueDeleted { queue: QueueId(2) },
-        bound(1),
-        bound(2),
-        Unbound { queue: QUEUE, id: BindingId(1) },
-    ];
-    let message = MessageBuilder::default()
-        .begin(FormatId::AMQP_0_9_1, b"", b"jobs")
-        .head(Envelope { persistent: true, ..Envelope::default() }, b"head")
-        .body(b"body")
-        .finish();
-    let bodies = (1..=6).map(|id| {
-        let (part, queues) = (0..message.size_bytes() as u32, [QUEUE].into_iter().collect());
-        Record::Body(Body { id: MessageId(id), message: message.clone(), part, queues })
-    });
-    let removals = [Acknowledged, Rejected, Expired, Purged, Damaged].into_iter().zip(1..);
-    let after = removals
-        .map(|(why, id)| Removed { queue: QUEUE, why, ids: ids(id), size_bytes: 32 })
-        .chain([Redelivered { queue: QUEUE, ids: ids(6) }, Stopped]);
-    let record = |change| Record::Change(Box::new(change));
-    before.into_iter().map(record).chain(bodies).chain(after.map(record)).collect()
-}
-
-fn every_value() -> Table {
-    use Value::*;
-    let integers = [I8(-1), U8(2), I16(-3), U16(4), I32(-5), U32(6), I64(-7), Timestamp(8)];
-    let others = [Null, Bool(true), F32(0.5), F64(0.25), Decimal { scale: 2, digits: 314 }];
-    let nested = [("text", Text("t".into())), ("bytes", Bytes(vec![1]))];
-    [("a", List(integers.into())), ("b", List(others.into())), ("c", Table(nested.into()))].into()
 }

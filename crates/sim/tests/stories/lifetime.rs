@@ -1,9 +1,9 @@
 //! How long queues and exchanges live, and how many there may be.
 
-use waybill_model::{BindingSpec, Event, ExchangeKind, ExchangeSpec, QueueSpec, Request, Table};
+use waybill_model::{Event, ExchangeKind, ExchangeSpec, QueueSpec, Request, Table};
 use waybill_sim::Step;
 
-use crate::scenario::{Scenario, durable};
+use crate::scenario::{Scenario, binding, durable};
 
 #[test]
 fn an_exclusive_queue_is_locked_to_others_and_ends_with_its_connection() {
@@ -44,7 +44,7 @@ fn a_close_waits_for_the_exchange_that_its_exclusive_queue_takes_along() {
     };
     broker.request(client, Request::DeclareExchange(exchange));
     broker.declare(QueueSpec { exclusive: true, ..durable("mine") });
-    let binding = BindingSpec { exchange: name, queue: "mine".into(), ..BindingSpec::default() };
+    let binding = binding(&name, "mine");
     broker.request(client, Request::Bind(binding));
 
     broker.paused.push(Step::Append);

@@ -3,6 +3,7 @@
 mod delivery;
 mod disk_space;
 mod durability;
+mod every_record;
 mod format;
 mod lifetime;
 mod recovery;

@@ -149,7 +149,13 @@ fn salvage_keeps_the_intact_messages_of_a_write_whose_start_is_gone() {
         builder.begin(FormatId::AMQP_0_9_1, b"", b"jobs");
         builder.head(Envelope { persistent: true, ..Envelope::default() }, b"");
         let message = builder.body(padded(body, 5000).as_bytes()).finish();
-        Command::Publish { channel: CHANNEL, message, mandatory: false, confirm: true }
+        Command::Publish {
+            channel: CHANNEL,
+            message,
+            mandatory: false,
+            confirm: true,
+            transaction: None,
+        }
     };
     broker.pass_seconds(1);
     let commands = vec![publish("hit"), publish("spared")];

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use waybill_host::{Config, Input};
 use waybill_journal::{Error, Journal, Options};
 use waybill_model::{
-    ChannelId, Command, ConnectionId, Consume, ConsumerId, DeliveryTag, Envelope, Event, FormatId,
-    Limits, MessageBuilder, Outcome, QueueSpec, Reply, Request, Tags,
+    BindingSpec, ChannelId, Command, ConnectionId, Consume, ConsumerId, DeliveryTag, Destination,
+    Envelope, Event, FormatId, Limits, MessageBuilder, Outcome, QueueSpec, Reply, Request, Table,
+    Tags, Time,
 };
-use waybill_sim::{Exit, Fault, Folder, Machine, Process, Step};
+use waybill_sim::{Exit, FORMATS, Fault, Folder, Machine, Process, Step};
 
 pub const CHANNEL: ChannelId = ChannelId(1);
 
@@ -43,6 +44,11 @@ pub fn durable(name: &str) -> QueueSpec {
     QueueSpec { name: name.into(), durable: true, ..QueueSpec::default() }
 }
 
+pub fn binding(exchange: &str, queue: &str) -> BindingSpec {
+    let (destination, arguments) = (Destination::Queue(queue.into()), Table::default());
+    BindingSpec { exchange: exchange.into(), destination, key: Vec::new(), arguments }
+}
+
 /// `text`, padded with spaces that [`Scenario::deliveries`] takes off again.
 pub fn padded(text: impl ToString, size_bytes: usize) -> String {
     text.to_string() + &" ".repeat(size_bytes)
@@ -62,9 +68,18 @@ impl Scenario {
     }
 
     pub fn start(machine: Machine, limits: Limits, starts: u64) -> Result<Self, Exit> {
-        let config = Config { virtual_host: "/".into(), limits: Arc::new(limits.clone()), seed: 0 };
+        Self::start_at(Time(0), machine, limits, starts)
+    }
+
+    fn start_at(now: Time, machine: Machine, limits: Limits, starts: u64) -> Result<Self, Exit> {
+        let config = Config {
+            virtual_host: "/".into(),
+            limits: Arc::new(limits.clone()),
+            formats: FORMATS,
+            seed: 0,
+        };
         let mut broker = Self {
-            process: Process::start(&machine, open(&machine, starts)?, config)?,
+            process: Process::start(&machine, open(&machine, starts)?, config, now)?,
             machine,
             exit: None,
             producer: ConnectionId(0),
@@ -80,7 +95,13 @@ impl Scenario {
 
     pub fn crash(&mut self, fault: Fault) {
         self.machine.restart_after(fault);
-        *self = Self::start(self.machine.clone(), self.limits.clone(), self.starts + 1).unwrap();
+        *self = Self::start_at(
+            self.process.now,
+            self.machine.clone(),
+            self.limits.clone(),
+            self.starts + 1,
+        )
+        .unwrap();
     }
 
     pub fn stop(&mut self) {
@@ -181,8 +202,13 @@ impl Scenario {
             .head(envelope, b"")
             .body(body.as_bytes())
             .finish();
-        let publish =
-            Command::Publish { channel: CHANNEL, message, mandatory: false, confirm: true };
+        let publish = Command::Publish {
+            channel: CHANNEL,
+            message,
+            mandatory: false,
+            confirm: true,
+            transaction: None,
+        };
         self.send(self.producer, publish);
     }
 
@@ -200,7 +226,7 @@ impl Scenario {
 
     pub fn settle(&mut self, client: Client, tag: u64, outcome: Outcome) {
         let tags = Tags::One(DeliveryTag(tag));
-        self.send(client, Command::Settle { channel: CHANNEL, tags, outcome });
+        self.send(client, Command::Settle { channel: CHANNEL, tags, outcome, transaction: None });
     }
 
     pub fn ack(&mut self, client: Client, tag: u64) {
@@ -245,7 +271,7 @@ impl Scenario {
     }
 
     pub fn has_queue(&self, name: &str) -> bool {
-        self.process.host.engine().queue_counts(name).is_some()
+        self.process.host.engine().queue_status(name).is_some()
     }
 
     pub fn files(&self, suffix: &str) -> Vec<String> {
