@@ -25,6 +25,8 @@ pub struct Consumer {
     pub timeout_millis: Option<u64>,
     /// If it is a browser, the messages that it has yet to be shown.
     pub browsing: Option<Box<Lanes>>,
+    /// The memory of its selector and of what it has to browse.
+    weight: u64,
     pub prefetched: u32,
     /// Why it is out of its queue's rotation.
     pub obstacle: Option<Obstacle>,
@@ -33,10 +35,6 @@ pub struct Consumer {
 impl Consumer {
     pub fn priority(&self) -> i64 {
         self.rank.0.0
-    }
-
-    fn selector_bytes(&self) -> u64 {
-        self.selector.as_ref().map_or(0, |selector| selector.size_hint_bytes() as u64)
     }
 }
 
@@ -51,6 +49,10 @@ impl Engine {
             return Err(Error::InExclusiveUse(self.resource("queue", &consume.queue)));
         }
         self.consumers_made += 1;
+        let browsing = rules.browses.then(|| Box::new(browse::snapshot(&queue.backlog)));
+        let selector_bytes = rules.selector.as_ref().map_or(0, Selector::size_hint_bytes);
+        let weight =
+            (selector_bytes + browsing.as_ref().map_or(0, |ids| ids.size_hint_bytes())) as u64;
         let consumer = Consumer {
             channel,
             queue: queue_key,
@@ -59,12 +61,13 @@ impl Engine {
             rank: (Reverse(rules.priority), self.consumers_made),
             selector: rules.selector.map(Box::new),
             timeout_millis: rules.timeout_millis.or(queue.rules.consumer_timeout_millis),
-            browsing: rules.browses.then(|| browse::snapshot(&queue.backlog).into()),
+            browsing,
+            weight,
             ..Consumer::default()
         };
-        let (rank, selector_bytes) = (consumer.rank, consumer.selector_bytes());
-        if selector_bytes > 0 {
-            self.check_room_for_definition(selector_bytes, false)?;
+        let rank = consumer.rank;
+        if weight > 0 {
+            self.check_room_for_definition(weight, false)?;
         }
         let connection = &mut self.connections[connection];
         if consume.no_local {
@@ -75,7 +78,7 @@ impl Engine {
         let user = self.quotas.user(connection.user);
         user.consumers.take("consumers", self.config.limits.max_consumers_per_user)?;
 
-        self.quotas.topology_bytes += selector_bytes;
+        self.quotas.topology_bytes += weight;
         let key = self.consumers.insert(consumer);
         if consume.no_local {
             connection.no_local.add_consumer(queue_key, key);
@@ -221,7 +224,7 @@ impl Engine {
                 queue.backlog.groups.unpin(Owner::Consumer(key), &mut queue.backlog.ready);
                 self.schedule.add(consumer.queue, queue);
             }
-            self.quotas.topology_bytes -= consumer.selector_bytes();
+            self.quotas.topology_bytes -= consumer.weight;
             let connection = &mut self.connections[channel.connection];
             connection.no_local.remove_consumer(consumer.queue, key);
             self.quotas.user(connection.user).consumers.give_back();

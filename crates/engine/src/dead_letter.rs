@@ -1,7 +1,8 @@
 //! Where a dead message goes: through its queue's dead-letter exchange, or else to the queue `DLQ`.
 
 use waybill_model::{
-    Death, Envelope, History, Message, MessageBuilder, QueueSpec, Reason, Removal, Time,
+    Death, Envelope, ExchangeKind, History, Message, MessageBuilder, QueueSpec, Reason, Removal,
+    Time,
 };
 
 use crate::arguments::QueueRules;
@@ -12,7 +13,7 @@ const FALLBACK_QUEUE: &str = "DLQ";
 
 impl Engine {
     /// Passes a message on, if it is to be. Returns how the caller is to count it out of `source`,
-    /// which it must do at once. `None` if it has to wait for the disk, and then nothing is done.
+    /// which it must do at once. `None` if it has to wait for room, and then nothing is done.
     pub(crate) fn dead_letter(
         &mut self,
         source: QueueKey,
@@ -33,7 +34,9 @@ impl Engine {
         // What has been cut off could have shown a cycle.
         let may_be_circling =
             history.trim() && history.unattended().count() == history.deaths.len();
-        let letter = letter_of(message, &queue.rules, &history, self.cx.now);
+        let waits_for_room = queue.rules.dead_letters_wait;
+        let letter =
+            letter_of(message, &queue.rules, &history, self.due_time(message, queue), self.cx.now);
 
         if may_be_circling || self.find_route(&letter).is_err() {
             self.route.queues.clear();
@@ -42,10 +45,13 @@ impl Engine {
         let (mut is_refused, size_bytes) = (false, letter.body().len() as u64);
         self.route.queues.retain(|&key| {
             let queue = &self.queues[key];
-            let is_full = queue.refuses(size_bytes);
-            is_refused |= is_full;
+            let is_full = queue.refuses(1, size_bytes);
+            is_refused |= is_full && !is_cycle(&queue.spec.name);
             !is_full && !is_cycle(&queue.spec.name)
         });
+        if is_refused && waits_for_room {
+            return None;
+        }
         if (is_refused || self.route.queues.is_empty()) && !is_cycle(FALLBACK_QUEUE) {
             let fallback = self.fallback_queue();
             if !self.route.queues.contains(&fallback) {
@@ -57,13 +63,23 @@ impl Engine {
         if self.route.queues.is_empty() {
             return Some(discarded);
         }
-        self.may_move(&letter).then(|| {
+        self.may_move(&letter, journaled).then(|| {
             self.enqueue_moved(letter, journaled);
             Removal::DeadLettered
         })
     }
 
-    fn fallback_queue(&mut self) -> QueueKey {
+    /// A delayed-message exchange delays dead letters too, which is a common way to retry.
+    fn due_time(&self, message: &Message, source: &Queue) -> Option<Time> {
+        let exchange = self.exchange(source.rules.dead_letter_exchange.as_ref()?).ok()?;
+        if self.exchanges[exchange].spec.kind != ExchangeKind::Delayed {
+            return None;
+        }
+        let millis = self.cx.formats.read(message).ok()?.headers.get("x-delay")?.as_integer()?;
+        (millis > 0).then(|| self.cx.now.plus_millis(millis as u64 + 1))
+    }
+
+    pub(crate) fn fallback_queue(&mut self) -> QueueKey {
         self.queues_by_name.get(FALLBACK_QUEUE.as_bytes()).copied().unwrap_or_else(|| {
             let spec =
                 QueueSpec { name: FALLBACK_QUEUE.into(), durable: true, ..QueueSpec::default() };
@@ -92,7 +108,13 @@ fn history_with_death(message: &Message, queue: &Queue, reason: Reason, now: Tim
 }
 
 /// It must not expire a second time, nor be taken for a repeat where it has been before.
-fn letter_of(message: &Message, rules: &QueueRules, history: &History, now: Time) -> Message {
+fn letter_of(
+    message: &Message,
+    rules: &QueueRules,
+    history: &History,
+    due: Option<Time>,
+    now: Time,
+) -> Message {
     let (exchange, new_key) = match &rules.dead_letter_exchange {
         Some(exchange) => (exchange.as_str(), rules.dead_letter_key.as_deref()),
         None => ("", Some(FALLBACK_QUEUE)),
@@ -103,12 +125,7 @@ fn letter_of(message: &Message, rules: &QueueRules, history: &History, now: Time
     for copy in message.copy_keys().filter(|_| new_key.is_none()) {
         builder.copy_key(copy);
     }
-    let envelope = Envelope {
-        arrived: now,
-        expires: None,
-        due: None,
-        duplicate_id: None,
-        ..message.envelope()
-    };
+    let envelope =
+        Envelope { arrived: now, expires: None, due, duplicate_id: None, ..message.envelope() };
     builder.head(envelope, message.head()).body(message.body()).finish()
 }

@@ -46,7 +46,7 @@ impl Engine {
 
     fn serve_rotation(&mut self, key: QueueKey) -> bool {
         // The consumers before this position have found nothing that is for them.
-        let (mut position, mut delivered) = (0, 0);
+        let (mut position, mut delivered, mut has_parked) = (0, 0, false);
         while let Some(consumer) = self.next_consumer(key, position) {
             let taker =
                 Taker { key: consumer, consumer: &self.consumers[consumer], all: &self.consumers };
@@ -56,7 +56,7 @@ impl Engine {
                 Choice::Taken(taken) => {
                     queue.rotation.send_back(position);
                     if queue.backlog.ready.lanes().len() > queue.backlog.store.warm_len() {
-                        self.read_ahead(key, consumer, &taken);
+                        self.read_ahead(key, consumer, taken.warm.message.size_bytes());
                     }
                     delivered += 1;
                     if self.hand_over(taken, consumer).is_break() || delivered == TURN {
@@ -70,7 +70,7 @@ impl Engine {
                 choice => {
                     position += 1;
                     // What it parked may be on offer to a consumer that has had its turn.
-                    delivered += usize::from(queue.backlog.groups.parked().len() != parked_before);
+                    has_parked |= queue.backlog.groups.parked().len() != parked_before;
                     match choice {
                         Choice::Cold(reader, id) => self.loads.want(key, queue, reader, id),
                         _ if taker.consumer.id.is_none() => self.answer_empty(consumer),
@@ -79,7 +79,7 @@ impl Engine {
                 }
             }
         }
-        position > 0 && delivered > 0
+        position > 0 && (delivered > 0 || has_parked)
     }
 
     /// The consumer at `position`, if the queue has a message. Stalled ones leave on the way.
@@ -127,12 +127,11 @@ impl Engine {
         }
     }
 
-    /// Loads more while there are still messages to deliver. `taken` stands for the next ones'
+    /// Loads more while there are still messages to deliver. `last_bytes` stands for the next ones'
     /// size: loading a huge message early would only get it evicted.
-    fn read_ahead(&mut self, key: QueueKey, consumer: ConsumerKey, taken: &Taken) {
+    fn read_ahead(&mut self, key: QueueKey, consumer: ConsumerKey, last_bytes: usize) {
         let (queue, memory) = (&mut self.queues[key], &self.cx.memory);
-        if queue.backlog.store.warm_bytes().max(taken.warm.message.size_bytes())
-            < memory.block_bytes()
+        if queue.backlog.store.warm_bytes().max(last_bytes) < memory.block_bytes()
             && memory.cached_bytes < memory.limit_bytes / 2
             && self.consumers[consumer].selector.is_none()
             && let Some((_, head)) = queue.backlog.ready.lanes().first()
@@ -181,6 +180,9 @@ impl Engine {
         let mut after = if awaits_sync { cx.log.index_of(id) } else { LogIndex(0) };
         if returns > 0 && journaled {
             after = after.max(queue.counted_by);
+        }
+        if group.is_some() {
+            after = after.max(queue.released_by);
         }
         let (tag, returns_matter) = (channel.last_tag, queue.rules.returns_matter);
         let delivery = Delivery { tag, redelivered, returns, returns_matter, message };

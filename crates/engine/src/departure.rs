@@ -4,7 +4,6 @@
 
 use waybill_model::{Doom, Envelope, MessageId, Reason, Removal};
 
-use crate::arguments::Overflow;
 use crate::load::Reader;
 use crate::queue::Warm;
 use crate::{Engine, QueueKey};
@@ -18,7 +17,7 @@ impl Engine {
             && let Some(Warm { message, journaled, .. }) = self.read(key, id, Reader::FallingDue)
         {
             self.route.lead_to(key, &self.queues);
-            if !self.may_move(&message) {
+            if !self.may_move(&message, journaled) {
                 return self.schedule.await_disk(key);
             }
             // Its duplicate id has been spent on this very message.
@@ -35,37 +34,41 @@ impl Engine {
         }
     }
 
-    /// Dooms the head of a queue that is past a length limit and makes room that way.
+    /// Dooms the head of a queue that is past a length limit and makes room that way. Returns
+    /// whether it has.
     #[inline]
-    pub(crate) fn trim(&mut self, key: QueueKey) {
+    pub(crate) fn trim(&mut self, key: QueueKey) -> bool {
+        let mut has_trimmed = false;
         self.queues[key].is_trimming = false;
         while let queue = &mut self.queues[key]
-            && queue.overflows_with(0, 0)
-            && queue.rules.overflow == Overflow::DropHead
+            && let (is_too_long, is_too_large) = queue.excess()
+            && (is_too_long || is_too_large)
             && let Some(head) = queue.backlog.head()
         {
             if !self.cx.has_work_left() {
                 queue.is_trimming = true;
-                return;
+                break;
             }
             // The doomed count towards the size until they have gone, so for that limit they go
             // one by one. Reading the head ahead keeps that from being one load each.
-            let is_only_too_large = !queue.is_too_long_with(0);
-            if is_only_too_large && !queue.backlog.doomed.is_empty() {
+            if !is_too_long && !queue.backlog.doomed.is_empty() {
                 if self.send_off_doomed(key) {
                     continue;
                 }
-                return;
+                break;
             }
             let is_ready = queue.backlog.ready.lanes().first().is_some_and(|first| first.1 == head);
-            if is_only_too_large && is_ready && queue.backlog.store.is_cold(head) {
+            if !is_too_long && is_ready && queue.backlog.store.is_cold(head) {
                 queue.is_trimming = true;
-                return self.loads.want(key, queue, Reader::Consumers, head);
+                self.loads.want(key, queue, Reader::Consumers, head);
+                break;
             }
             queue.backlog.withdraw(head);
             queue.doom(head, Doom::Dead(Reason::Overflow), &mut self.cx);
             self.cx.spend_work(1);
+            has_trimmed = true;
         }
+        has_trimmed
     }
 
     /// Returns whether none is left.

@@ -19,6 +19,8 @@ pub enum Reader {
     Groups,
     Doomed,
     FallingDue,
+    /// Reads ahead, so that the next consumer finds them at hand.
+    Returned,
 }
 
 #[derive(Clone, Copy)]
@@ -108,6 +110,7 @@ impl Engine {
             }
             Reader::Groups => load(&mut backlog.groups.upcoming(first).into_iter()),
             Reader::Doomed => load(&mut backlog.doomed.values().next()?.iter_from(MessageId(0))),
+            Reader::Returned => load(&mut backlog.redelivered.iter()),
             Reader::FallingDue => load(&mut backlog.due_from(first).into_iter()),
         }
     }
@@ -138,7 +141,8 @@ impl Queue {
                     && (reader == Reader::Groups || self.backlog.groups.parked().is_empty())
             }
             Reader::Doomed => self.rules.dead_letter_exchange.is_none(),
-            Reader::Selector(_) | Reader::Browser(_) | Reader::FallingDue => false,
+            Reader::FallingDue => self.accounts.in_flight == 0 && self.backlog.due_len() == 0,
+            Reader::Selector(_) | Reader::Browser(_) | Reader::Returned => false,
         }
     }
 }

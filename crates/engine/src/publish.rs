@@ -1,6 +1,8 @@
 //! A message's way in: route it, see which of its queues take it, journal it, queue it.
 
-use waybill_model::{Envelope, Error, Event, LogIndex, Message, MessageId, Reason, Removal};
+use std::collections::BTreeSet;
+
+use waybill_model::{Envelope, Error, Event, LogIndex, Message, MessageId};
 
 use crate::arguments::Overflow;
 use crate::log::record_bytes;
@@ -14,7 +16,9 @@ const MAX_UNSYNCED_BYTES: u64 = 4 << 20;
 /// What became of a message in the queues that did not take it.
 #[derive(Default)]
 struct Screening {
-    full: Vec<QueueKey>,
+    full: BTreeSet<QueueKey>,
+    /// Full too. They store it only in order to dead-letter it.
+    dead_on_arrival: BTreeSet<QueueKey>,
     /// Some queue has it already, or will at this index.
     repeat_of: Option<LogIndex>,
 }
@@ -36,7 +40,17 @@ impl Engine {
         let after = if self.route.queues.is_empty() {
             self.count_unroutable(message, mandatory.then_some(channel))
         } else if self.has_room_for(&message) {
-            self.enqueue(message, &envelope, false).1
+            let stored = self.store(
+                message,
+                &envelope,
+                false,
+                #[inline(always)]
+                |key, queue, entry, cx, schedule| {
+                    queue.admit(&entry, cx);
+                    schedule.add(key, queue);
+                },
+            );
+            stored.1
         } else {
             return self.refuse_for_space(channel, confirm);
         };
@@ -54,7 +68,7 @@ impl Engine {
     ) -> Result<(), Error> {
         let size_bytes = message.body().len() as u64;
         if self.route.may_refuse
-            && self.route.queues.iter().any(|&key| self.queues[key].refuses(size_bytes))
+            && self.route.queues.iter().any(|&key| self.queues[key].refuses(1, size_bytes))
         {
             // Deliveries are put off, and they may make room.
             self.run_queues();
@@ -66,32 +80,42 @@ impl Engine {
             return Ok(());
         }
         let envelope = message.envelope();
-        let Screening { full, repeat_of } = self.screen(&envelope, size_bytes);
-        let is_taken = !self.route.queues.is_empty();
-        if is_taken && !self.has_room_for(&message) {
-            return self.refuse_for_space(channel, confirm);
-        }
+        let Screening { full, dead_on_arrival, repeat_of } = self.screen(&envelope, size_bytes)?;
+        let is_refused = !(full.is_empty() && dead_on_arrival.is_empty());
+        let is_taken = repeat_of.is_some() || self.route.queues.len() > dead_on_arrival.len();
         let mut after = repeat_of.unwrap_or_default();
-        if is_taken {
-            after = after.max(self.enqueue(message.clone(), &envelope, false).1);
+        if !self.route.queues.is_empty() {
+            if !self.has_room_for(&message) {
+                return self.refuse_for_space(channel, confirm);
+            }
+            let stored =
+                self.store(message.clone(), &envelope, false, |key, queue, entry, cx, schedule| {
+                    if dead_on_arrival.contains(&key) {
+                        queue.admit_dead(entry, cx)
+                    } else {
+                        queue.admit(&entry, cx)
+                    }
+                    schedule.add(key, queue);
+                });
+            after = after.max(stored.1);
         }
-        self.accept(channel, after, confirm && full.is_empty());
-        if full.is_empty() {
-            return Ok(());
+        for key in full {
+            self.queues[key].accounts.turn_away();
+            self.schedule_queue(key);
         }
+        self.accept(channel, after, confirm && !is_refused);
 
-        full.into_iter().for_each(|key| self.turn_away(key, &message));
         let to = &mut self.channels[channel].address;
-        if confirm {
+        if is_refused && confirm {
             self.outbox.send(to, after, Event::Refused { channel: to.channel });
-        } else if mandatory && !is_taken && repeat_of.is_none() {
+        } else if mandatory && !is_taken {
             self.outbox.send(to, after, Event::Returned { channel: to.channel, message });
         }
         Ok(())
     }
 
-    /// Takes the queues that have seen the message, and those that are full, off its route.
-    fn screen(&mut self, envelope: &Envelope, size_bytes: u64) -> Screening {
+    /// Takes the queues that will not store the message off its route.
+    fn screen(&mut self, envelope: &Envelope, size_bytes: u64) -> Result<Screening, Error> {
         let (mut screening, routed) = (Screening::default(), self.route.queues.len());
         self.route.queues.retain(|&key| {
             let queue = &mut self.queues[key];
@@ -104,26 +128,35 @@ impl Engine {
                 screening.repeat_of = screening.repeat_of.max(Some(queue.duplicates.stored_by));
                 return false;
             }
-            let is_full = queue.refuses(size_bytes);
-            screening.full.extend(is_full.then_some(key));
-            !is_full
+            if !queue.refuses(1, size_bytes) {
+                return true;
+            }
+            let passes_on = queue.rules.overflow == Overflow::RefuseAndDeadLetter
+                && queue.rules.dead_letter_exchange.is_some();
+            if passes_on {
+                screening.dead_on_arrival.insert(key)
+            } else {
+                screening.full.insert(key)
+            };
+            passes_on
         });
         if self.route.queues.len() < routed {
             self.route.note_changed(&self.queues);
         }
-        screening
+        self.check_room_for_duplicate_id(envelope).map(|()| screening)
     }
 
-    fn turn_away(&mut self, key: QueueKey, message: &Message) {
-        let why = match self.queues[key].rules.overflow {
-            Overflow::RefuseAndDeadLetter => {
-                self.dead_letter(key, message, false, Reason::Overflow)
-            }
-            Overflow::Refuse | Overflow::DropHead => None,
-        };
-        let queue = &mut self.queues[key];
-        queue.accounts.turn_away(why.unwrap_or(Removal::Dropped));
-        self.schedule.add(key, queue);
+    /// For each queue on the route.
+    pub(crate) fn check_room_for_duplicate_id(&self, envelope: &Envelope) -> Result<(), Error> {
+        let (limit, queues) =
+            (self.config.limits.max_duplicate_ids, self.route.queues.len() as u64);
+        if envelope.duplicate_id.is_some()
+            && queues > 0
+            && !limit.allows(self.quotas.duplicate_ids + queues)
+        {
+            return Err(Error::TooMany { what: "remembered duplicate ids", limit });
+        }
+        Ok(())
     }
 
     #[inline]
@@ -155,56 +188,71 @@ impl Engine {
     /// Whether all the queues on its route can store it.
     #[inline]
     pub(crate) fn has_room_for(&self, message: &Message) -> bool {
-        self.fits(message, self.cx.memory.disk_room.new_bytes)
+        self.fits_on_disk(message, self.cx.memory.disk_room.new_bytes)
+            && self.fits_in_memory(message)
     }
 
-    /// Whether the broker may write a message of its own accord now.
-    pub(crate) fn may_move(&self, message: &Message) -> bool {
-        self.fits(message, self.cx.memory.disk_room.moved_bytes) && !self.is_ahead_of_disk(message)
+    /// Whether the broker may write a message of its own accord now. One that goes from memory to a
+    /// single queue takes no more of it than before.
+    pub(crate) fn may_move(&self, message: &Message, was_journaled: bool) -> bool {
+        let needs_no_memory = !was_journaled && self.route.queues.len() == 1;
+        self.fits_on_disk(message, self.cx.memory.disk_room.moved_bytes)
+            && (needs_no_memory || self.fits_in_memory(message))
+            && !self.is_ahead_of_disk(message)
     }
 
+    /// Moves and commits have a window of their own, so that publishers cannot crowd them out.
     pub(crate) fn is_ahead_of_disk(&self, message: &Message) -> bool {
+        let window_bytes = MAX_UNSYNCED_BYTES.min(self.cx.memory.limit_bytes as u64 / 4);
         self.is_behind_with_spilling()
-            || (message.is_persistent()
-                && self.cx.log.unsynced_bytes
-                    > MAX_UNSYNCED_BYTES.min(self.cx.memory.limit_bytes as u64 / 4))
+            || (message.is_persistent() && self.cx.log.own_unsynced_bytes() > window_bytes)
     }
 
     #[inline]
-    fn fits(&self, message: &Message, room_bytes: u64) -> bool {
+    fn fits_on_disk(&self, message: &Message, room_bytes: u64) -> bool {
         let journaled = if message.is_persistent() { self.route.durable.len() } else { 0 };
-        (journaled == 0 || room_bytes >= record_bytes(message.size_bytes(), journaled) as u64)
-            && (journaled == self.route.queues.len() || self.cx.memory.can_hold_transient())
+        journaled == 0 || room_bytes >= record_bytes(message.size_bytes(), journaled) as u64
+    }
+
+    #[inline]
+    fn fits_in_memory(&self, message: &Message) -> bool {
+        (message.is_persistent() && self.route.durable.len() == self.route.queues.len())
+            || self.cx.memory.can_hold_transient()
     }
 
     /// Enqueues a message that the caller is about to remove from where it was. If that takes a
     /// record, the message is not seen in its new place before the record is durable.
     pub(crate) fn enqueue_moved(&mut self, message: Message, was_journaled: bool) {
-        let envelope = message.envelope();
-        self.cx.spend_work(self.route.queues.len());
-        let (id, _) = self.enqueue(message, &envelope, was_journaled);
+        // Queues that pass messages to each other must not keep the engine to themselves.
+        let id = self
+            .store_own(message, was_journaled, |key, queue, entry, cx, schedule| {
+                queue.admit(&entry, cx);
+                schedule.put_off(key);
+            })
+            .0;
         if was_journaled {
             self.cx.log.postpone_from(id);
         }
     }
 
-    #[inline]
-    fn enqueue(
+    /// Stores a message that no publisher's window accounts for.
+    pub(crate) fn store_own(
         &mut self,
         message: Message,
-        envelope: &Envelope,
         awaits_sync: bool,
+        stored: impl FnMut(QueueKey, &mut Queue, Entry, &mut Context, &mut Schedule),
     ) -> (MessageId, LogIndex) {
-        self.store(message, envelope, awaits_sync, |key, queue, entry, cx, schedule| {
-            queue.admit(&entry, cx);
-            schedule.add(key, queue);
-        })
+        let (envelope, before_bytes) = (message.envelope(), self.cx.log.unsynced_bytes);
+        self.cx.spend_work(self.route.queues.len());
+        let result = self.store(message, &envelope, awaits_sync, stored);
+        self.cx.log.count_as_own(self.cx.log.unsynced_bytes - before_bytes);
+        result
     }
 
     /// Gives a message an id, journals it if need be, and puts it in the store of each queue on its
     /// route. Returns the id, and the index that makes the message safe.
-    #[inline]
-    pub(crate) fn store(
+    #[inline(always)]
+    fn store(
         &mut self,
         message: Message,
         envelope: &Envelope,

@@ -48,6 +48,8 @@ pub struct Quotas {
     pub bindings: Quota,
     /// The sum of the weights of all queues, exchanges and bindings.
     pub topology_bytes: u64,
+    /// As of each queue's last turn.
+    pub duplicate_ids: u64,
 }
 
 impl Quotas {

@@ -15,8 +15,7 @@ use crate::{ChannelKey, Engine, ExchangeKey, QueueKey};
 pub struct Route {
     /// The channel whose next message may use it, if that has the same address.
     found_for: Option<ChannelKey>,
-    exchange: Vec<u8>,
-    key: Vec<u8>,
+    address: (usize, Vec<u8>),
     pub queues: Vec<QueueKey>,
     /// The durable ones among `queues`.
     pub durable: Arc<[QueueId]>,
@@ -49,7 +48,7 @@ impl Route {
 
 impl Engine {
     /// Finds the route of a message that a client has sent.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn route_from(
         &mut self,
         channel: ChannelKey,
@@ -57,8 +56,7 @@ impl Engine {
     ) -> Result<(), Error> {
         let route = &self.route;
         if route.found_for == Some(channel)
-            && route.key == message.routing_key()
-            && route.exchange == message.exchange()
+            && (route.address.0, &route.address.1[..]) == message.address()
             && message.copy_keys().next().is_none()
         {
             return Ok(());
@@ -76,8 +74,8 @@ impl Engine {
         let route = &mut self.route;
         self.connections[self.channels[channel].connection].no_local.note_publish(&route.queues)?;
         if holds_for_address {
-            name.clone_into(&mut route.exchange);
-            message.routing_key().clone_into(&mut route.key);
+            route.address.0 = message.address().0;
+            message.address().1.clone_into(&mut route.address.1);
             route.found_for = Some(channel);
         }
         Ok(())

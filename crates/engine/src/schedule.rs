@@ -7,10 +7,11 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use slotmap::SlotMap;
-use waybill_model::{Change, MessageId, Time};
+use waybill_model::{Change, Time};
 
 use crate::alarm::Alarm;
 use crate::consume::Consumer;
+use crate::load::Reader;
 use crate::queue::{Backlog, Purpose, Queue};
 use crate::{ConsumerKey, Engine, QueueKey};
 
@@ -72,7 +73,7 @@ pub struct Schedule {
     /// They used up a turn, and go on once other input has had its chance.
     unfinished: VecDeque<QueueKey>,
     is_unfinished: BTreeSet<QueueKey>,
-    /// They have messages to write, and the disk is behind or full.
+    /// They have messages to write, and the disk is behind or full, or a dead letter's target is.
     awaiting_disk: BTreeSet<QueueKey>,
 }
 
@@ -95,7 +96,7 @@ impl Schedule {
         self.awaiting_disk.insert(key);
     }
 
-    /// The disk has got further, or has more room.
+    /// The disk has got further, or its room has been measured, which happens several times a second.
     pub fn disk_moved(&mut self) {
         while let Some(key) = self.awaiting_disk.pop_first() {
             self.put_off(key);
@@ -175,7 +176,10 @@ impl Engine {
                 self.send_off_doomed(key);
                 return self.schedule.add(key, &mut self.queues[key]);
             }
-            self.trim(key);
+            // The head that goes may have held up its group.
+            if self.trim(key) && self.queues[key].backlog.groups.has_fronts() {
+                self.schedule.put_off(key);
+            }
         }
         self.send_off_doomed(key);
         self.end_turn(key);
@@ -197,8 +201,22 @@ impl Engine {
         {
             self.cx.log.note(Change::Tallied { queue: id, ledger });
         }
+        let (counted, remembered) = (queue.duplicates.counted, queue.duplicates.len());
+        self.quotas.duplicate_ids = self.quotas.duplicate_ids - counted + remembered;
+        queue.duplicates.counted = remembered;
+        // The journal forgets ids only as it is given more, so tell it when there are none.
+        if let Some(id) = queue.durable_id.filter(|_| remembered == 0 && counted > 0) {
+            let (at, window) = (Time(u64::MAX), queue.rules.duplicate_window);
+            self.cx.log.append(Change::Remembered { queue: id, at, window, ids: Vec::new() });
+        }
+        if std::mem::take(&mut queue.wants_returned)
+            && queue.backlog.store.warm_bytes() < queue.head_bytes(&self.cx)
+            && let Some(first) = queue.backlog.redelivered.first()
+        {
+            self.loads.want(key, queue, Reader::Returned, first);
+        }
         let Backlog { expiries, store, .. } = &mut queue.backlog;
-        expiries.prune(store.len(), |id| store.contains(MessageId(id)));
+        expiries.prune(store.len(), |id| store.contains(id));
         if let Some(at) = queue.next_deadline() {
             self.alarms.set(Alarm::Queue(key), &mut queue.alarm, at);
         }

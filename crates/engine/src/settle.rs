@@ -33,7 +33,7 @@ impl Settler<'_> {
         true
     }
 
-    #[inline]
+    #[inline(always)]
     fn conclude(&mut self, delivery: InFlight, outcome: Outcome) -> LogIndex {
         self.cx.memory.cached_bytes -= delivery.cached_bytes();
         match self.queues.get_mut(delivery.queue).filter(|queue| queue.purpose != Purpose::Retired)
@@ -56,6 +56,8 @@ impl Engine {
         tags: Tags,
         outcome: Outcome,
     ) -> Result<(), Error> {
+        // First, so that the queues that have waited for the channel come before the settled one's.
+        self.wake_channel(key);
         let Self { channels, queues, consumers, schedule, cx, .. } = self;
         let (channel, mut settler) =
             (&mut channels[key], Settler { queues, consumers, schedule, cx });
@@ -64,7 +66,6 @@ impl Engine {
             channel.last_write = channel.last_write.max(settler.conclude(delivery, outcome));
         };
         channel.unacked.take(tags, settle_one).map_err(Error::UnknownDeliveryTag)?;
-        self.wake_channel(key);
         self.cx.log.seal_if_large();
         Ok(())
     }
@@ -81,11 +82,11 @@ impl Engine {
         key: ChannelKey,
         deliveries: impl Iterator<Item = &'a mut InFlight>,
     ) {
+        self.wake_channel(key);
         for delivery in deliveries {
             self.channels[key].prefetched -= u32::from(self.settler().free_prefetch(delivery));
             self.schedule_queue(delivery.queue);
         }
-        self.wake_channel(key);
     }
 
     /// Settles a delivery that no channel has any more. Returns the index at which that is durable.

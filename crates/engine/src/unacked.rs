@@ -137,6 +137,11 @@ impl InFlight {
         matches!(self.kept, Kept::Journal)
     }
 
+    #[inline]
+    pub fn group(&self) -> Option<GroupId> {
+        self.terms.as_ref()?.group
+    }
+
     pub fn evict(&mut self) -> Option<Evicted> {
         let Kept::Memory(message) = &self.kept else { return None };
         let evicted = (self.queue, self.id, message.clone());

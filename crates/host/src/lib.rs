@@ -133,7 +133,7 @@ impl Host {
     /// Gives such work a turn. Call it between inputs.
     pub fn resume(&mut self, now: Time) {
         if let Some(job) = self.resumable().and_then(|position| self.deferred.remove(position)) {
-            self.run(job);
+            self.run(Job { arrived: now, ..job });
         }
         self.engine.resume(now);
     }

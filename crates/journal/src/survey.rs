@@ -37,12 +37,25 @@ pub fn survey(
     directory: &Directory,
     prepare: impl Fn(&OpenFile) -> Result<(), Error>,
 ) -> Result<Survey, Error> {
-    let names: Vec<_> =
-        directory.list()?.iter().filter_map(|name| SegmentName::parse(name)).collect();
-    let Checkpoint { snapshot, mut segments, size_bytes } = checkpoint::read(directory)?;
-    for segment in &segments {
+    let checkpoint = checkpoint::read(directory)?;
+    for segment in &checkpoint.segments {
         segment.open(directory)?;
     }
+    read_logs(directory, checkpoint, prepare)
+}
+
+/// A survey that does not mind what has become of the older segments.
+pub fn replay(directory: &Directory) -> Result<Survey, Error> {
+    read_logs(directory, checkpoint::read(directory)?, |_| Ok(()))
+}
+
+fn read_logs(
+    directory: &Directory,
+    Checkpoint { snapshot, mut segments, size_bytes }: Checkpoint,
+    prepare: impl Fn(&OpenFile) -> Result<(), Error>,
+) -> Result<Survey, Error> {
+    let names: Vec<_> =
+        directory.list()?.iter().filter_map(|name| SegmentName::parse(name)).collect();
     let mut replay =
         Replay { state: snapshot.state, checkpoint_index: snapshot.index, last_index: LogIndex(0) };
 

@@ -18,10 +18,11 @@ pub enum ColdRequest {
     },
     /// Tries again to write the blocks that met a full disk. Answered like a spill of nothing.
     RetrySpills,
-    /// Reads a whole block.
+    /// Reads messages, in the order of their ids, from a block that has them all.
     Unspill {
         ticket: u64,
         block: SpillId,
+        ids: Vec<MessageId>,
     },
     Discard {
         block: SpillId,

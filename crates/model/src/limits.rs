@@ -54,5 +54,6 @@ limits! {
     max_transaction_entries = 1_000_000;
     max_transactions_per_channel = 1000;
     max_prepared_transactions = 100_000;
+    max_duplicate_ids = 20_000_000;
     memory_budget_bytes = 128 << 20;
 }

@@ -116,14 +116,18 @@ impl Message {
         self.encoded()[1] & FLAG_PERSISTENT != 0
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn envelope(&self) -> Envelope {
-        let mut envelope = Envelope {
+        let envelope = Envelope {
             persistent: self.is_persistent(),
             priority: self.encoded()[2],
             arrived: Time(u64::from_le_bytes(self.field(8))),
             ..Envelope::default()
         };
+        if self.has_options() { self.with_options(envelope) } else { envelope }
+    }
+
+    fn with_options(&self, mut envelope: Envelope) -> Envelope {
         for (tag, value) in self.options() {
             let number = || value.try_into().ok().map(u64::from_le_bytes);
             match tag {
@@ -141,7 +145,7 @@ impl Message {
     }
 
     /// False for most messages, which then have no copy keys, history or optional envelope fields.
-    #[inline]
+    #[inline(always)]
     pub fn has_options(&self) -> bool {
         self.field(6) != [0, 0]
     }
@@ -175,6 +179,12 @@ impl Message {
         &self.encoded()[FIXED_BYTES..self.key_start()]
     }
 
+    /// The exchange and the routing key in one piece, and where the key begins.
+    #[inline]
+    pub fn address(&self) -> (usize, &[u8]) {
+        (self.key_start() - FIXED_BYTES, &self.encoded()[FIXED_BYTES..self.options_start()])
+    }
+
     #[inline]
     pub fn routing_key(&self) -> &[u8] {
         &self.encoded()[self.key_start()..self.options_start()]
@@ -186,7 +196,7 @@ impl Message {
         &self.encoded()[self.head_start()..self.body_start()]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn body(&self) -> &[u8] {
         &self.encoded()[self.body_start()..]
     }
@@ -196,7 +206,7 @@ impl Message {
         Bytes::from_owner(self.clone()).slice(self.body_start()..)
     }
 
-    #[inline]
+    #[inline(always)]
     fn options(&self) -> impl Iterator<Item = (u8, &[u8])> {
         let mut options = match self.has_options() {
             true => &self.encoded()[self.options_start()..self.head_start()],
@@ -210,7 +220,7 @@ impl Message {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn field<const N: usize>(&self, offset: usize) -> [u8; N] {
         *self.encoded()[offset..].first_chunk().expect("the fixed fields are always there")
     }
@@ -220,17 +230,17 @@ impl Message {
         FIXED_BYTES + usize::from(self.encoded()[3])
     }
 
-    #[inline]
+    #[inline(always)]
     fn options_start(&self) -> usize {
         self.key_start() + usize::from(u16::from_le_bytes(self.field(4)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn head_start(&self) -> usize {
         self.options_start() + usize::from(u16::from_le_bytes(self.field(6)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn body_start(&self) -> usize {
         self.head_start() + u32::from_le_bytes(self.field(16)) as usize
     }

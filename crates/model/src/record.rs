@@ -165,6 +165,11 @@ pub enum Change {
         first: MessageId,
         at: Time,
     },
+    /// How much of a queue's size is in messages that have yet to fall due.
+    DelayedSize {
+        queue: QueueId,
+        size_bytes: u64,
+    },
 }
 
 impl Change {
@@ -217,7 +222,7 @@ pub enum Timer {
     Expiry,
     Delay,
     Rest,
-    /// Its keys are groups, not messages.
+    /// Of a message that holds up its group meanwhile.
     GroupRest,
 }
 

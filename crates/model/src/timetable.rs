@@ -1,4 +1,4 @@
-//! Keys in the order of a time that each has, at a few bytes for each.
+//! Messages in the order of a time that each has, at a few bytes for each.
 //!
 //! New entries gather in a heap. When there are enough, they are sorted and packed into a run, which
 //! never changes again, so clones share it. The earliest entry is at the head of the heap or of a run.
@@ -10,15 +10,14 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Time;
+use crate::{MessageId, Time};
 
 const RUN_ENTRIES: usize = 1024;
 
 /// How many entries beyond twice the wanted ones are not worth looking for.
 const SLACK_ENTRIES: u64 = 256;
 
-/// The key is a message's id or a group's.
-pub type Entry = (Time, u64);
+pub type Entry = (Time, MessageId);
 
 /// Entries in order, each as two varints: its differences from the one before.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,10 +46,10 @@ impl Run {
     pub fn of(mut entries: Vec<Entry>) -> Self {
         entries.sort_unstable();
         let (mut bytes, mut last) = (Vec::with_capacity(4 * entries.len() + 16), Entry::default());
-        for &(time, key) in &entries {
-            let step = (time.0 - last.0.0, key.wrapping_sub(last.1) as i64);
+        for &(time, id) in &entries {
+            let step = (time.0 - last.0.0, id.0.wrapping_sub(last.1.0) as i64);
             bytes = postcard::to_extend(&step, bytes).expect("a vector grows");
-            last = (time, key);
+            last = (time, id);
         }
         Self { len: entries.len() as u32, bytes: bytes.into() }
     }
@@ -69,15 +68,15 @@ impl Run {
 
     fn entry_after(&self, last: Entry, offset: usize) -> Option<(Entry, usize)> {
         let ((millis, step), rest) = postcard::take_from_bytes(&self.bytes[offset..]).ok()?;
-        let entry = (last.0.plus_millis(millis), last.1.wrapping_add_signed(step));
+        let entry = (last.0.plus_millis(millis), MessageId(last.1.0.wrapping_add_signed(step)));
         Some((entry, self.bytes.len() - rest.len()))
     }
 }
 
 impl Timetable {
     #[inline]
-    pub fn insert(&mut self, time: Time, key: u64) {
-        self.recent.push(Reverse((time, key)));
+    pub fn insert(&mut self, time: Time, id: MessageId) {
+        self.recent.push(Reverse((time, id)));
         self.len += 1;
         if self.recent.len() >= RUN_ENTRIES {
             let entries: Vec<_> = self.recent.drain().map(|entry| entry.0).collect();
@@ -88,7 +87,7 @@ impl Timetable {
 
     pub fn insert_run(&mut self, run: &Run) {
         if (run.len as usize) < RUN_ENTRIES / 4 {
-            run.iter().for_each(|(time, key)| self.insert(time, key));
+            run.iter().for_each(|(time, id)| self.insert(time, id));
         } else if let Some((head, offset)) = run.entry_after(Entry::default(), 0) {
             self.len += u64::from(run.len);
             self.runs.push(Reverse(Cursor { head, offset, popped: 0, run: run.clone() }));
@@ -125,15 +124,15 @@ impl Timetable {
     /// Entries are not removed when their messages go. Call this with a bound on how many are still
     /// wanted: once most are not, it drops them and any repeats.
     #[inline]
-    pub fn prune(&mut self, wanted_at_most: u64, is_wanted: impl Fn(u64) -> bool) {
+    pub fn prune(&mut self, wanted_at_most: u64, is_wanted: impl Fn(MessageId) -> bool) {
         if wanted_at_most == 0 && self.len > 0 {
             *self = Self::default();
         } else if self.len > 2 * wanted_at_most + SLACK_ENTRIES {
             let mut entries: Vec<_> = self.iter().filter(|entry| is_wanted(entry.1)).collect();
-            entries.sort_unstable_by_key(|&(time, key)| (key, time));
+            entries.sort_unstable_by_key(|&(time, id)| (id, time));
             entries.dedup_by_key(|entry| entry.1);
             *self = Self::default();
-            entries.into_iter().for_each(|(time, key)| self.insert(time, key));
+            entries.into_iter().for_each(|(time, id)| self.insert(time, id));
         }
     }
 
@@ -198,9 +197,9 @@ mod tests {
 
     fn scattered(count: u64) -> (Timetable, Vec<Entry>) {
         let mut entries: Vec<_> =
-            (0..count).map(|n| (Time(n * 7919 % 100_000), (1 << 40) + n)).collect();
+            (0..count).map(|n| (Time(n * 7919 % 100_000), MessageId((1 << 40) + n))).collect();
         let mut table = Timetable::default();
-        entries.iter().for_each(|&(time, key)| table.insert(time, key));
+        entries.iter().for_each(|&(time, id)| table.insert(time, id));
         entries.sort_unstable();
         (table, entries)
     }
@@ -229,9 +228,9 @@ mod tests {
     #[test]
     fn pruning_keeps_each_wanted_key_once() {
         let (mut table, mut entries) = scattered(5000);
-        entries.retain(|entry| entry.1 % 10 == 0);
+        entries.retain(|entry| entry.1.0 % 10 == 0);
         table.insert(entries[0].0, entries[0].1);
-        table.prune(500, |key| key % 10 == 0);
+        table.prune(500, |id| id.0 % 10 == 0);
         assert_eq!(drain(&mut table, Time(u64::MAX)), entries);
     }
 }

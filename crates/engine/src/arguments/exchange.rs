@@ -1,6 +1,6 @@
-use waybill_model::{Error, ExchangeKind, ExchangeSpec};
+use waybill_model::{Error, ExchangeKind, ExchangeSpec, Table};
 
-use super::Arguments;
+use super::{Arguments, Conflict, first_conflict, requested};
 
 pub struct ExchangeRules {
     /// Never [`ExchangeKind::Delayed`].
@@ -20,9 +20,6 @@ pub enum HashOf {
 }
 
 impl ExchangeRules {
-    pub const ARGUMENTS: [&str; 4] =
-        ["alternate-exchange", "x-delayed-type", "hash-header", "hash-property"];
-
     pub fn read(spec: &ExchangeSpec) -> Result<Self, Error> {
         let mut arguments = Arguments::new(&spec.arguments);
         let routes_as = match spec.kind {
@@ -36,6 +33,13 @@ impl ExchangeRules {
         let rules = Self { routes_as, hash_of, alternate: arguments.name("alternate-exchange")? };
         arguments.refuse_the_rest("exchange argument").map(|()| rules)
     }
+}
+
+/// As in RabbitMQ, only the alternate exchange must be repeated.
+pub fn exchange_conflict(received: &Table, current: &Table) -> Option<Conflict<'static>> {
+    let named = ["x-delayed-type", "hash-header", "hash-property"].into_iter();
+    let named = named.filter(|name| requested(received, name).is_some());
+    first_conflict(named.chain(["alternate-exchange"]), received, current)
 }
 
 fn delayed_kind(arguments: &mut Arguments<'_>) -> Result<ExchangeKind, Error> {

@@ -12,14 +12,14 @@ use std::ops::RangeInclusive;
 use waybill_model::{Error, Quoted, Table, Value};
 
 pub use self::consumer::ConsumerRules;
-pub use self::exchange::{ExchangeRules, HashOf};
+pub use self::exchange::{ExchangeRules, HashOf, exchange_conflict};
 pub use self::queue::{Overflow, QueueRules, paused, queue_conflict};
 
 const MAX_MILLIS: i64 = 100 * 366 * 86_400_000;
 
 /// Advice on where a broker should keep a queue. There is one place for it here, and memory is
 /// bounded whatever these say, so each is met as it stands.
-const PLACEMENT_HINTS: [&str; 12] = [
+const PLACEMENT_HINTS: [&str; 13] = [
     "x-queue-mode",
     "x-queue-version",
     "x-queue-master-locator",
@@ -32,6 +32,7 @@ const PLACEMENT_HINTS: [&str; 12] = [
     "x-ha-policy",
     "x-cancel-on-ha-failover",
     "x-member-placement-tag",
+    "x-consumer-disconnected-timeout",
 ];
 
 /// Reads arguments by name, and remembers which have been, so that none goes unheeded.
@@ -114,10 +115,8 @@ impl<'a> Arguments<'a> {
     }
 
     fn refuse_the_rest(self, what: &'static str) -> Result<(), Error> {
-        let is_unmet = |name: &&str| {
-            is_request(name) && requested(self.table, name).is_some() && !self.read.contains(name)
-        };
-        match self.table.iter().map(|(name, _)| name).find(is_unmet) {
+        match requested_names(self.table).find(|name| is_request(name) && !self.read.contains(name))
+        {
             Some(name) => Err(Error::Unsupported { what, name: name.into() }),
             None => Ok(()),
         }
@@ -131,7 +130,7 @@ pub struct Conflict<'a> {
     pub current: String,
 }
 
-pub fn first_conflict<'a>(
+fn first_conflict<'a>(
     names: impl IntoIterator<Item = &'a str>,
     received: &Table,
     current: &Table,
@@ -152,7 +151,15 @@ fn is_request(name: &str) -> bool {
 }
 
 fn requested<'a>(table: &'a Table, name: &str) -> Option<&'a Value> {
-    table.get(name).filter(|value| !matches!(value, Value::Null | Value::Bool(false)))
+    table.get(name).filter(|value| asks_for_something(value))
+}
+
+fn requested_names(table: &Table) -> impl Iterator<Item = &str> {
+    table.iter().filter(|(_, value)| asks_for_something(value)).map(|(name, _)| name)
+}
+
+fn asks_for_something(value: &Value) -> bool {
+    !matches!(value, Value::Null | Value::Bool(false))
 }
 
 fn as_text(value: &Value) -> Option<&str> {

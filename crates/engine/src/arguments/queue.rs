@@ -1,9 +1,27 @@
 use waybill_model::{Envelope, Error, QueueSpec, Table, Time, Value, Window};
 
-use super::{Arguments, Conflict, MAX_MILLIS, first_conflict, is_request, requested};
+use super::{
+    Arguments, Conflict, MAX_MILLIS, first_conflict, is_request, requested, requested_names,
+};
 
 const QUEUE_TYPE: &str = "x-queue-type";
 const PAUSED: &str = "x-paused";
+
+/// RabbitMQ makes every declaration repeat these. The others may be left out, so that a queue can be
+/// tuned without a change to each producer that declares it.
+const NEVER_OMITTED: [&str; 11] = [
+    "x-message-ttl",
+    "x-expires",
+    "x-max-length",
+    "x-max-length-bytes",
+    "x-overflow",
+    "x-dead-letter-exchange",
+    "x-dead-letter-routing-key",
+    "x-dead-letter-strategy",
+    "x-delivery-limit",
+    "x-max-priority",
+    "x-single-active-consumer",
+];
 
 const QUORUM_DELIVERY_LIMIT: i64 = 20;
 const DEFAULT_DUPLICATE_WINDOW: Window = Window { millis: 24 * 3_600_000, max_ids: 1_000_000 };
@@ -19,6 +37,8 @@ pub struct QueueRules {
     pub overflow: Overflow,
     pub dead_letter_exchange: Option<String>,
     pub dead_letter_key: Option<String>,
+    /// For room in a target that refuses them, instead of going to the fallback queue.
+    pub dead_letters_wait: bool,
     pub delivery_limit: Option<u32>,
     pub returns_matter: bool,
     backoff: Option<Backoff>,
@@ -39,7 +59,8 @@ pub enum Overflow {
 
 struct Backoff {
     first_millis: u64,
-    multiplier: f64,
+    /// `None` if each rest is longer by the first.
+    multiplier: Option<f64>,
     max_millis: u64,
 }
 
@@ -49,12 +70,22 @@ impl QueueRules {
         let is_quorum = is_quorum(&mut arguments, spec)?;
         let delivery_limit = arguments.integer("x-delivery-limit", -1..=i32::MAX.into())?;
         let delivery_limit = delivery_limit.or(is_quorum.then_some(QUORUM_DELIVERY_LIMIT));
-        let backoff = Backoff::read(&mut arguments)?;
+        let backoff =
+            match (Backoff::exponential(&mut arguments)?, Backoff::linear(&mut arguments)?) {
+                (Some(_), Some(_)) => {
+                    return Err(Error::invalid_argument(
+                        "x-retry-delay",
+                        "it cannot be used with x-delayed-retry-min",
+                    ));
+                }
+                (exponential, linear) => exponential.or(linear),
+            };
         let overflows = [
             ("drop-head", Overflow::DropHead),
             ("reject-publish", Overflow::Refuse),
             ("reject-publish-dlx", Overflow::RefuseAndDeadLetter),
         ];
+        let strategies = [("at-most-once", false), ("at-least-once", true)];
         let rules = Self {
             time_to_live_millis: arguments.count("x-message-ttl", 0..=MAX_MILLIS)?,
             unused_millis: arguments.count("x-expires", 1..=MAX_MILLIS)?,
@@ -63,6 +94,8 @@ impl QueueRules {
             overflow: arguments.choice("x-overflow", &overflows)?.unwrap_or_default(),
             dead_letter_exchange: arguments.name("x-dead-letter-exchange")?,
             dead_letter_key: arguments.name("x-dead-letter-routing-key")?,
+            dead_letters_wait: arguments.choice("x-dead-letter-strategy", &strategies)?
+                == Some(true),
             returns_matter: delivery_limit.is_some() || backoff.is_some(),
             delivery_limit: delivery_limit.and_then(|limit| limit.try_into().ok()),
             backoff,
@@ -80,9 +113,7 @@ impl QueueRules {
         };
         arguments.require("x-dead-letter-routing-key", "x-dead-letter-exchange")?;
         arguments.flag(PAUSED)?;
-        // Dead letters are moved exactly once, and duplicate ids are always heeded.
-        arguments
-            .choice("x-dead-letter-strategy", &[("at-most-once", ()), ("at-least-once", ())])?;
+        // Duplicate ids are always heeded.
         arguments.flag("x-message-deduplication")?;
         arguments.refuse_the_rest("queue argument").map(|()| rules)
     }
@@ -105,7 +136,8 @@ impl QueueRules {
     pub fn rest_millis(&self, returns: u32) -> Option<u64> {
         let Backoff { first_millis, multiplier, max_millis } = self.backoff.as_ref()?;
         let exponent = i32::try_from(returns - 1).unwrap_or(i32::MAX);
-        Some(((*first_millis as f64 * multiplier.powi(exponent)) as u64).min(*max_millis))
+        let factor = multiplier.map_or(returns.into(), |multiplier| multiplier.powi(exponent));
+        Some(((*first_millis as f64 * factor) as u64).min(*max_millis))
     }
 
     #[inline]
@@ -115,7 +147,27 @@ impl QueueRules {
 }
 
 impl Backoff {
-    fn read(arguments: &mut Arguments<'_>) -> Result<Option<Self>, Error> {
+    /// RabbitMQ's. Its other types tell a reject from a nack, and here both count alike.
+    fn linear(arguments: &mut Arguments<'_>) -> Result<Option<Self>, Error> {
+        arguments.require("x-delayed-retry-min", "x-delayed-retry-type")?;
+        arguments.require("x-delayed-retry-max", "x-delayed-retry-min")?;
+        let is_on = arguments
+            .choice("x-delayed-retry-type", &[("all", true), ("disabled", false)])?
+            == Some(true);
+        if is_on {
+            arguments.require("x-delayed-retry-type", "x-delayed-retry-min")?;
+        }
+        let first_millis = arguments.count("x-delayed-retry-min", 1..=MAX_MILLIS)?.unwrap_or(1);
+        let max_millis =
+            arguments.count("x-delayed-retry-max", first_millis as i64..=MAX_MILLIS)?;
+        Ok(is_on.then(|| Self {
+            first_millis,
+            multiplier: None,
+            max_millis: max_millis.unwrap_or(first_millis),
+        }))
+    }
+
+    fn exponential(arguments: &mut Arguments<'_>) -> Result<Option<Self>, Error> {
         arguments.require("x-retry-multiplier", "x-retry-delay")?;
         arguments.require("x-retry-max-delay", "x-retry-delay")?;
         let first_millis = arguments.count("x-retry-delay", 0..=MAX_MILLIS)?.unwrap_or(0);
@@ -125,7 +177,7 @@ impl Backoff {
         let max_millis = arguments.count("x-retry-max-delay", first_millis as i64..=MAX_MILLIS)?;
         Ok((first_millis > 0).then(|| Self {
             first_millis,
-            multiplier: multiplier.unwrap_or(2.0),
+            multiplier: multiplier.or(Some(2.0)),
             max_millis: max_millis.unwrap_or(DEFAULT_MAX_REST_MILLIS.max(first_millis)),
         }))
     }
@@ -151,17 +203,11 @@ pub fn paused(arguments: &Table) -> Option<bool> {
     }
 }
 
-/// A declaration that names no type agrees with any.
 pub fn queue_conflict<'a>(received: &'a Table, current: &'a Table) -> Option<Conflict<'a>> {
     let classic = Table::from([(QUEUE_TYPE, "classic".into())]);
     let typed = if requested(current, QUEUE_TYPE).is_some() { current } else { &classic };
-    let named = requested(received, QUEUE_TYPE).map(|_| QUEUE_TYPE);
-    first_conflict(named, received, typed).or_else(|| {
-        let set = |table: &'a Table| {
-            table.iter().filter(|(_, value)| !matches!(value, Value::Null | Value::Bool(false)))
-        };
-        let names = set(received).chain(set(current)).map(|(name, _)| name);
-        let names = names.filter(|name| is_request(name) && ![QUEUE_TYPE, PAUSED].contains(name));
-        first_conflict(names, received, current)
+    let named = requested_names(received).filter(|name| is_request(name) && *name != PAUSED);
+    named.chain(NEVER_OMITTED).find_map(|name| {
+        first_conflict([name], received, if name == QUEUE_TYPE { typed } else { current })
     })
 }

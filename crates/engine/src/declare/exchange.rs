@@ -3,7 +3,7 @@ use std::sync::Arc;
 use waybill_model::{Change, Error, ExchangeSpec};
 
 use super::{RESERVED_PREFIX, refuse_conflict, same};
-use crate::arguments::{ExchangeRules, first_conflict};
+use crate::arguments::{ExchangeRules, exchange_conflict};
 use crate::exchange::{Exchange, Target};
 use crate::quota::weight;
 use crate::{Engine, ExchangeKey};
@@ -39,10 +39,9 @@ impl Engine {
                 same(&resource, "durable", spec.durable, current.durable)?;
                 same(&resource, "auto_delete", spec.auto_delete, current.auto_delete)?;
                 same(&resource, "internal", spec.internal, current.internal)?;
-                let names = ExchangeRules::ARGUMENTS;
                 return refuse_conflict(
                     &resource,
-                    first_conflict(names, &spec.arguments, &current.arguments),
+                    exchange_conflict(&spec.arguments, &current.arguments),
                 );
             }
             Err(Error::NotFound(_)) => {}

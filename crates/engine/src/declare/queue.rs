@@ -201,6 +201,7 @@ impl Engine {
             durable_id.inspect(|&queue| {
                 self.cx.log.append(Change::Became { queue, role: Role::Retired })
             });
+            queue.purge(&mut self.cx);
             self.schedule.add(key, queue);
         }
         self.remove_exchanges(abandoned);
@@ -210,6 +211,7 @@ impl Engine {
     pub(crate) fn destroy_queue(&mut self, key: QueueKey) {
         let Some(queue) = self.queues.remove(key) else { return };
         queue.durable_id.inspect(|&queue| self.cx.log.append(Change::QueueDeleted { queue }));
+        self.quotas.duplicate_ids -= queue.duplicates.counted;
         self.alarms.clear(Alarm::Queue(key), queue.alarm);
         queue.backlog.store.release(&mut self.cx.memory);
     }

@@ -12,8 +12,9 @@ use waybill_model::{
 pub struct Gathered {
     pub withheld: BTreeMap<(QueueId, StagingId), Messages>,
     pub marked: BTreeMap<(QueueId, Mark), Vec<MessageId>>,
-    pub timed: BTreeMap<(QueueId, Timer), Vec<(Time, u64)>>,
+    pub timed: BTreeMap<(QueueId, Timer), Vec<(Time, MessageId)>>,
     pub remembered: BTreeMap<QueueId, (Window, Vec<DuplicateId>)>,
+    pub delayed_sizes: BTreeMap<QueueId, u64>,
     pub removed: BTreeMap<(QueueId, Removal), Messages>,
     /// The latest time at which anything was timed or remembered.
     pub now: Time,
@@ -36,7 +37,8 @@ impl Messages {
 impl Gathered {
     /// Removals come last, as nothing can happen to a message after one.
     pub fn drain(&mut self, mut each: impl FnMut(Change)) {
-        let Self { withheld, marked, timed, remembered, removed, now } = std::mem::take(self);
+        let Self { withheld, marked, timed, remembered, delayed_sizes, removed, now } =
+            std::mem::take(self);
         for ((queue, staging), Messages { ids, size_bytes }) in withheld {
             each(Change::Withheld { queue, staging, ids: set_of(ids), size_bytes });
         }
@@ -48,6 +50,9 @@ impl Gathered {
         }
         for (queue, (window, ids)) in remembered {
             each(Change::Remembered { queue, at: now, window, ids });
+        }
+        for (queue, size_bytes) in delayed_sizes {
+            each(Change::DelayedSize { queue, size_bytes });
         }
         for ((queue, why), Messages { ids, size_bytes }) in removed {
             each(Change::Removed { queue, why, ids: set_of(ids), size_bytes });

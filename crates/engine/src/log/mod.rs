@@ -29,6 +29,8 @@ pub struct Log {
     unsynced: VecDeque<Unsynced>,
     /// The disk space that accepted messages have yet to take.
     pub unsynced_bytes: u64,
+    /// The part of that which the engine has written of its own accord, by batch.
+    own_unsynced: VecDeque<(LogIndex, u64)>,
     pub arrivals: Arrivals,
     /// The latest of those marks that the journal has.
     stored_arrival: Option<(MessageId, Time)>,
@@ -59,6 +61,7 @@ impl Log {
             sealed: VecDeque::new(),
             gathered: Gathered::default(),
             unsynced_bytes: 0,
+            own_unsynced: VecDeque::new(),
             arrivals: stored.arrivals.clone(),
             stored_arrival: None,
             unsynced: VecDeque::new(),
@@ -173,7 +176,7 @@ impl Log {
         self.grow(size_of_val(&id))
     }
 
-    pub fn time(&mut self, queue: QueueId, timer: Timer, entry: (Time, u64), now: Time) {
+    pub fn time(&mut self, queue: QueueId, timer: Timer, entry: (Time, MessageId), now: Time) {
         self.gathered.timed.entry((queue, timer)).or_default().push(entry);
         self.gathered.now = self.gathered.now.max(now);
         self.grow(size_of_val(&entry));
@@ -189,6 +192,11 @@ impl Log {
         self.gathered.remembered.entry(queue).or_insert((window, Vec::new())).1.push(id);
         self.gathered.now = self.gathered.now.max(now);
         self.grow(size_of_val(&id))
+    }
+
+    pub fn set_delayed_size(&mut self, queue: QueueId, size_bytes: u64) {
+        self.gathered.delayed_sizes.insert(queue, size_bytes);
+        self.grow(1);
     }
 
     pub fn withhold(&mut self, queue: QueueId, staging: StagingId, id: MessageId, size_bytes: u32) {
@@ -217,7 +225,19 @@ impl Log {
         }
     }
 
+    pub fn count_as_own(&mut self, size_bytes: u64) {
+        match self.own_unsynced.back_mut() {
+            Some((index, bytes)) if *index == self.open.index => *bytes += size_bytes,
+            _ => self.own_unsynced.push_back((self.open.index, size_bytes)),
+        }
+    }
+
+    pub fn own_unsynced_bytes(&self) -> u64 {
+        self.own_unsynced.iter().map(|batch| batch.1).sum()
+    }
+
     pub fn mark_durable(&mut self, index: LogIndex) {
+        while self.own_unsynced.pop_front_if(|batch| batch.0 <= index).is_some() {}
         while let Some(synced) = self.unsynced.pop_front_if(|batch| batch.index <= index) {
             self.unsynced_bytes -= synced.size_bytes;
         }

@@ -7,9 +7,11 @@ const REPORT_AFTER_MILLIS: u64 = 1000;
 
 #[derive(Default)]
 pub struct Accounts {
-    /// Both are indexed by whether the messages are journaled.
+    /// All three are indexed by whether the messages are journaled.
     ledgers: [Ledger; 2],
     waiting_bytes: [u64; 2],
+    /// The part of that which is delayed.
+    pub delayed_bytes: [u64; 2],
     pub in_flight: u64,
     pub in_flight_bytes: u64,
     has_unreported: bool,
@@ -21,6 +23,7 @@ impl Accounts {
         Self {
             ledgers: [stored.transient_ledger.clone(), stored.ledger.clone()],
             waiting_bytes: [0, stored.size_bytes],
+            delayed_bytes: [0, stored.delayed_bytes],
             ..Self::default()
         }
     }
@@ -32,6 +35,10 @@ impl Accounts {
     #[inline]
     pub fn waiting_bytes(&self) -> u64 {
         self.waiting_bytes[0] + self.waiting_bytes[1]
+    }
+
+    pub fn due_bytes(&self) -> u64 {
+        self.waiting_bytes().saturating_sub(self.delayed_bytes[0] + self.delayed_bytes[1])
     }
 
     #[inline]
@@ -76,9 +83,9 @@ impl Accounts {
     }
 
     /// Counts a message that was turned away at the door.
-    pub fn turn_away(&mut self, why: Removal) {
+    pub fn turn_away(&mut self) {
         self.enter(false, 0);
-        self.remove(false, why, 1);
+        self.remove(false, Removal::Dropped, 1);
     }
 
     /// The transient messages' counts, if they changed a while ago. Call it again at `report_at`.

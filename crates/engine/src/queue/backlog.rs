@@ -68,26 +68,32 @@ impl Backlog {
     /// The messages that wait for nothing but a consumer.
     #[inline]
     pub fn ready_len(&self) -> u64 {
-        self.ready.lanes().len() + self.groups.parked().len()
+        self.ready.lanes().len() + self.groups.parked().len() - self.groups.resting_len()
+    }
+
+    /// The live messages that are not delayed.
+    #[inline]
+    pub fn due_len(&self) -> u64 {
+        self.ready.lanes().len() + self.groups.parked().len() + self.resting.len()
     }
 
     /// The messages that may yet be delivered.
     #[inline]
     pub fn live_len(&self) -> u64 {
-        self.ready_len() + self.resting.len() + self.delayed.len()
+        self.due_len() + self.delayed.len()
     }
 
     pub fn len(&self) -> u64 {
         self.live_len() + self.doomed.values().map(IdLine::len).sum::<u64>()
     }
 
-    /// The live message to drop first.
+    /// The message to drop first.
     pub fn head(&self) -> Option<MessageId> {
         let parked = self.groups.parked().first();
         match self.ready.lanes().first() {
             Some((0, id)) => Some(parked.map_or(id, |parked| parked.min(id))),
             Some((_, id)) => Some(id),
-            None => parked.or(self.resting.oldest()).or(self.delayed.first()),
+            None => parked.or(self.resting.oldest()),
         }
     }
 
@@ -136,7 +142,7 @@ impl Backlog {
                 return Some(id);
             }
             let due = std::iter::from_fn(|| self.delays.pop_due(now)).take(FALLING_DUE_IDS);
-            self.falling_due = due.map(|(_, id)| MessageId(id)).collect();
+            self.falling_due = due.map(|(_, id)| id).collect();
             if self.falling_due.is_empty() {
                 return None;
             }

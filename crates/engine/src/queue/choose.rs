@@ -61,7 +61,7 @@ impl Taker<'_> {
 }
 
 impl Queue {
-    #[inline]
+    #[inline(always)]
     pub fn choose(&mut self, taker: &Taker<'_>, cx: &mut Context) -> Choice {
         loop {
             let Some(candidate) = self.candidate_for(taker) else { return Choice::Nothing };
@@ -69,16 +69,17 @@ impl Queue {
             let Some(Warm { message, .. }) = self.backlog.store.get(id) else {
                 return Choice::Cold(self.reader_of(id, taker), id);
             };
-            if !message.has_options()
+            let is_plain = !message.has_options()
                 && self.rules.time_to_live_millis.is_none()
-                && taker.selector().is_none()
-            {
-                return Choice::Taken(self.take(candidate, None, None, taker, cx));
-            }
-            let envelope = message.envelope();
-            if self.examine(candidate, &envelope, taker, cx) {
-                let expires = self.rules.expiry_of(&envelope);
-                return Choice::Taken(self.take(candidate, expires, envelope.group, taker, cx));
+                && taker.selector().is_none();
+            let (mut expires, mut group) = (None, None);
+            let is_taken = is_plain || {
+                let envelope = message.envelope();
+                (expires, group) = (self.rules.expiry_of(&envelope), envelope.group);
+                self.examine(candidate, &envelope, taker, cx)
+            };
+            if is_taken {
+                return Choice::Taken(self.take(candidate, expires, group, taker, cx));
             }
             cx.spend_work(1);
             if !cx.has_work_left() {
@@ -87,7 +88,7 @@ impl Queue {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn candidate_for(&mut self, taker: &Taker<'_>) -> Option<Candidate> {
         let ready = match taker.selector() {
             None => self.backlog.ready.lanes().first(),
@@ -111,6 +112,7 @@ impl Queue {
     }
 
     /// Whether the taker may have the message. If not, it has been put out of the taker's way.
+    #[inline(never)]
     fn examine(
         &mut self,
         Candidate { place, is_offered }: Candidate,
@@ -125,7 +127,7 @@ impl Queue {
             self.doom(id, Doom::Dead(Reason::Expired), cx);
             return false;
         }
-        if let Some(due) = envelope.due.filter(|due| *due > cx.now) {
+        if let Some(due) = envelope.due {
             self.backlog.withdraw(id);
             self.delay(id, due, self.backlog.store.is_journaled(id), cx);
             return false;
@@ -174,7 +176,7 @@ impl Queue {
         candidates.max_by_key(|(rank, _)| score(rank.1)).map(|(_, key)| *key)
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(
         &mut self,
         Candidate { place: place @ (priority, id), is_offered }: Candidate,

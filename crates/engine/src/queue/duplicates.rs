@@ -17,6 +17,8 @@ pub struct Duplicates {
     /// The latest batch with an id in it. A repeat's confirm waits for it.
     pub stored_by: LogIndex,
     pub repeats: u64,
+    /// How many of its ids the virtual host's total includes.
+    pub counted: u64,
 }
 
 impl Duplicates {
@@ -30,7 +32,12 @@ impl Duplicates {
                 index.insert_unique(hash(&hasher, id), position as u32, rehash);
             }
         }
-        Self { recent, index, hasher, stored_by: LogIndex(0), repeats: 0 }
+        Self { recent, index, hasher, stored_by: LogIndex(0), repeats: 0, counted: 0 }
+    }
+
+    #[inline]
+    pub fn len(&self) -> u64 {
+        self.index.len() as u64
     }
 
     #[inline]

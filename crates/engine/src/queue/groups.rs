@@ -28,13 +28,15 @@ pub enum Owner {
 
 pub struct Groups {
     max_in_flight: u32,
-    /// A group is here only while it has a message in flight, parked or at its front, or rests.
+    /// A group is here only while it has a message in flight, parked or at its front.
     active: HashMap<GroupId, Group>,
     /// A group's own line may still have ids that have gone from this.
     parked: IdLine,
-    /// The messages that are next in their groups, whether offered or ready.
+    /// The messages that are next in their groups, whether ready, offered or resting.
     fronts: BTreeMap<MessageId, GroupId>,
     offers: BTreeSet<(Owner, MessageId)>,
+    /// They are parked too, or after a restart ready until a consumer reaches them.
+    resting: IdLine,
     rests: Timetable,
 }
 
@@ -44,7 +46,6 @@ struct Group {
     in_flight: u32,
     /// Its owner does not acknowledge, and keeps it while anything is parked.
     pinned: bool,
-    rests_until: Option<Time>,
     front: Front,
     behind: Option<Box<IdLine>>,
 }
@@ -56,13 +57,11 @@ enum Front {
     Ready(MessageId),
     /// And parked.
     Offered(Owner, MessageId),
+    /// And parked.
+    Resting(MessageId),
 }
 
 impl Group {
-    fn is_held_up(&self, max_in_flight: u32) -> bool {
-        self.rests_until.is_some() || self.in_flight >= max_in_flight
-    }
-
     fn first_behind(&self) -> Option<MessageId> {
         self.behind.as_ref()?.first()
     }
@@ -76,6 +75,7 @@ impl Groups {
             parked: IdLine::default(),
             fronts: BTreeMap::new(),
             offers: BTreeSet::new(),
+            resting: IdLine::default(),
             rests: Timetable::default(),
         }
     }
@@ -86,8 +86,17 @@ impl Groups {
     }
 
     #[inline]
+    pub fn resting_len(&self) -> u64 {
+        self.resting.len()
+    }
+
+    #[inline]
     pub fn has_offers(&self) -> bool {
         !self.offers.is_empty()
+    }
+
+    pub fn has_fronts(&self) -> bool {
+        !self.fronts.is_empty()
     }
 
     pub fn is_front(&self, id: MessageId) -> bool {
@@ -103,12 +112,13 @@ impl Groups {
     /// Whether `taker` may have this ready message now.
     #[inline]
     pub fn allows(&self, group: GroupId, id: MessageId, taker: Owner) -> bool {
-        self.active.get(&group).is_none_or(|group| {
-            group.owner.is_none_or(|owner| owner == taker)
-                && !group.is_held_up(self.max_in_flight)
-                && group.first_behind().is_none_or(|behind| id < behind)
-                && !matches!(group.front, Front::Ready(front) if front < id)
-        })
+        (self.resting.is_empty() || !self.resting.contains(id))
+            && self.active.get(&group).is_none_or(|group| {
+                group.owner.is_none_or(|owner| owner == taker)
+                    && group.in_flight < self.max_in_flight
+                    && group.first_behind().is_none_or(|behind| id < behind)
+                    && !matches!(group.front, Front::Ready(front) if front < id)
+            })
     }
 
     /// Takes a message that is neither ready nor in flight.
@@ -165,11 +175,10 @@ impl Groups {
         self.update(group, None, ready, |group| group.in_flight -= 1);
     }
 
-    pub fn rest(&mut self, group: GroupId, until: Time, ready: &mut Ready) {
-        self.rests.insert(until, group.0);
-        self.update(group, None, ready, |group| {
-            group.rests_until = group.rests_until.max(Some(until))
-        });
+    /// Call before parking the message.
+    pub fn rest(&mut self, id: MessageId, until: Time) {
+        self.resting.insert(id);
+        self.rests.insert(until, id);
     }
 
     #[inline]
@@ -179,15 +188,18 @@ impl Groups {
 
     /// Ends one rest that is over. Returns whether there was one.
     pub fn end_rest(&mut self, now: Time, ready: &mut Ready) -> bool {
-        let Some((_, group)) = self.rests.pop_due(now) else { return false };
-        self.update(GroupId(group), None, ready, |group| {
-            group.rests_until.take_if(|until| *until <= now);
-        });
+        let Some((_, id)) = self.rests.pop_due(now) else { return false };
+        if self.resting.remove(id)
+            && let Some(&group) = self.fronts.get(&id)
+        {
+            self.update(group, None, ready, |_| {});
+        }
         true
     }
 
     /// A waiting message is leaving, and is no longer ready. Returns whether it was parked.
     pub fn withdraw(&mut self, id: MessageId, ready: &mut Ready) -> bool {
+        self.resting.remove(id);
         let was_parked = self.parked.remove(id);
         if let Some(&group) = self.fronts.get(&id) {
             self.update(group, Some(id), ready, |_| {});
@@ -214,11 +226,11 @@ impl Groups {
     pub fn take_all(&mut self) -> IdSet {
         self.active.retain(|_, group| {
             (group.front, group.behind, group.pinned) = (Front::Unknown, None, false);
-            group.owner.take_if(|_| group.in_flight == 0);
-            group.in_flight > 0 || group.rests_until.is_some()
+            group.in_flight > 0
         });
         self.fronts.clear();
         self.offers.clear();
+        (self.resting, self.rests) = Default::default();
         std::mem::take(&mut self.parked).to_set()
     }
 
@@ -259,6 +271,10 @@ impl Groups {
                 self.fronts.remove(&id);
                 group.front = Front::Unknown;
             }
+            Front::Resting(id) => {
+                self.fronts.remove(&id);
+                group.front = Front::Unknown;
+            }
             Front::Ready(id)
                 if Some(id) == moved || first_behind.is_some_and(|first| first < id) =>
             {
@@ -278,10 +294,15 @@ impl Groups {
             group.owner = None;
         }
 
-        if group.front != Front::Unknown || group.is_held_up(self.max_in_flight) {
+        if group.front != Front::Unknown || group.in_flight >= self.max_in_flight {
             return;
         }
         match (first_behind, group.owner) {
+            (Some(id), _) if self.resting.contains(id) => {
+                group.front = Front::Resting(id);
+                (group.pinned, group.owner) = (false, group.owner.filter(|_| group.in_flight > 0));
+                self.fronts.insert(id, key);
+            }
             (Some(id), Some(owner)) => {
                 group.front = Front::Offered(owner, id);
                 self.offers.insert((owner, id));

@@ -59,13 +59,17 @@ impl IdLine {
             .chain(self.rest.iter_from(first))
     }
 
+    pub fn size_hint_bytes(&self) -> usize {
+        size_of::<Self>() + self.runs.len() * size_of::<Range<u64>>() + self.rest.encoded_bytes()
+    }
+
     pub fn to_set(&self) -> IdSet {
         let mut ids = self.rest.clone();
         self.runs.iter().for_each(|run| ids.insert_run(run.clone()));
         ids
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, id: MessageId) {
         match self.runs.back_mut() {
             Some(last) if last.end == id.0 && self.rest.is_empty() => {
@@ -92,7 +96,7 @@ impl IdLine {
     }
 
     /// Returns whether it was there.
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, id: MessageId) -> bool {
         match self.runs.front_mut() {
             Some(first) if first.start == id.0 && first.end > id.0 + 1 => {

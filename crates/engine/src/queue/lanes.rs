@@ -41,13 +41,17 @@ impl Lanes {
         lane.into_iter().flat_map(move |lane| lane.iter_from(first))
     }
 
+    pub fn size_hint_bytes(&self) -> usize {
+        self.by_priority.iter().map(IdLine::size_hint_bytes).sum()
+    }
+
     pub fn to_set(&self) -> IdSet {
         let mut ids = IdSet::default();
         self.by_priority.iter().for_each(|lane| ids |= &lane.to_set());
         ids
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, (priority, id): Place) {
         self.change(priority, |lane| lane.insert(id));
     }
@@ -59,7 +63,7 @@ impl Lanes {
         });
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, (priority, id): Place) {
         self.len -= u64::from(self.by_priority[usize::from(priority)].remove(id));
     }
@@ -71,7 +75,7 @@ impl Lanes {
         Some(priority as u8)
     }
 
-    #[inline]
+    #[inline(always)]
     fn change(&mut self, priority: u8, change: impl FnOnce(&mut IdLine)) {
         let priority = usize::from(priority);
         if self.by_priority.len() <= priority {

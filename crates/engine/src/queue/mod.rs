@@ -53,8 +53,13 @@ pub struct Queue {
     pub duplicates: Duplicates,
     /// The latest batch with a delivery count. A delivery that shows one waits for it.
     pub counted_by: LogIndex,
+    /// The latest batch in which a commit or a death let a group go on. Grouped deliveries wait for
+    /// it, or a crash could undo a step whose successor has been seen.
+    pub released_by: LogIndex,
     /// It is past its limit in bytes, and has to read its head to know how much that frees.
     pub is_trimming: bool,
+    /// Journaled messages have come back, cold, to its head.
+    pub wants_returned: bool,
 
     /// The best first.
     pub consumers: BTreeMap<Rank, ConsumerKey>,
@@ -103,7 +108,9 @@ impl Queue {
             accounts: Accounts::default(),
             duplicates: Duplicates::new(RecentIds::default(), rules.duplicate_window),
             counted_by: LogIndex(0),
+            released_by: LogIndex(0),
             is_trimming: false,
+            wants_returned: false,
             consumers: BTreeMap::new(),
             exclusively_consumed: false,
             active_consumer: None,
@@ -117,25 +124,25 @@ impl Queue {
         }
     }
 
-    /// Whether so many more messages, of this size together, would take it past a length limit.
+    /// Whether it turns away so many more messages, of this size together. The delayed ones count,
+    /// as they cannot be turned away when they fall due.
     #[inline]
-    pub fn overflows_with(&self, messages: u64, size_bytes: u64) -> bool {
-        self.is_too_long_with(messages)
-            || self
-                .rules
-                .max_bytes
-                .is_some_and(|max| self.accounts.waiting_bytes() + size_bytes > max)
+    pub fn refuses(&self, messages: u64, size_bytes: u64) -> bool {
+        let QueueRules { max_length, max_bytes, .. } = self.rules;
+        self.rules.refuses_when_full()
+            && (max_length.is_some_and(|max| self.backlog.live_len() + messages > max)
+                || max_bytes.is_some_and(|max| self.accounts.waiting_bytes() + size_bytes > max))
     }
 
-    /// Whether it turns away one more message of this size.
+    /// Whether it has to drop its head, for the number of its messages and for their size.
     #[inline]
-    pub fn refuses(&self, size_bytes: u64) -> bool {
-        self.rules.refuses_when_full() && self.overflows_with(1, size_bytes)
-    }
-
-    #[inline]
-    pub fn is_too_long_with(&self, messages: u64) -> bool {
-        self.rules.max_length.is_some_and(|max| self.backlog.live_len() + messages > max)
+    pub fn excess(&self) -> (bool, bool) {
+        let QueueRules { max_length, max_bytes, .. } = self.rules;
+        let drops = !self.rules.refuses_when_full();
+        (
+            drops && max_length.is_some_and(|max| self.backlog.due_len() > max),
+            drops && max_bytes.is_some_and(|max| self.accounts.due_bytes() > max),
+        )
     }
 
     /// When it is to be deleted, unless somebody uses it first.

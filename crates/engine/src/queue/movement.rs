@@ -6,7 +6,7 @@ use waybill_model::{
     Removal, Time, Timer,
 };
 
-use super::{Queue, Warm};
+use super::{Purpose, Queue, Warm};
 use crate::Context;
 use crate::unacked::{InFlight, Kept, Terms};
 
@@ -27,7 +27,7 @@ pub struct Entry {
 impl Queue {
     /// Stores a new message, which nobody can see until it is admitted. A journaled one stays in
     /// memory only if it is near the head, so a deep backlog costs next to nothing.
-    #[inline]
+    #[inline(always)]
     pub fn receive(
         &mut self,
         id: MessageId,
@@ -35,7 +35,7 @@ impl Queue {
         envelope: &Envelope,
         cx: &mut Context,
     ) -> Entry {
-        let due = envelope.due.filter(|due| *due > cx.now);
+        let due = envelope.due;
         let entry = Entry {
             id,
             journaled: warm.journaled,
@@ -56,7 +56,7 @@ impl Queue {
 
     /// How much to keep in memory unasked. It is more where consumers are about to take it.
     #[inline]
-    fn head_bytes(&self, cx: &Context) -> usize {
+    pub fn head_bytes(&self, cx: &Context) -> usize {
         cx.memory.block_bytes() * if self.consumers.is_empty() { 1 } else { 16 }
     }
 
@@ -67,13 +67,14 @@ impl Queue {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn admit(&mut self, entry: &Entry, cx: &mut Context) {
         let Entry { id, journaled, size_bytes, priority, .. } = *entry;
         let stored_as = self.stored_as(journaled);
         self.accounts.enter(journaled, size_bytes);
         if let Some(due) = entry.due {
             self.delay(id, due, journaled, cx);
+            self.resize_delayed(journaled, |bytes| bytes + u64::from(size_bytes), cx);
         } else {
             self.backlog.ready.insert((priority, id));
             if let Some(queue) = stored_as.filter(|_| priority > 0) {
@@ -81,8 +82,8 @@ impl Queue {
             }
         }
         if let Some(expires) = entry.expires {
-            self.backlog.expiries.insert(expires, id.0);
-            stored_as.inspect(|&queue| cx.log.time(queue, Timer::Expiry, (expires, id.0), cx.now));
+            self.backlog.expiries.insert(expires, id);
+            stored_as.inspect(|&queue| cx.log.time(queue, Timer::Expiry, (expires, id), cx.now));
         }
         if let Some(duplicate_id) = entry.duplicate_id {
             let remembered = self.duplicates.remember(duplicate_id, journaled, cx.now);
@@ -93,18 +94,39 @@ impl Queue {
         }
     }
 
+    /// For a message that a full queue refuses and dead-letters.
+    pub fn admit_dead(&mut self, entry: Entry, cx: &mut Context) {
+        self.admit(&Entry { duplicate_id: None, ..entry }, cx);
+        self.backlog.withdraw(entry.id);
+        self.doom(entry.id, Doom::Dead(Reason::Overflow), cx);
+    }
+
+    fn resize_delayed(
+        &mut self,
+        journaled: bool,
+        resize: impl FnOnce(u64) -> u64,
+        cx: &mut Context,
+    ) {
+        let (stored_as, bytes) =
+            (self.stored_as(journaled), &mut self.accounts.delayed_bytes[usize::from(journaled)]);
+        let before = std::mem::replace(bytes, resize(*bytes));
+        stored_as
+            .filter(|_| *bytes != before)
+            .inspect(|&queue| cx.log.set_delayed_size(queue, *bytes));
+    }
+
     pub(super) fn delay(&mut self, id: MessageId, due: Time, journaled: bool, cx: &mut Context) {
         self.backlog.delayed.insert(id);
-        self.backlog.delays.insert(due, id.0);
+        self.backlog.delays.insert(due, id);
         if let Some(queue) = self.stored_as(journaled) {
-            cx.log.time(queue, Timer::Delay, (due, id.0), cx.now);
+            cx.log.time(queue, Timer::Delay, (due, id), cx.now);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn settle(&mut self, delivery: InFlight, outcome: Outcome, cx: &mut Context) -> LogIndex {
         let InFlight { id, size_bytes, .. } = delivery;
-        let group = delivery.terms.as_ref().and_then(|terms| terms.group);
+        let group = delivery.group();
         self.accounts.land(size_bytes);
         let removal = match outcome {
             Outcome::Acknowledge => Some(Removal::Acknowledged),
@@ -125,6 +147,7 @@ impl Queue {
         index
     }
 
+    #[inline(never)]
     fn take_back(&mut self, delivery: InFlight, outcome: Outcome, cx: &mut Context) -> LogIndex {
         let journaled = delivery.is_journaled();
         let InFlight { id, size_bytes, priority, kept, terms, .. } = delivery;
@@ -143,35 +166,37 @@ impl Queue {
             _ => expires.filter(|expires| *expires < cx.now).map(|_| Reason::Expired),
         };
         if let Some(reason) = death {
-            return self.doom(id, Doom::Dead(reason), cx);
+            let index = self.doom(id, Doom::Dead(reason), cx);
+            self.released_by = self.released_by.max(index);
+            return index;
         }
 
         let (stored_as, backlog) = (self.stored_as(journaled), &mut self.backlog);
+        self.wants_returned |= journaled;
         backlog.redelivered.insert(id);
         if returns > 0 {
             backlog.returns.entry(returns).or_default().insert(id);
         }
-        expires.inspect(|&expires| backlog.expiries.insert(expires, id.0));
+        expires.inspect(|&expires| backlog.expiries.insert(expires, id));
         // The clock drops fractions of a millisecond, and a rest must not be short.
         let rest = is_counted.then(|| self.rules.rest_millis(returns)).flatten();
         let rests_until = rest.map(|millis| cx.now.plus_millis(millis + 1));
         match (group, rests_until) {
             (Some(group), _) => {
-                rests_until.inspect(|&until| backlog.groups.rest(group, until, &mut backlog.ready));
+                rests_until.inspect(|&until| backlog.groups.rest(id, until));
                 backlog.groups.park(group, id, &mut backlog.ready);
             }
             (None, Some(until)) => {
                 backlog.resting.insert((priority, id));
-                backlog.rests.insert(until, id.0);
+                backlog.rests.insert(until, id);
             }
             (None, None) => backlog.ready.insert((priority, id)),
         }
 
         let Some(queue) = stored_as.filter(|_| is_counted) else { return LogIndex(0) };
         if let Some(until) = rests_until {
-            let (timer, key) =
-                group.map_or((Timer::Rest, id.0), |group| (Timer::GroupRest, group.0));
-            cx.log.time(queue, timer, (until, key), cx.now);
+            let timer = if group.is_some() { Timer::GroupRest } else { Timer::Rest };
+            cx.log.time(queue, timer, (until, id), cx.now);
         }
         self.counted_by = cx.log.mark(queue, Mark::Returns(returns), id);
         self.counted_by
@@ -190,16 +215,20 @@ impl Queue {
         let Warm { message, journaled, .. } =
             backlog.store.take(id, &mut cx.memory).expect("it has been read");
         backlog.take_past(id);
-        if let Some(group) = message.envelope().group {
+        let Envelope { group, due, .. } = message.envelope();
+        if let Some(group) = group {
             backlog.groups.forget(group, id, &mut backlog.ready);
         }
         let size_bytes = message.body().len() as u32;
+        if due.is_some() {
+            self.resize_delayed(journaled, |bytes| bytes.saturating_sub(size_bytes.into()), cx);
+        }
         self.accounts.stop_waiting(journaled, size_bytes);
         self.count_out(id, journaled, size_bytes, why, cx);
     }
 
     /// Records that a message has left for good.
-    #[inline]
+    #[inline(always)]
     pub fn count_out(
         &mut self,
         id: MessageId,
@@ -218,7 +247,8 @@ impl Queue {
         let backlog = &mut self.backlog;
         let mut ids = backlog.withdraw_all();
         let (purged, journaled) = (ids.len(), backlog.store.journaled_among(ids.clone()));
-        if !backlog.doomed.is_empty() {
+        // The size of a queue that is going no longer matters.
+        if !backlog.doomed.is_empty() && self.purpose != Purpose::Retired {
             // Only the total size is known, and not the dead letters' part of it. So these have to
             // be read and leave one by one too.
             ids |= &backlog.doomed.remove(&Doom::Purged).unwrap_or_default().to_set();
@@ -233,6 +263,7 @@ impl Queue {
         backlog.store.discard(&ids, &mut cx.memory);
         (backlog.redelivered, backlog.returns) = Default::default();
         let (why, mut size_bytes) = (Removal::Purged, self.accounts.stop_all_waiting());
+        [false, true].into_iter().for_each(|journaled| self.resize_delayed(journaled, |_| 0, cx));
         self.accounts.remove(true, why, journaled.len());
         self.accounts.remove(false, why, purged - journaled.len());
         if let Some(queue) = self.durable_id {
@@ -254,8 +285,8 @@ impl Queue {
             && let Some((_, id)) = self.backlog.expiries.pop_due(cx.now)
         {
             cx.spend_work(1);
-            if self.backlog.withdraw(MessageId(id)) {
-                self.doom(MessageId(id), Doom::Dead(Reason::Expired), cx);
+            if self.backlog.withdraw(id) {
+                self.doom(id, Doom::Dead(Reason::Expired), cx);
             }
         }
         let backlog = &mut self.backlog;
@@ -263,8 +294,8 @@ impl Queue {
             && let Some((_, id)) = backlog.rests.pop_due(cx.now)
         {
             cx.spend_work(1);
-            if let Some(priority) = backlog.resting.find_and_remove(MessageId(id)) {
-                backlog.ready.insert((priority, MessageId(id)));
+            if let Some(priority) = backlog.resting.find_and_remove(id) {
+                backlog.ready.insert((priority, id));
             }
         }
         while cx.has_work_left() && backlog.groups.end_rest(cx.now, &mut backlog.ready) {

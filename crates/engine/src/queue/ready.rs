@@ -36,7 +36,7 @@ impl Ready {
         &self.lanes
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, place @ (priority, id): Place) {
         self.lanes.insert(place);
         if id < self.furthest {
@@ -46,7 +46,7 @@ impl Ready {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, place: Place) {
         self.lanes.remove(place);
     }

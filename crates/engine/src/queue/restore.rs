@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use waybill_model::{
-    GroupId, IdSet, Locked, Mark, MessageId, QueueId, Role, StoredQueue, Time, Timer, Timetable,
-};
+use waybill_model::{IdSet, Locked, Mark, QueueId, Role, StoredQueue, Time, Timer, Timetable};
 
 use super::accounts::Accounts;
 use super::duplicates::Duplicates;
@@ -60,10 +58,12 @@ impl Queue {
         backlog.rests = timetable(Timer::Rest);
         backlog.delayed = take_named(&mut unsorted, &backlog.delays).into();
         backlog.resting = lanes_of(take_named(&mut unsorted, &backlog.rests), &by_priority);
-        backlog.ready = lanes_of(unsorted, &by_priority).into();
-        for (until, group) in timetable(Timer::GroupRest).iter() {
-            backlog.groups.rest(GroupId(group), until, &mut backlog.ready);
+        for (until, id) in
+            timetable(Timer::GroupRest).iter().filter(|rest| unsorted.contains(rest.1))
+        {
+            backlog.groups.rest(id, until);
         }
+        backlog.ready = lanes_of(unsorted, &by_priority).into();
 
         for locked in locked {
             queue.accounts.stop_waiting(true, locked.size_bytes);
@@ -77,7 +77,7 @@ impl Queue {
 }
 
 fn take_named(from: &mut IdSet, table: &Timetable) -> IdSet {
-    let mut named: IdSet = table.iter().map(|(_, id)| MessageId(id)).collect();
+    let mut named: IdSet = table.iter().map(|(_, id)| id).collect();
     named &= from;
     *from -= &named;
     named

@@ -26,8 +26,9 @@ impl Spilled {
         !self.blocks.is_empty() && self.all.contains(id)
     }
 
-    pub fn block_of(&self, id: MessageId) -> Option<SpillId> {
-        self.key_of(id).map(|(_, block)| block)
+    /// The block, and the ids that are needed from it.
+    pub fn block_of(&self, id: MessageId) -> Option<(SpillId, &IdSet)> {
+        self.key_of(id).map(|key| (key.1, &self.blocks[&key]))
     }
 
     /// Cuts `messages`, which are in order, into blocks and has them written.

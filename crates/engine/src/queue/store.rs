@@ -77,7 +77,7 @@ impl Store {
     }
 
     /// `None` if it is cold.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, id: MessageId) -> Option<&Warm> {
         match self.fresh.front() {
             Some((first, warm)) if *first == id => warm.as_ref(),
@@ -86,7 +86,7 @@ impl Store {
     }
 
     /// Adds a message with a new id. A transient one stays in memory whatever `keep` says.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, id: MessageId, warm: Warm, keep: bool, memory: &mut Memory) {
         if warm.journaled && !keep {
             return self.make_cold(id);
@@ -104,7 +104,7 @@ impl Store {
     }
 
     /// `None` if it is cold, and then it stays.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, id: MessageId, memory: &mut Memory) -> Option<Warm> {
         let warm = match self.fresh.pop_front_if(|first| first.0 == id) {
             Some((_, warm)) => warm,
@@ -135,7 +135,9 @@ impl Store {
 
     /// Removes messages, warm or cold.
     pub fn discard(&mut self, ids: &IdSet, memory: &mut Memory) {
-        for id in self.warm_ids(|_| true).into_iter().filter(|&id| ids.contains(id)) {
+        let is_few = ids.len() < self.warm_len();
+        let candidates = if is_few { ids.iter().collect() } else { self.warm_ids(|_| true) };
+        for id in candidates.into_iter().filter(|&id| ids.contains(id)) {
             self.take(id, memory);
         }
         self.cold -= ids;
@@ -159,8 +161,9 @@ impl Store {
         max_bytes: usize,
     ) -> Option<ColdRequest> {
         let mut cold = wanted.take(2 * MAX_IDS_PER_LOAD).filter(|&id| self.is_cold(id)).peekable();
-        if let Some(block) = self.spilled.block_of(*cold.peek()?) {
-            return Some(ColdRequest::Unspill { ticket, block });
+        if let Some((block, holds)) = self.spilled.block_of(*cold.peek()?) {
+            let ids = cold.filter(|&id| holds.contains(id)).collect();
+            return Some(ColdRequest::Unspill { ticket, block, ids });
         }
         let candidates = cold.take(MAX_IDS_PER_LOAD.min(max_bytes / 64 + 1));
         let ids = candidates.filter(|&id| !self.spilled.contains(id)).collect();

@@ -4,12 +4,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use waybill_model::{
-    Change, Envelope, Error, IdSet, LogIndex, Message, MessageId, Operation, Removal, Reply,
-    StagingId, TransactionId,
+    Change, Envelope, Error, IdSet, LogIndex, MessageId, Operation, Removal, Reply, StagingId,
+    TransactionId,
 };
 
+use super::Settled;
 use crate::load::Reader;
-use crate::queue::{Entry, Purpose};
+use crate::queue::{Entry, Purpose, Warm};
 use crate::{ChannelKey, Engine, QueueKey};
 
 pub enum Goal {
@@ -98,14 +99,14 @@ impl Engine {
             else {
                 return Ok(false);
             };
-            if !self.write_message(key, id, warm.message, commit)? {
+            if !self.write_message(key, id, warm, commit)? {
                 self.schedule.await_disk(key);
                 return Ok(false);
             }
             let backlog = &mut self.queues[key].backlog;
             backlog.ready.remove(place);
             backlog.store.take(id, &mut self.cx.memory);
-            self.cx.spend_work(self.route.queues.len().max(1));
+            self.cx.spend_work(1);
         }
         Ok(true)
     }
@@ -115,7 +116,7 @@ impl Engine {
         &mut self,
         key: QueueKey,
         id: MessageId,
-        mut message: Message,
+        Warm { mut message, journaled, .. }: Warm,
         commit: &mut Commit,
     ) -> Result<bool, Error> {
         match (&commit.goal, commit.channel) {
@@ -126,6 +127,7 @@ impl Engine {
                 self.route_from(channel, &message)?;
                 self.transactions[key].entries += self.route.queues.len().max(1) as u64;
                 self.check_transaction_size(key)?;
+                self.check_room_for_duplicate_id(&message.envelope())?;
                 if self.route.queues.is_empty() {
                     let is_mandatory = self.transactions[key].mandatory.contains(id);
                     let after = self.count_unroutable(message, is_mandatory.then_some(channel));
@@ -142,22 +144,25 @@ impl Engine {
                     self.refuse_for_space(channel, false)?;
                 }
             }
-            _ if self.find_route(&message).is_err() || self.route.queues.is_empty() => {
-                self.count_unroutable(message, None);
-                return Ok(true);
+            _ => {
+                // Nobody can be told any more that it has lost its route.
+                if self.find_route(&message).is_err() || self.route.queues.is_empty() {
+                    let fallback = self.fallback_queue();
+                    self.route.lead_to(fallback, &self.queues);
+                }
+                if !self.may_move(&message, journaled) {
+                    return Ok(false);
+                }
             }
-            _ if !self.may_move(&message) => return Ok(false),
-            _ => {}
         }
 
         // A queue's TTL, and the age that it reports, count from when a message enters it.
-        let mut envelope = message.envelope();
+        let envelope = message.envelope();
         if envelope.arrived < self.cx.now {
-            envelope = Envelope { arrived: self.cx.now, ..envelope };
-            message = message.with_envelope(envelope);
+            message = message.with_envelope(Envelope { arrived: self.cx.now, ..envelope });
         }
         let Commit { staging, staged, .. } = commit;
-        let (_, after) = self.store(message, &envelope, true, |key, queue, entry, cx, _| {
+        let (_, after) = self.store_own(message, true, |key, queue, entry, cx, _| {
             if let Some(queue) = queue.stored_as(entry.journaled) {
                 cx.log.withhold(queue, *staging, entry.id, entry.size_bytes);
             }
@@ -185,9 +190,7 @@ impl Engine {
             }
         }
         for (&key, &(messages, size_bytes)) in &commit.demand {
-            if let Some(queue) =
-                self.queues.get(key).filter(|q| q.overflows_with(messages, size_bytes))
-            {
+            if let Some(queue) = self.queues.get(key).filter(|q| q.refuses(messages, size_bytes)) {
                 return Err(Error::QueueFull(self.resource("queue", &queue.spec.name)));
             }
         }
@@ -230,16 +233,24 @@ impl Engine {
         if let Goal::CommitPrepared { name } = &goal {
             self.prepared.remove(name);
         }
+        let mut released = BTreeSet::new();
         if let Goal::Prepare { name, branch } = goal {
             self.finish_prepare(name, branch, transaction.settled);
         } else {
-            for settled in transaction.settled {
-                after = after.max(self.conclude(settled.delivery, settled.outcome));
+            for Settled { delivery, outcome, .. } in transaction.settled {
+                released.extend(delivery.group().map(|_| delivery.queue));
+                after = after.max(self.conclude(delivery, outcome));
             }
         }
 
         if self.cx.log.changes != changes_before {
             after = self.cx.log.open_index();
+        }
+        for key in released {
+            self.queues
+                .get_mut(key)
+                .into_iter()
+                .for_each(|queue| queue.released_by = queue.released_by.max(after));
         }
         // Not even its transient messages may be seen while a crash could still undo the rest.
         if let Some((_, first)) = staged.first().filter(|_| after == self.cx.log.open_index()) {

@@ -7,7 +7,7 @@ mod index;
 mod write;
 
 pub use body::{Assembler, BodyFrame};
-pub use frame::{Frame, Frames, Kind, Salt, append_frame, append_serialized};
+pub use frame::{FRAME_HEADER_BYTES, Frame, Frames, Kind, Salt, append_frame, append_serialized};
 pub use header::{FileHeader, HEADER_BYTES};
 pub use index::{Index, Span, index_room_bytes};
 pub use write::{BatchHeader, WRITE_HEADER_BYTES, WriteBuffer, WriteHeader};

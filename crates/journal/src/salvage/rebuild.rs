@@ -11,6 +11,7 @@ use crate::disk::Directory;
 use crate::error::unless_damaged;
 use crate::format::{BatchHeader, BodyFrame, Frame, Kind, Salt, WriteHeader};
 use crate::segment::{CHECKPOINT, SegmentName};
+use crate::survey::replay;
 use crate::{Error, checkpoint};
 
 pub struct Rebuilt {
@@ -36,6 +37,8 @@ struct Rebuilder<'a> {
     /// The first log and the last batch of the checkpoint, if that is intact.
     checkpoint: Option<(u64, LogIndex)>,
     last_index: LogIndex,
+    /// The damage is only in bodies, so no record that decided a transaction is lost.
+    has_every_change: bool,
 }
 
 pub fn rebuild(directory: &Directory, present: &[SegmentName]) -> Result<Rebuilt, Error> {
@@ -47,6 +50,7 @@ pub fn rebuild(directory: &Directory, present: &[SegmentName]) -> Result<Rebuilt
         state: StoredState::default(),
         checkpoint: None,
         last_index: LogIndex(0),
+        has_every_change: unless_damaged(replay(directory))?.is_some(),
     };
     let mut listed_salts = BTreeMap::new();
     if let Some(Checkpoint { snapshot, segments, .. }) =
@@ -56,7 +60,7 @@ pub fn rebuild(directory: &Directory, present: &[SegmentName]) -> Result<Rebuilt
         names.retain(|name| listed_salts.contains_key(name) || name.is_log_from(snapshot.log));
         rebuilder.checkpoint = Some((snapshot.log, snapshot.index));
         (rebuilder.state, rebuilder.last_index) = (snapshot.state, snapshot.index);
-        for queue in rebuilder.state.queues.values_mut() {
+        for queue in rebuilder.state.queues.values_mut().filter(|_| !rebuilder.has_every_change) {
             queue.withheld.clear();
             if queue.role == Role::Preparing {
                 queue.role = Role::Ordinary;
@@ -182,7 +186,11 @@ impl Rebuilder<'_> {
                 *ids &= &queue.messages;
             }
             // The record that decided the transaction may be lost, and a start would then undo it.
-            Change::Withheld { .. } | Change::Became { role: Role::Preparing, .. } => return,
+            Change::Withheld { .. } | Change::Became { role: Role::Preparing, .. }
+                if !self.has_every_change =>
+            {
+                return;
+            }
             // Unlike an id, a name may have been declared again since.
             Change::ExchangeDeleted { .. } if age == Age::Unknown => return,
             _ => {}
@@ -212,4 +220,5 @@ fn tidy(state: &mut StoredState) {
     // A lost record may have reserved an epoch, and any message may have been delivered.
     state.epoch += 1;
     state.serving = true;
+    state.apply(&Change::Started).expect("a start names no queue");
 }

@@ -123,6 +123,9 @@ impl StoredState {
             Change::Tallied { queue, ledger } => {
                 self.queue(*queue)?.transient_ledger = ledger.clone()
             }
+            Change::DelayedSize { queue, size_bytes } => {
+                self.queue(*queue)?.delayed_bytes = *size_bytes
+            }
             Change::Arrived { first, at } => self.arrivals.note(*first, *at),
         }
         Ok(())

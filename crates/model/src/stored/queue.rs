@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::StoredBinding;
 use crate::{
-    BindingId, Change, DuplicateId, IdSet, Ledger, Mark, MessageId, QueueId, QueueSpec, RecentIds,
-    Removal, Role, Run, StagingId, Time, Timer, Timetable, Window,
+    BindingId, Change, DuplicateId, IdSet, Ledger, Mark, QueueId, QueueSpec, RecentIds, Removal,
+    Role, Run, StagingId, Time, Timer, Timetable, Window,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,6 +22,7 @@ pub struct StoredQueue {
     pub messages: IdSet,
     /// Of their bodies.
     pub size_bytes: u64,
+    pub delayed_bytes: u64,
     /// The messages that an earlier run may have delivered.
     pub redelivered: IdSet,
     pub marks: BTreeMap<Mark, IdSet>,
@@ -45,7 +46,7 @@ impl StoredQueue {
         self.size_bytes = self.size_bytes.saturating_sub(size_bytes);
         self.ledger.count_removed(why, ids.len());
         for (_, table) in self.timers.iter_mut().filter(|(timer, _)| !timer.is_rest()) {
-            table.prune(self.messages.len(), |id| self.messages.contains(MessageId(id)));
+            table.prune(self.messages.len(), |id| self.messages.contains(id));
         }
     }
 
@@ -104,6 +105,9 @@ impl StoredQueue {
         ];
         if self.transient_ledger.entered > 0 {
             changes.push(Change::Tallied { queue, ledger: self.transient_ledger.clone() });
+        }
+        if self.delayed_bytes > 0 {
+            changes.push(Change::DelayedSize { queue, size_bytes: self.delayed_bytes });
         }
         if self.role != Role::Ordinary {
             changes.push(Change::Became { queue, role: self.role.clone() });

@@ -127,12 +127,14 @@ settings! {
         max_exchanges: Count<1, { u32::MAX as u64 }>;
         /// Bindings.
         max_bindings: Count<1, { u32::MAX as u64 }>;
-        /// Memory for the names and arguments of queues, exchanges and bindings, and for selectors.
+        /// Memory for the names and arguments of queues, exchanges and bindings, selectors and browsers.
         /// Each level of a topic binding counts as 350 bytes.
         max_topology_bytes: Size<{ 64 * KIB }, { 1024 * GIB }>;
         /// Unacknowledged deliveries on one channel. Its consumers then wait, as at a prefetch
         /// limit, and a `basic.get` is refused.
         max_unacknowledged_per_channel: Count<1, { u32::MAX as u64 }>;
+        /// Duplicate ids that all queues together remember, at about 50 bytes each.
+        max_duplicate_ids: Count<1, { u32::MAX as u64 }>;
         /// The bodies and properties that one transaction may send.
         max_transaction_bytes: Size<1, { 1024 * GIB }>;
         /// The messages of one transaction, counted once for each queue, and its settlements.

@@ -50,7 +50,8 @@ impl Publish {
     #[inline]
     pub fn begin(&mut self, exchange: &[u8], routing_key: &[u8], mandatory: bool) {
         self.builder.begin(FormatId::AMQP_0_9_1, exchange, routing_key);
-        self.mandatory = mandatory;
+        // As in RabbitMQ, a server does not hear that its answer came too late.
+        self.mandatory = mandatory && !(exchange.is_empty() && is_reply_address(routing_key));
         self.expecting = Expecting::Header;
     }
 
@@ -131,6 +132,10 @@ impl Publish {
         self.expecting = Expecting::Method;
         Some(self.builder.finish())
     }
+}
+
+pub fn is_reply_address(queue: &[u8]) -> bool {
+    queue.strip_prefix(DIRECT_REPLY_TO.as_bytes()).is_some_and(|rest| rest.starts_with(b"."))
 }
 
 /// Channels may interleave their messages, but not so as to hold many of the largest at once.

@@ -8,7 +8,7 @@ use waybill_model::{
 };
 
 use super::channel::{Answer, Channel, Ending};
-use super::publish::DIRECT_REPLY_TO;
+use super::publish::{DIRECT_REPLY_TO, is_reply_address};
 use crate::codec::{Method, RawTable};
 use crate::exception::{Code, Exception};
 
@@ -108,7 +108,7 @@ impl Channel {
                 (Request::Barrier, Fixed(declared), no_wait)
             }
             Method::QueueDeclare { queue, passive, no_wait, .. }
-                if passive || is_reply_address(queue) =>
+                if passive || is_reply_address(queue.as_bytes()) =>
             {
                 self.last_queue = self.queue_name(queue)?;
                 let request = Request::InspectQueue { name: self.last_queue.clone() };
@@ -253,10 +253,6 @@ impl Channel {
 /// RabbitMQ drops line breaks from names, so a name read from a file works with its newline.
 fn name(name: &str) -> String {
     name.replace(['\r', '\n'], "")
-}
-
-fn is_reply_address(queue: &str) -> bool {
-    queue.strip_prefix(DIRECT_REPLY_TO).is_some_and(|rest| rest.starts_with('.'))
 }
 
 fn exchange_binding(destination: &str, source: &str, key: &[u8], arguments: Table) -> BindingSpec {
