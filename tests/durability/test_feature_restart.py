@@ -296,6 +296,41 @@ def test_selectors_and_browsers_read_recovered_messages(restart, broker, channel
     assert texts(browse(broker.url, queue)) == list("0124")
 
 
+def test_counts_ids_delays_and_dead_letters_outlast_compaction(restart, broker, channel):
+    queue, dead = queue_and_dead_letters(channel, delivery_limit=5)
+    store(channel, queue, "dead", "returned", group="a")
+    store(channel, queue, "expired", ttl=0, dedup="1")
+    store(channel, queue, "delayed", delay=HOUR)
+    await_status(channel, dead, ready=1)
+    reject_next(channel, queue)
+    reject_next(channel, queue, requeue=True)
+    early_logs = list(broker.journal_dir.glob("*.log"))
+    churn = queue_with(channel, max_length=1)
+    store(channel, churn, *[bytes(MIB // 2)] * 40)
+    wait_until(lambda: not any(path.exists() for path in early_logs), "they are compacted")
+
+    channel = restart()
+    store(channel, queue, "repeat", dedup="1")
+    assert [(each.text, header(each, "x-delivery-count")) for each in drain(channel, queue)] == [
+        ("returned", 1)
+    ]
+    assert texts_and_reasons(drain(channel, dead)) == [("expired", "expired"), ("dead", "rejected")]
+    await_status(channel, queue, waiting=1, entered=4)
+
+
+def test_open_transaction_outlasts_compaction(restart, broker, connection, channel, queue):
+    tx = transactional(connection)
+    bodies = [bytes([number]) * (MIB // 2) for number in range(12)]
+    store(tx, queue, *bodies)
+    waiting_count(tx, queue)
+    early_logs = list(broker.journal_dir.glob("*.log"))
+    store(channel, queue_with(channel, max_length=1), *[bytes(MIB // 2)] * 40)
+    wait_until(lambda: not all(path.exists() for path in early_logs), "one is compacted")
+    tx.tx_commit()
+
+    assert [each.body == bodies.pop(0) for each in drain(restart(), queue)] == [True] * 12
+
+
 def test_pausing_and_going_on_survive(restart, channel, queue):
     store(channel, queue, "job")
     declare_with(channel, queue, paused=True)

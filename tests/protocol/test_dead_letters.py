@@ -315,6 +315,16 @@ def test_dead_letter_that_no_queue_takes_goes_to_dlq(channel, post, exchange):
 
 
 @waybill_only
+def test_dead_letter_that_one_target_refuses_goes_to_the_others_and_to_dlq(channel, post):
+    full = queue_with(channel, max_length=0, overflow="reject-publish")
+    channel.queue_bind(full, "amq.fanout")
+    other = bound_queue(channel, "amq.fanout", "")
+    post(queue_with(channel, dead_letter_exchange="amq.fanout"), "job", ttl=0)
+
+    assert texts(collect(channel, other, 1)) == texts(in_dlq(channel)) == ["job"]
+
+
+@waybill_only
 def test_cycle_of_expiries_ends_in_dlq(channel, post):
     first, second = pair(channel, {"message_ttl": 10}, {"message_ttl": 0})
     post(first, "job")

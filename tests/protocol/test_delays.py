@@ -134,7 +134,7 @@ def test_message_is_delayed_only_once(channel, post):
     channel.basic_reject(get(channel, queue).tag, requeue=False)
     await_status(channel, queue, dead_lettered=1)
 
-    await_status(channel, dead, ready=1)
+    assert get(channel, dead).text == "job"
 
 
 def test_purge_takes_delayed_messages_from_one_queue_only(channel, queue, post):

@@ -235,6 +235,17 @@ def test_purge_frees_a_resting_group(channel, post_grouped):
     assert texts(drain(channel, queue)) == ["a3"]
 
 
+def test_resting_message_that_is_pushed_out_frees_its_group(channel, post_grouped):
+    queue, dead = queue_and_dead_letters(channel, retry_delay=HOUR, max_length=0)
+    consumer = Consumer(channel, queue)
+    post_grouped(queue, "a1")
+    channel.basic_reject(consumer.next().tag, requeue=True)
+    assert await_message(channel, dead).text == "a1"
+    post_grouped(queue, "a2")
+
+    assert consumer.next().text == "a2"
+
+
 def test_held_back_messages_are_pushed_out_of_a_full_queue(channel, owner, post_grouped):
     queue, dead = queue_and_dead_letters(channel, max_length=2)
     post_grouped(queue, "a1")

@@ -179,3 +179,19 @@ def test_rejected_cold_messages_outlast_their_queue(raw, channel, flood, method)
 
     assert raw.read_method().message_count == 0
     assert_holds(raw, dead, range(count))
+
+
+@pytest.mark.parametrize("name", ["x-group-id", "x-dedup-id", "x-delay"])
+def test_many_small_messages_each_with_a_value_of_its_own(growth_mib, raw, channel, queue, name):
+    count = 300_000
+    method = wire.method_frame(raw.channel, Basic.Publish(routing_key=queue))
+
+    def message(number):
+        headers = wire.table({name.encode(): b"l" + (HOUR + number).to_bytes(8)})
+        return method + wire.header_frame(raw.channel, 0, wire.headers_property(headers))
+
+    for first in range(0, count, 1000):
+        raw.write(b"".join(map(message, range(first, first + 1000))))
+
+    await_status(channel, queue, waiting=count)
+    assert growth_mib() < ALLOWANCE_MIB

@@ -235,6 +235,18 @@ def test_send_counts_once_for_each_of_its_queues(limited):
         assert client.declare("orders").message_count == 0
 
 
+def test_transaction_is_limited_to_a_million_entries_by_default(limited):
+    with transactional_client(limited()) as client:
+        for number in range(100):
+            queue = client.call(Queue.Declare(queue=f"queue-{number}"), Queue.DeclareOk).queue
+            client.call(Queue.Bind(queue=queue, exchange="amq.fanout"), Queue.BindOk)
+        client.publish("", *[b""] * 10_000, exchange="amq.fanout")
+        client.call(Tx.Commit(), Tx.CommitOk)
+        client.publish("", *[b""] * 10_001, exchange="amq.fanout")
+
+        assert_commit_is_refused(client, "max_transaction_entries", 1_000_000)
+
+
 def test_settlements_count_together_with_sends(limited):
     with transactional_client(limited(max_transaction_entries=LIMIT)) as client:
         client.publish("orders", *[b""] * LIMIT)
