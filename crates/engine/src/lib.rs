@@ -108,6 +108,9 @@ pub struct Engine {
     transactions: SecondaryMap<QueueKey, Transaction>,
     prepared: BTreeMap<Vec<u8>, Prepared>,
     last_staging: StagingId,
+    /// The commits that have messages to write. They go one by one, so that all queues have them in
+    /// the same order.
+    commit_line: VecDeque<QueueKey>,
 
     schedule: Schedule,
     alarms: Alarms,

@@ -72,6 +72,7 @@ impl Engine {
             consumers_made: 0,
             transactions: SecondaryMap::new(),
             prepared: BTreeMap::new(),
+            commit_line: Default::default(),
             last_staging: StagingId(0),
             alarms: Default::default(),
             loads: Default::default(),

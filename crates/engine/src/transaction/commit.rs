@@ -57,6 +57,10 @@ impl Engine {
     pub(super) fn begin_commit(&mut self, channel: ChannelKey, key: QueueKey, goal: Goal) {
         self.last_staging = self.last_staging.next();
         self.channels[channel].committing = Some(key);
+        let enters_queues =
+            !matches!(goal, Goal::Prepare { .. }) && self.queues[key].backlog.len() > 0;
+        let is_behind = enters_queues && !self.commit_line.is_empty();
+        self.commit_line.extend(enters_queues.then_some(key));
         let transaction = &mut self.transactions[key];
         transaction.entries = transaction.settled.len() as u64;
         transaction.commit = Some(Commit {
@@ -67,13 +71,28 @@ impl Engine {
             demand: Demand::new(),
             after: LogIndex(0),
         });
-        self.schedule_queue(key);
-        // At once, so that what the client sends next comes after it.
-        self.run_queues();
+        if !is_behind {
+            self.schedule_queue(key);
+            // At once, so that what the client sends next comes after it.
+            self.run_queues();
+        }
+    }
+
+    pub(super) fn leave_commit_line(&mut self, key: QueueKey) {
+        let Some(position) = self.commit_line.iter().position(|other| *other == key) else {
+            return;
+        };
+        self.commit_line.remove(position);
+        if let Some(&next) = self.commit_line.front().filter(|_| position == 0) {
+            self.schedule.put_off(next);
+        }
     }
 
     /// The turn of a transaction's queue.
     pub(crate) fn write_commit(&mut self, key: QueueKey) {
+        if self.commit_line.iter().position(|other| *other == key) > Some(0) {
+            return;
+        }
         let Some(mut commit) = self.transactions.get_mut(key).and_then(|t| t.commit.take()) else {
             return;
         };
@@ -151,6 +170,10 @@ impl Engine {
                     self.route.lead_to(fallback, &self.queues);
                 }
                 if !self.may_move(&message, journaled) {
+                    // The others must not wait with it for a full disk to clear.
+                    if !self.is_ahead_of_disk(&message) {
+                        self.leave_commit_line(key);
+                    }
                     return Ok(false);
                 }
             }

@@ -117,6 +117,7 @@ impl Engine {
 
     fn end_transaction(&mut self, key: QueueKey) -> Transaction {
         let transaction = self.transactions.remove(key).expect("a transaction ends once");
+        self.leave_commit_line(key);
         self.destroy_queue(key);
         transaction
     }
