@@ -16,6 +16,7 @@ mod dead_letter;
 mod declare;
 mod deliver;
 mod departure;
+mod enqueue;
 mod exchange;
 mod lifecycle;
 mod load;
@@ -54,6 +55,7 @@ use self::load::Loads;
 pub use self::load::LostMessage;
 use self::outbox::Outbox;
 pub use self::outbox::Outgoing;
+use self::publish::PREFETCH_COMMANDS;
 use self::queue::Queue;
 use self::quota::Quotas;
 use self::route::Route;
@@ -137,6 +139,9 @@ impl Engine {
         while self.copies_this_input < MAX_COPIES_PER_INPUT
             && let Some(command) = commands.pop_front()
         {
+            if commands.len() % PREFETCH_COMMANDS == PREFETCH_COMMANDS - 1 {
+                self.prefetch_duplicate_ids(commands);
+            }
             match command {
                 Command::Publish { channel, message, mandatory, confirm, transaction } => {
                     let Some(channel) = self.channel_key(connection, channel) else { continue };

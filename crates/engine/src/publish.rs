@@ -1,17 +1,14 @@
-//! A message's way in: route it, see which of its queues take it, journal it, queue it.
+//! A client's message outside a transaction: route it, see which of its queues take it, and answer.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
-use waybill_model::{Envelope, Error, Event, LogIndex, Message, MessageId};
+use smallvec::SmallVec;
+use waybill_model::{Command, Envelope, Error, Event, LogIndex, Message};
 
 use crate::arguments::Overflow;
-use crate::log::record_bytes;
-use crate::queue::{Entry, Queue, Warm};
-use crate::schedule::Schedule;
-use crate::{ChannelKey, Context, Engine, QueueKey};
+use crate::{ChannelKey, Engine, QueueKey};
 
-/// Moving messages waits while this much is on its way to the disk, as publishers do.
-const MAX_UNSYNCED_BYTES: u64 = 4 << 20;
+pub const PREFETCH_COMMANDS: usize = 32;
 
 /// What became of a message in the queues that did not take it.
 #[derive(Default)]
@@ -146,6 +143,20 @@ impl Engine {
         self.check_room_for_duplicate_id(envelope).map(|()| screening)
     }
 
+    /// Looking an id up among a million is one long wait for memory. Publishers repeat their address,
+    /// so the waits for the next few can be had at once.
+    pub(crate) fn prefetch_duplicate_ids(&self, upcoming: &VecDeque<Command>) {
+        let [queue] = self.route.queues[..] else { return };
+        let Some(queue) = self.queues.get(queue).filter(|queue| queue.duplicates.len() > 0) else {
+            return;
+        };
+        let ids = upcoming.iter().take(PREFETCH_COMMANDS).filter_map(|command| match command {
+            Command::Publish { message, .. } => message.envelope().duplicate_id,
+            _ => None,
+        });
+        queue.duplicates.prefetch(&ids.collect::<SmallVec<[_; PREFETCH_COMMANDS]>>());
+    }
+
     /// For each queue on the route.
     pub(crate) fn check_room_for_duplicate_id(&self, envelope: &Envelope) -> Result<(), Error> {
         let (limit, queues) =
@@ -183,102 +194,6 @@ impl Engine {
             self.outbox.send(to, after, Event::Returned { channel: to.channel, message });
         }
         after
-    }
-
-    /// Whether all the queues on its route can store it.
-    #[inline]
-    pub(crate) fn has_room_for(&self, message: &Message) -> bool {
-        self.fits_on_disk(message, self.cx.memory.disk_room.new_bytes)
-            && self.fits_in_memory(message)
-    }
-
-    /// Whether the broker may write a message of its own accord now. One that goes from memory to a
-    /// single queue takes no more of it than before.
-    pub(crate) fn may_move(&self, message: &Message, was_journaled: bool) -> bool {
-        let needs_no_memory = !was_journaled && self.route.queues.len() == 1;
-        self.fits_on_disk(message, self.cx.memory.disk_room.moved_bytes)
-            && (needs_no_memory || self.fits_in_memory(message))
-            && !self.is_ahead_of_disk(message)
-    }
-
-    /// Moves and commits have a window of their own, so that publishers cannot crowd them out.
-    pub(crate) fn is_ahead_of_disk(&self, message: &Message) -> bool {
-        let window_bytes = MAX_UNSYNCED_BYTES.min(self.cx.memory.limit_bytes as u64 / 4);
-        self.is_behind_with_spilling()
-            || (message.is_persistent() && self.cx.log.own_unsynced_bytes() > window_bytes)
-    }
-
-    #[inline]
-    fn fits_on_disk(&self, message: &Message, room_bytes: u64) -> bool {
-        let journaled = if message.is_persistent() { self.route.durable.len() } else { 0 };
-        journaled == 0 || room_bytes >= record_bytes(message.size_bytes(), journaled) as u64
-    }
-
-    #[inline]
-    fn fits_in_memory(&self, message: &Message) -> bool {
-        (message.is_persistent() && self.route.durable.len() == self.route.queues.len())
-            || self.cx.memory.can_hold_transient()
-    }
-
-    /// Enqueues a message that the caller is about to remove from where it was. If that takes a
-    /// record, the message is not seen in its new place before the record is durable.
-    pub(crate) fn enqueue_moved(&mut self, message: Message, was_journaled: bool) {
-        // Queues that pass messages to each other must not keep the engine to themselves.
-        let id = self
-            .store_own(message, was_journaled, |key, queue, entry, cx, schedule| {
-                queue.admit(&entry, cx);
-                schedule.put_off(key);
-            })
-            .0;
-        if was_journaled {
-            self.cx.log.postpone_from(id);
-        }
-    }
-
-    /// Stores a message that no publisher's window accounts for.
-    pub(crate) fn store_own(
-        &mut self,
-        message: Message,
-        awaits_sync: bool,
-        stored: impl FnMut(QueueKey, &mut Queue, Entry, &mut Context, &mut Schedule),
-    ) -> (MessageId, LogIndex) {
-        let (envelope, before_bytes) = (message.envelope(), self.cx.log.unsynced_bytes);
-        self.cx.spend_work(self.route.queues.len());
-        let result = self.store(message, &envelope, awaits_sync, stored);
-        self.cx.log.count_as_own(self.cx.log.unsynced_bytes - before_bytes);
-        result
-    }
-
-    /// Gives a message an id, journals it if need be, and puts it in the store of each queue on its
-    /// route. Returns the id, and the index that makes the message safe.
-    #[inline(always)]
-    fn store(
-        &mut self,
-        message: Message,
-        envelope: &Envelope,
-        awaits_sync: bool,
-        mut stored: impl FnMut(QueueKey, &mut Queue, Entry, &mut Context, &mut Schedule),
-    ) -> (MessageId, LogIndex) {
-        let (route, cx) = (&self.route, &mut self.cx);
-        let id = cx.log.mint_message_id();
-        cx.log.arrivals.note(id, cx.now);
-        let is_journaled = envelope.persistent && !route.durable.is_empty();
-        let mut after = LogIndex(0);
-        if is_journaled {
-            after = cx.log.append_message(id, &message, route.durable.clone());
-            cx.memory.spend_disk(record_bytes(message.size_bytes(), route.durable.len()));
-        }
-        self.copies_this_input += route.queues.len();
-        // `repeat_n` hands out the original last, which saves the usual single queue a clone.
-        let copies = std::iter::repeat_n(message, route.queues.len());
-        for (&key, message) in route.queues.iter().zip(copies) {
-            let queue = &mut self.queues[key];
-            let journaled = is_journaled && queue.durable_id.is_some();
-            let warm = Warm { message, journaled, awaits_sync: awaits_sync || is_journaled };
-            let entry = queue.receive(id, warm, envelope, cx);
-            stored(key, queue, entry, cx, &mut self.schedule);
-        }
-        (id, after)
     }
 
     /// A publisher without confirms has no other way to hear of a refusal than an error.

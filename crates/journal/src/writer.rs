@@ -290,8 +290,13 @@ impl Writer {
             return false;
         }
         let checkpoint_bytes = self.shared.catalog().checkpoint_bytes;
+        let traffic_bytes = since.bytes + since.removed_bytes;
+        let is_short_of_space = || {
+            self.shared.surplus_bytes().is_ok_and(|surplus| surplus < 32 * checkpoint_bytes as i64)
+        };
         since.ticks > checkpoint_bytes >> 20
-            || (is_early && since.bytes + since.removed_bytes >= 4 * checkpoint_bytes)
+            || (is_early && traffic_bytes >= 16 * checkpoint_bytes)
+            || (is_early && traffic_bytes >= 4 * checkpoint_bytes && is_short_of_space())
     }
 
     fn take_snapshot(&mut self) {

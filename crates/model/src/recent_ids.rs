@@ -50,6 +50,11 @@ impl RecentIds {
             chunk.newest = chunk.newest.max(at);
             chunk.ids.push(id);
         } else {
+            self.chunks
+                .back_mut()
+                .and_then(Arc::get_mut)
+                .into_iter()
+                .for_each(|full| full.ids.shrink_to_fit());
             let chunk = Chunk { first_position, oldest: at, newest: at, ids: vec![id] };
             self.chunks.push_back(Arc::new(chunk));
         }

@@ -2,8 +2,10 @@
 
 use std::hash::BuildHasher;
 
-use hashbrown::{DefaultHashBuilder, HashTable};
+use hashbrown::DefaultHashBuilder;
 use waybill_model::{DuplicateId, LogIndex, RecentIds, Time, Window};
+
+use super::position_table::PositionTable;
 
 /// An id's lowest bit says whether its message was journaled. One that was not may yet be lost, so
 /// it cannot stand in for one that is.
@@ -12,7 +14,7 @@ const JOURNALED: u128 = 1;
 pub struct Duplicates {
     recent: RecentIds,
     /// The low bits of each id's position in `recent`.
-    index: HashTable<u32>,
+    index: PositionTable,
     hasher: DefaultHashBuilder,
     /// The latest batch with an id in it. A repeat's confirm waits for it.
     pub stored_by: LogIndex,
@@ -24,12 +26,10 @@ pub struct Duplicates {
 impl Duplicates {
     pub fn new(mut recent: RecentIds, window: Window) -> Self {
         recent.window = window;
-        let (mut index, hasher) = (HashTable::new(), DefaultHashBuilder::default());
-        let rehash = |position: &u32| hash(&hasher, recent.get(*position));
-        index.reserve(recent.chunks().map(|chunk| chunk.ids.len()).sum(), rehash);
+        let (mut index, hasher) = (PositionTable::default(), DefaultHashBuilder::default());
         for chunk in recent.chunks() {
             for (position, &id) in (chunk.first_position..).zip(&chunk.ids) {
-                index.insert_unique(hash(&hasher, id), position as u32, rehash);
+                index.insert(hash(&hasher, id), position as u32);
             }
         }
         Self { recent, index, hasher, stored_by: LogIndex(0), repeats: 0, counted: 0 }
@@ -44,11 +44,15 @@ impl Duplicates {
     pub fn has_seen(&mut self, id: DuplicateId, journaled: bool, now: Time) -> bool {
         self.forget_outdated(now);
         let wanted = id.0 | JOURNALED;
-        let is_it = |position: &u32| {
-            let found = self.recent.get(*position).0;
+        let is_it = |position| {
+            let found = self.recent.get(position).0;
             found == wanted || (!journaled && found | JOURNALED == wanted)
         };
-        self.index.find(hash(&self.hasher, id), is_it).is_some()
+        self.index.find(hash(&self.hasher, id)).any(is_it)
+    }
+
+    pub fn prefetch(&self, ids: &[DuplicateId]) {
+        self.index.prefetch(ids.iter().map(|&id| hash(&self.hasher, id)));
     }
 
     /// Returns the id as it is to be stored.
@@ -56,8 +60,7 @@ impl Duplicates {
     pub fn remember(&mut self, id: DuplicateId, journaled: bool, now: Time) -> DuplicateId {
         let id = DuplicateId(id.0 & !JOURNALED | u128::from(journaled));
         let position = self.recent.push(id, now) as u32;
-        let rehash = |position: &u32| hash(&self.hasher, self.recent.get(*position));
-        self.index.insert_unique(hash(&self.hasher, id), position, rehash);
+        self.index.insert(hash(&self.hasher, id), position);
         id
     }
 
@@ -69,19 +72,15 @@ impl Duplicates {
     #[inline]
     pub fn forget_outdated(&mut self, now: Time) {
         while let Some(chunk) = self.recent.pop_outdated(now) {
-            for (position, &id) in (chunk.first_position..).zip(&chunk.ids) {
-                let entry =
-                    self.index.find_entry(hash(&self.hasher, id), |p| *p == position as u32);
-                entry.expect("every id is in the index").remove();
-            }
-            if self.index.is_empty() {
-                self.index = HashTable::new();
-            }
+            let entries = chunk.ids.iter().zip(chunk.first_position..);
+            let entries: Vec<_> =
+                entries.map(|(&id, position)| (hash(&self.hasher, id), position as u32)).collect();
+            self.index.remove_all(&entries);
         }
     }
 }
 
 #[inline]
-fn hash(hasher: &DefaultHashBuilder, id: DuplicateId) -> u64 {
-    hasher.hash_one(id.0 | JOURNALED)
+fn hash(hasher: &DefaultHashBuilder, id: DuplicateId) -> u32 {
+    (hasher.hash_one(id.0 | JOURNALED) >> 32) as u32
 }

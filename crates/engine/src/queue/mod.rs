@@ -8,6 +8,7 @@ mod groups;
 mod id_line;
 mod lanes;
 mod movement;
+mod position_table;
 mod ready;
 mod restore;
 mod spilled;
