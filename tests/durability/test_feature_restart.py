@@ -195,6 +195,20 @@ def test_dead_letter_that_is_on_its_way_survives_the_deletion_of_its_queue(resta
     assert texts(collect(restart(), dead, 1)) == ["job"]
 
 
+def test_dead_letter_that_waits_for_room_goes_on_waiting(restart, channel):
+    full = queue_with(channel, max_length=1, overflow="reject-publish")
+    queue = queue_with(channel, dead_letter_strategy="at-least-once", **dead_letters_to(full))
+    store(channel, full, "filler")
+    store(channel, queue, "job")
+    reject_next(channel, queue)
+    channel.close()
+
+    channel = restart()
+    assert get(channel, queue) is None
+    arrived = Consumer(channel, full).take(2)
+    assert texts_and_reasons(arrived) == [("filler", None), ("job", "rejected")]
+
+
 @pytest.mark.parametrize("ending", ["stop", "kill"])
 def test_ttls_and_delays_keep_running_while_the_broker_is_down(broker, channel, queue, ending):
     expiring, dead = queue_and_dead_letters(channel, message_ttl=LATER)

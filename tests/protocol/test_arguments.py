@@ -8,6 +8,7 @@ from support.client import Consumer, channel_error, declare_queue, queue_exists,
 from support.features import (
     HOUR,
     await_status,
+    declare_with,
     publish,
     queue_with,
     reject_next,
@@ -47,6 +48,8 @@ def cases(shared, own):
         {
             "x-dead-letter-exchange": ["x" * 256],
             "x-delivery-limit": [-2, "5"],
+            "x-dead-letter-strategy": ["exactly-once", 1],
+            "x-delayed-retry-type": ["failed", 1],
             "x-retry-delay": [-1, "5", 101 * YEAR],
             "x-retry-multiplier": [0, 1001, "2"],
             "x-retry-max-delay": [-1, "5"],
@@ -121,11 +124,12 @@ SHARED = {
     "x-single-active-consumer": [(True, None)],
 }
 OWN = {
-    "x-delivery-limit": [(1, 2)],
+    "x-delivery-limit": [(1, 2), (1, None)],
+    "x-dead-letter-strategy": [("at-least-once", "at-most-once")],
     "x-retry-delay": [(1, 2)],
     "x-retry-multiplier": [(3, 4)],
     "x-retry-max-delay": [(10, 20)],
-    "x-group-max-in-flight": [(1, None)],
+    "x-group-max-in-flight": [(1, 2)],
     "x-dedup-window": [(HOUR, 2 * HOUR)],
     "x-dedup-max-ids": [(1, 2)],
     "x-consumer-timeout": [(HOUR, 2 * HOUR)],
@@ -141,6 +145,16 @@ def test_queue_may_be_declared_again_only_with_the_same_argument(channel, name, 
 
     with channel_error(406, f"inequivalent arg '{name}'"):
         channel.queue_declare(queue, durable=True, arguments=second)
+
+
+@waybill_only
+def test_argument_that_rabbitmq_does_not_compare_may_be_left_out_and_still_holds(channel):
+    queue = queue_with(channel, retry_delay=HOUR, group_max_in_flight=1, consumer_timeout=HOUR)
+    declare_with(channel, queue)
+    store(channel, queue, "resting")
+    reject_next(channel, queue, requeue=True)
+
+    await_status(channel, queue, ready=0, waiting=1)
 
 
 @pytest.mark.parametrize(("letter", "width"), [(b"b", 1), (b"s", 2), (b"l", 8)])

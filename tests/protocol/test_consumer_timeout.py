@@ -6,16 +6,18 @@ RabbitMQ looks once a minute, unless its `channel_tick_interval` is lowered.
 import pytest
 from pika.spec import Basic, Channel
 
-from support.client import send, texts_and_redelivered
+from support.client import get, send, texts_and_redelivered
 from support.features import (
     HOUR,
     SOON,
+    await_status,
     collect,
     consumer_with,
     header,
     let_pass,
     queue_with,
     takes_at_least,
+    transactional,
 )
 
 waybill_only = pytest.mark.waybill_only
@@ -103,3 +105,15 @@ def test_hung_consumer_loses_its_group_without_answering_the_close(raw, channel,
     heir = consumer_with(channel, queue, consumer_timeout=HOUR)
     arrived = [(each.text, header(each, "x-delivery-count")) for each in heir.take(2)]
     assert arrived == [("first", 1), ("second", None)]
+
+
+@waybill_only
+def test_delivery_that_a_transaction_has_settled_is_never_late(connection, channel):
+    queue = queue_with(channel, consumer_timeout=TIMEOUT)
+    send(channel, queue, "job")
+    tx = transactional(connection)
+    tx.basic_ack(get(tx, queue).tag)
+    let_pass(channel, TIMEOUT + SOON)
+    tx.tx_commit()
+
+    await_status(channel, queue, acknowledged=1)

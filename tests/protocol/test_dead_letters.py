@@ -325,6 +325,30 @@ def test_dead_letter_that_one_target_refuses_goes_to_the_others_and_to_dlq(chann
 
 
 @waybill_only
+def test_at_least_once_waits_until_a_full_target_has_room(connection, channel, post):
+    full = queue_with(channel, max_length=2, overflow="reject-publish")
+    queue = queue_with(channel, dead_letter_strategy="at-least-once", **dead_letters_to(full))
+    post(full, "filler", "filler")
+    post(queue, "a", "b", ttl=0)
+    let_pass(channel, SOON)
+    await_status(channel, queue, waiting=2, ready=0)
+
+    assert texts(Consumer(channel, full).take(4)) == ["filler", "filler", "a", "b"]
+    assert not queue_exists(connection, "DLQ")
+
+
+@waybill_only
+def test_dead_letter_that_waits_for_room_is_not_lost_with_its_target(channel, post):
+    full = queue_with(channel, max_length=0, overflow="reject-publish")
+    queue = queue_with(channel, dead_letter_strategy="at-least-once", **dead_letters_to(full))
+    post(queue, "job", ttl=0)
+    let_pass(channel, SOON)
+    channel.queue_delete(full)
+
+    assert texts(in_dlq(channel)) == ["job"]
+
+
+@waybill_only
 def test_cycle_of_expiries_ends_in_dlq(channel, post):
     first, second = pair(channel, {"message_ttl": 10}, {"message_ttl": 0})
     post(first, "job")

@@ -23,6 +23,7 @@ from support.features import (
     await_message,
     await_status,
     collect,
+    deaths,
     declare_with,
     let_pass,
     publish,
@@ -127,7 +128,7 @@ def test_due_message_keeps_its_priority(channel, post):
     assert texts(collect(channel, queue, 2)) == ["urgent", "plain"]
 
 
-def test_message_is_delayed_only_once(channel, post):
+def test_requeued_or_dead_message_is_not_delayed_again(channel, post):
     queue, dead = queue_and_dead_letters(channel)
     post(queue, "job", delay=SOON)
     reject_next(channel, queue, requeue=True)
@@ -135,6 +136,20 @@ def test_message_is_delayed_only_once(channel, post):
     await_status(channel, queue, dead_lettered=1)
 
     assert get(channel, dead).text == "job"
+
+
+def test_delayed_message_exchange_delays_a_dead_letter_again(channel, post):
+    exchange = delayed_exchange(channel, "fanout")
+    queue, dead = (
+        queue_with(channel, dead_letter_exchange=exchange),
+        bound_queue(channel, exchange, ""),
+    )
+    post(queue, "job", delay=SOON)
+    held = await_message(channel, queue)
+
+    with takes_at_least(SOON):
+        channel.basic_reject(held.tag, requeue=False)
+        assert deaths(await_message(channel, dead)) == [(queue, "rejected", 1)]
 
 
 def test_purge_takes_delayed_messages_from_one_queue_only(channel, queue, post):

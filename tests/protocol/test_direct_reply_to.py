@@ -98,7 +98,7 @@ def test_address_goes_with_its_consumer(connection, channel, caller, address_of,
     else:
         caller.channel.close()
     wait_until(lambda: not queue_exists(connection, address), "the address is gone")
-    send(channel, address, "confirmed and dropped")
+    publish(channel, address, "confirmed and dropped", mandatory=True)
 
     with channel_error(404):
         channel.queue_declare(address)

@@ -49,6 +49,13 @@ def test_id_is_a_string_bytes_or_an_integer(channel, queue, name, value):
     assert [each.properties.headers for each in drain(channel, queue)] == [{name: value}]
 
 
+def test_argument_of_rabbitmqs_plugin_is_accepted(channel):
+    queue = queue_with(channel, message_deduplication=True)
+    publish(channel, queue, "first", "repeat", headers={"x-deduplication-header": "1"})
+
+    assert texts(drain(channel, queue)) == ["first"]
+
+
 def test_long_ids_that_differ_only_at_the_end_are_distinct(channel, queue):
     for last in "aab":
         publish(channel, queue, last, dedup="x" * 5000 + last)

@@ -132,6 +132,16 @@ def test_ttl_of_zero_reaches_only_a_consumer_that_is_ready(channel, post, where)
     assert (consumer.next().text, await_message(channel, dead).text) == ("taken", "no room")
 
 
+@pytest.mark.parametrize("where", ["queue", "message"])
+def test_ttl_of_zero_does_not_wait_for_a_get(channel, post, where):
+    arguments, ttl = ({"message_ttl": 0}, None) if where == "queue" else ({}, 0)
+    queue, _ = queue_and_dead_letters(channel, **arguments)
+    for _ in range(50):
+        post(queue, "job", ttl=ttl)
+
+        assert get(channel, queue) is None
+
+
 def test_dead_letter_gets_the_whole_ttl_of_its_new_queue(channel, post):
     second, dead = queue_and_dead_letters(channel, message_ttl=SOON)
     first = queue_with(channel, message_ttl=SOON, **dead_letters_to(second))

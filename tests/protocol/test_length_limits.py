@@ -159,12 +159,15 @@ def test_delayed_and_resting_messages_count(channel, post):
 
 
 @waybill_only
-def test_delayed_messages_alone_cannot_overfill_a_queue(channel, post):
-    queue, dead = queue_and_dead_letters(channel, max_length=2)
+def test_delayed_message_pushes_out_the_head_only_once_it_is_due(channel, post):
+    queue, dead = queue_and_dead_letters(channel, max_length=1)
+    post(queue, "head")
     post(queue, *"abc", delay=HOUR)
+    await_status(channel, queue, waiting=4, dead_lettered=0)
+    post(queue, "due", delay=SOON)
 
-    await_status(channel, queue, waiting=2, dead_lettered=1)
-    assert texts_and_reasons(collect(channel, dead, 1)) == [("a", "maxlen")]
+    assert texts_and_reasons(collect(channel, dead, 1)) == [("head", "maxlen")]
+    assert texts(drain(channel, queue)) == ["due"]
 
 
 @waybill_only

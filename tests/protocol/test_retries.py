@@ -182,6 +182,29 @@ def test_rest_grows_with_the_count(channel, arguments, rests):
 
 
 @waybill_only
+def test_rabbitmqs_delayed_retry_adds_its_minimum_each_time_up_to_its_maximum(channel):
+    queue = queue_with(
+        channel, delayed_retry_type="all", delayed_retry_min=20, delayed_retry_max=50
+    )
+    store(channel, queue, "job")
+    consumer = Consumer(channel, queue)
+    message = consumer.next()
+    for rest in (20, 40, 50, 50):
+        with takes_at_least(rest):
+            channel.basic_nack(message.tag, requeue=True)
+            message = consumer.next()
+
+
+@waybill_only
+def test_disabled_delayed_retry_gives_no_rest(channel):
+    queue = queue_with(channel, delayed_retry_type="disabled", delayed_retry_min=HOUR)
+    store(channel, queue, "job")
+    reject_next(channel, queue, requeue=True)
+
+    assert await_message(channel, queue).text == "job"
+
+
+@waybill_only
 @pytest.mark.parametrize("way", WAYS_BACK)
 def test_others_go_past_a_resting_message(connection, channel, post, way):
     queue = queue_with(channel, retry_delay=HOUR)

@@ -3,7 +3,7 @@
 import pytest
 
 from support.client import channel_error, drain, get, texts, texts_and_redelivered
-from support.features import SOON, consumer_with, publish, queue_with, status
+from support.features import SOON, consumer_with, publish, queue_with, reject_next, status
 
 pytestmark = pytest.mark.waybill_only
 
@@ -40,6 +40,7 @@ def wanting(channel, queue, color, **options):
         ("region LIKE 'eu-%' or region in ('us', 'ca')", "ab"),
         ("amount * 2 BETWEEN 9.5 AND 10", "a"),
         ("amount > 4294967296 AND NOT rush", "b"),
+        (" ", "abcd"),
         ("missing = 1 OR rush", "a"),
         ("JMSCorrelationID = 'call-1'", "a"),
         ("JMSPriority > 5", "b"),
@@ -95,6 +96,16 @@ def test_selector_sees_messages_that_fall_due_or_end_their_rest(channel, post_co
     red.channel.basic_reject(red.next().tag, requeue=True)
 
     assert texts_and_redelivered(red.take(1)) == [("red1", True)]
+
+
+@pytest.mark.parametrize("selector", ["JMSRedelivered", "JMSXDeliveryCount = 2"])
+def test_message_may_match_only_once_it_has_come_back(channel, queue, post, selector):
+    second_line = consumer_with(channel, queue, selector=selector)
+    post(queue, "hard", "easy")
+    reject_next(channel, queue, requeue=True)
+
+    assert second_line.next().text == "hard"
+    assert second_line.is_starved(waiting=1)
 
 
 def test_selector_keeps_to_priorities(channel, post_colors):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.client import Consumer, channel_error, send, texts, texts_and_redelivered
+from support.client import Consumer, channel_error, get, send, texts, texts_and_redelivered
 from support.features import consumer_with, queue_with
 
 
@@ -57,6 +57,13 @@ def test_better_consumer_takes_over_once_the_active_one_has_acknowledged(channel
 
     active.channel.basic_ack(held.tag)
     assert better.next().text == "b"
+
+
+def test_get_is_served_beside_the_active_consumer(channel, queue):
+    active = consumer_with(channel, queue, prefetch=1)
+    send(channel, queue, "a", "b")
+
+    assert (active.next().text, get(channel, queue).text) == ("a", "b")
 
 
 def test_exclusive_consumer_is_403(channel, queue):

@@ -7,6 +7,8 @@ import pytest
 from pika.spec import Basic, Channel, Connection, Exchange, Queue, Tx
 
 from support import MIB, wire
+from support.client import channel_error, confirming_channel
+from support.features import declare_with, store
 from support.raw import RawClient
 from support.waiting import wait_until
 
@@ -258,3 +260,17 @@ def test_settlements_count_together_with_sends(limited):
 
         assert_commit_is_refused(client, "max_transaction_entries")
         assert client.declare("orders").message_count == LIMIT
+
+
+def test_duplicate_ids_of_all_queues_are_limited_until_one_is_deleted(limited):
+    url = limited(max_duplicate_ids=LIMIT)
+    with confirming_channel(url) as channel:
+        for number in range(LIMIT):
+            queue = declare_with(channel, f"queue-{number % 2}").queue
+            store(channel, queue, "first", "repeat", dedup=number)
+        with channel_error(406, "max_duplicate_ids", str(LIMIT)):
+            store(channel, "queue-0", "one too many", dedup="new")
+
+    with confirming_channel(url) as channel:
+        channel.queue_delete("queue-1")
+        store(channel, "queue-0", "fits", dedup="new")
