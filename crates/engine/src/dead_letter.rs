@@ -7,20 +7,21 @@ use waybill_model::{
 
 use crate::arguments::QueueRules;
 use crate::queue::Queue;
+use crate::schedule::Wait;
 use crate::{Engine, QueueKey};
 
 const FALLBACK_QUEUE: &str = "DLQ";
 
 impl Engine {
     /// Passes a message on, if it is to be. Returns how the caller is to count it out of `source`,
-    /// which it must do at once. `None` if it has to wait for room, and then nothing is done.
+    /// which it must do at once. If it has to wait, nothing is done.
     pub(crate) fn dead_letter(
         &mut self,
         source: QueueKey,
         message: &Message,
         journaled: bool,
         reason: Reason,
-    ) -> Option<Removal> {
+    ) -> Result<Removal, Wait> {
         let discarded = match reason {
             Reason::Rejected => Removal::Rejected,
             Reason::Expired => Removal::Expired,
@@ -28,7 +29,7 @@ impl Engine {
         };
         let queue = &self.queues[source];
         if queue.rules.dead_letter_exchange.is_none() && reason != Reason::DeliveryLimit {
-            return Some(discarded);
+            return Ok(discarded);
         }
         let mut history = history_with_death(message, queue, reason, self.cx.now);
         // What has been cut off could have shown a cycle.
@@ -50,7 +51,7 @@ impl Engine {
             !is_full && !is_cycle(&queue.spec.name)
         });
         if is_refused && waits_for_room {
-            return None;
+            return Err(Wait::ForRoom);
         }
         if (is_refused || self.route.queues.is_empty()) && !is_cycle(FALLBACK_QUEUE) {
             let fallback = self.fallback_queue();
@@ -61,12 +62,11 @@ impl Engine {
         self.route.note_changed(&self.queues);
 
         if self.route.queues.is_empty() {
-            return Some(discarded);
+            return Ok(discarded);
         }
-        self.may_move(&letter, journaled).then(|| {
-            self.enqueue_moved(letter, journaled);
-            Removal::DeadLettered
-        })
+        self.may_move(&letter, journaled)?;
+        self.enqueue_moved(letter, journaled);
+        Ok(Removal::DeadLettered)
     }
 
     /// A delayed-message exchange delays dead letters too, which is a common way to retry.

@@ -55,6 +55,10 @@ impl Engine {
             match queue.choose(&taker, &mut self.cx) {
                 Choice::Taken(taken) => {
                     queue.rotation.send_back(position);
+                    // Its group is free at once, and the next message may be for a better consumer.
+                    if taken.group.is_some() && taker.consumer.auto_ack {
+                        position = 0;
+                    }
                     if queue.backlog.ready.lanes().len() > queue.backlog.store.warm_len() {
                         self.read_ahead(key, consumer, taken.warm.message.size_bytes());
                     }

@@ -17,8 +17,8 @@ impl Engine {
             && let Some(Warm { message, journaled, .. }) = self.read(key, id, Reader::FallingDue)
         {
             self.route.lead_to(key, &self.queues);
-            if !self.may_move(&message, journaled) {
-                return self.schedule.await_disk(key);
+            if let Err(wait) = self.may_move(&message, journaled) {
+                return self.schedule.wait(wait, key, Reader::FallingDue);
             }
             // Its duplicate id has been spent on this very message.
             let envelope = Envelope {
@@ -80,11 +80,10 @@ impl Engine {
                 return false;
             };
             let why = match doom {
-                Doom::Purged => Some(Removal::Purged),
+                Doom::Purged => Ok(Removal::Purged),
                 Doom::Dead(reason) => self.dead_letter(key, &warm.message, warm.journaled, reason),
             };
-            let Some(why) = why else {
-                self.schedule.await_disk(key);
+            let Ok(why) = why.map_err(|wait| self.schedule.wait(wait, key, Reader::Doomed)) else {
                 return false;
             };
             let queue = &mut self.queues[key];
@@ -99,7 +98,8 @@ impl Engine {
     pub(crate) fn read(&mut self, key: QueueKey, id: MessageId, reader: Reader) -> Option<Warm> {
         let queue = &mut self.queues[key];
         let warm = queue.backlog.store.get(id).cloned();
-        if warm.is_none() {
+        // What has no room to go to would be read, evicted and read again without end.
+        if warm.is_none() && !self.schedule.waits_for_room(key, reader) {
             self.loads.want(key, queue, reader, id);
         }
         warm

@@ -4,7 +4,7 @@ use waybill_model::{Envelope, LogIndex, Message, MessageId};
 
 use crate::log::record_bytes;
 use crate::queue::{Entry, Queue, Warm};
-use crate::schedule::Schedule;
+use crate::schedule::{Schedule, Wait};
 use crate::{Context, Engine, QueueKey};
 
 /// Moving messages waits while this much is on its way to the disk, as publishers do.
@@ -20,11 +20,15 @@ impl Engine {
 
     /// Whether the broker may write a message of its own accord now. One that goes from memory to a
     /// single queue takes no more of it than before.
-    pub(crate) fn may_move(&self, message: &Message, was_journaled: bool) -> bool {
+    pub(crate) fn may_move(&self, message: &Message, was_journaled: bool) -> Result<(), Wait> {
         let needs_no_memory = !was_journaled && self.route.queues.len() == 1;
-        self.fits_on_disk(message, self.cx.memory.disk_room.moved_bytes)
-            && (needs_no_memory || self.fits_in_memory(message))
-            && !self.is_ahead_of_disk(message)
+        let has_room = self.fits_on_disk(message, self.cx.memory.disk_room.moved_bytes)
+            && (needs_no_memory || self.fits_in_memory(message));
+        match has_room {
+            false => Err(Wait::ForRoom),
+            true if self.is_ahead_of_disk(message) => Err(Wait::ForDisk),
+            true => Ok(()),
+        }
     }
 
     /// Moves and commits have a window of their own, so that publishers cannot crowd them out.

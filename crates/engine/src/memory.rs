@@ -158,7 +158,7 @@ impl Engine {
             ColdResult::Spilled { size_bytes, disk_full } => {
                 self.cx.memory.spilling_bytes -= size_bytes;
                 self.cx.memory.spills_running -= 1;
-                self.schedule.disk_moved();
+                self.schedule.spill_ended();
                 if std::mem::replace(&mut self.cx.memory.spills_fail, disk_full) {
                     self.resume_spilling();
                 }

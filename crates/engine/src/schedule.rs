@@ -73,8 +73,16 @@ pub struct Schedule {
     /// They used up a turn, and go on once other input has had its chance.
     unfinished: VecDeque<QueueKey>,
     is_unfinished: BTreeSet<QueueKey>,
-    /// They have messages to write, and the disk is behind or full, or a dead letter's target is.
-    awaiting_disk: BTreeSet<QueueKey>,
+    /// They have messages to write, and cannot yet.
+    waiting: BTreeSet<(Wait, QueueKey, Reader)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Wait {
+    /// To catch up with its writes.
+    ForDisk,
+    /// On the disk, in memory, or in a dead letter's target.
+    ForRoom,
 }
 
 impl Schedule {
@@ -92,13 +100,25 @@ impl Schedule {
         }
     }
 
-    pub fn await_disk(&mut self, key: QueueKey) {
-        self.awaiting_disk.insert(key);
+    pub fn wait(&mut self, wait: Wait, key: QueueKey, reader: Reader) {
+        self.waiting.insert((wait, key, reader));
+    }
+
+    pub fn waits_for_room(&self, key: QueueKey, reader: Reader) -> bool {
+        self.waiting.contains(&(Wait::ForRoom, key, reader))
     }
 
     /// The disk has got further, or its room has been measured, which happens several times a second.
     pub fn disk_moved(&mut self) {
-        while let Some(key) = self.awaiting_disk.pop_first() {
+        while let Some((_, key, _)) = self.waiting.pop_first() {
+            self.put_off(key);
+        }
+    }
+
+    /// It makes no room, and may be of the very message that is waiting for some.
+    pub fn spill_ended(&mut self) {
+        while let Some(&(Wait::ForDisk, key, _)) = self.waiting.first() {
+            self.waiting.pop_first();
             self.put_off(key);
         }
     }
@@ -176,6 +196,7 @@ impl Engine {
                 self.send_off_doomed(key);
                 return self.schedule.add(key, &mut self.queues[key]);
             }
+            self.queues[key].expire_fleeting(&mut self.cx);
             // The head that goes may have held up its group.
             if self.trim(key) && self.queues[key].backlog.groups.has_fronts() {
                 self.schedule.put_off(key);

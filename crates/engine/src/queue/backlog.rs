@@ -36,6 +36,8 @@ pub struct Backlog {
 
     /// The timetables may name messages that have moved on since.
     pub expiries: Timetable,
+    /// In place of an entry there: those with a TTL of 0, which last for one round of deliveries.
+    pub fleeting: IdLine,
     pub rests: Timetable,
     pub delays: Timetable,
     /// Taken from `delays`, in the order in which they fell due.
@@ -57,6 +59,7 @@ impl Backlog {
             delayed: IdLine::default(),
             doomed: BTreeMap::new(),
             expiries: Timetable::default(),
+            fleeting: IdLine::default(),
             rests: Timetable::default(),
             delays: Timetable::default(),
             falling_due: VecDeque::new(),

@@ -122,7 +122,9 @@ impl Queue {
     ) -> bool {
         let id = place.1;
         // The timers may be behind, and a salvage may have lost what they knew.
-        if self.rules.expiry_of(envelope).is_some_and(|expires| expires < cx.now) {
+        if self.rules.expiry_of(envelope).is_some_and(|expires| expires < cx.now)
+            && !self.backlog.fleeting.contains(id)
+        {
             self.backlog.withdraw(id);
             self.doom(id, Doom::Dead(Reason::Expired), cx);
             return false;

@@ -21,6 +21,7 @@ pub struct Entry {
     pub duplicate_id: Option<DuplicateId>,
     priority: u8,
     expires: Option<Time>,
+    is_fleeting: bool,
     due: Option<Time>,
 }
 
@@ -36,13 +37,15 @@ impl Queue {
         cx: &mut Context,
     ) -> Entry {
         let due = envelope.due;
+        let expires = if due.is_some() { envelope.expires } else { self.rules.expiry_of(envelope) };
         let entry = Entry {
             id,
             journaled: warm.journaled,
             size_bytes: warm.message.body().len() as u32,
             duplicate_id: envelope.duplicate_id,
             priority: self.rules.priority_of(envelope),
-            expires: if due.is_some() { envelope.expires } else { self.rules.expiry_of(envelope) },
+            expires,
+            is_fleeting: due.is_none() && expires == Some(envelope.arrived),
             due,
         };
         let keep = !warm.journaled
@@ -82,7 +85,11 @@ impl Queue {
             }
         }
         if let Some(expires) = entry.expires {
-            self.backlog.expiries.insert(expires, id);
+            if entry.is_fleeting {
+                self.backlog.fleeting.insert(id)
+            } else {
+                self.backlog.expiries.insert(expires, id)
+            }
             stored_as.inspect(|&queue| cx.log.time(queue, Timer::Expiry, (expires, id), cx.now));
         }
         if let Some(duplicate_id) = entry.duplicate_id {
@@ -302,6 +309,17 @@ impl Queue {
             cx.spend_work(1);
         }
         self.duplicates.forget_outdated(cx.now);
+    }
+
+    /// Call after a round of deliveries.
+    #[inline]
+    pub fn expire_fleeting(&mut self, cx: &mut Context) {
+        while let Some(id) = self.backlog.fleeting.first() {
+            self.backlog.fleeting.remove(id);
+            if self.backlog.withdraw(id) {
+                self.doom(id, Doom::Dead(Reason::Expired), cx);
+            }
+        }
     }
 
     /// The queue's id, if records are to be made about such a message.

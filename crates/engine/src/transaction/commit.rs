@@ -11,6 +11,7 @@ use waybill_model::{
 use super::Settled;
 use crate::load::Reader;
 use crate::queue::{Entry, Purpose, Warm};
+use crate::schedule::Wait;
 use crate::{ChannelKey, Engine, QueueKey};
 
 pub enum Goal {
@@ -118,8 +119,8 @@ impl Engine {
             else {
                 return Ok(false);
             };
-            if !self.write_message(key, id, warm, commit)? {
-                self.schedule.await_disk(key);
+            if let Some(wait) = self.write_message(key, id, warm, commit)? {
+                self.schedule.wait(wait, key, Reader::Consumers);
                 return Ok(false);
             }
             let backlog = &mut self.queues[key].backlog;
@@ -130,18 +131,18 @@ impl Engine {
         Ok(true)
     }
 
-    /// Returns false if it has to wait for the disk, and then nothing is done.
+    /// If it has to wait, nothing is done.
     fn write_message(
         &mut self,
         key: QueueKey,
         id: MessageId,
         Warm { mut message, journaled, .. }: Warm,
         commit: &mut Commit,
-    ) -> Result<bool, Error> {
+    ) -> Result<Option<Wait>, Error> {
         match (&commit.goal, commit.channel) {
             (Goal::Commit | Goal::Prepare { .. }, Some(channel)) => {
                 if self.is_ahead_of_disk(&message) {
-                    return Ok(false);
+                    return Ok(Some(Wait::ForDisk));
                 }
                 self.route_from(channel, &message)?;
                 self.transactions[key].entries += self.route.queues.len().max(1) as u64;
@@ -151,7 +152,7 @@ impl Engine {
                     let is_mandatory = self.transactions[key].mandatory.contains(id);
                     let after = self.count_unroutable(message, is_mandatory.then_some(channel));
                     commit.after = commit.after.max(after);
-                    return Ok(true);
+                    return Ok(None);
                 }
                 if let Goal::Prepare { branch, .. } = commit.goal {
                     for &queue in &self.route.queues {
@@ -169,12 +170,12 @@ impl Engine {
                     let fallback = self.fallback_queue();
                     self.route.lead_to(fallback, &self.queues);
                 }
-                if !self.may_move(&message, journaled) {
+                if let Err(wait) = self.may_move(&message, journaled) {
                     // The others must not wait with it for a full disk to clear.
-                    if !self.is_ahead_of_disk(&message) {
+                    if wait == Wait::ForRoom {
                         self.leave_commit_line(key);
                     }
-                    return Ok(false);
+                    return Ok(Some(wait));
                 }
             }
         }
@@ -192,7 +193,7 @@ impl Engine {
             staged.push((key, entry));
         });
         commit.after = commit.after.max(after);
-        Ok(true)
+        Ok(None)
     }
 
     /// The last chance to fail. Returns which of the staged messages are repeats.
