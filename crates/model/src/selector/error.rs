@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::MAX_SELECTOR_BYTES;
 use super::expression::Type;
+use super::{MAX_SEARCH_PASSES, MAX_SELECTOR_BYTES};
 use crate::{Limit, Quoted};
 
 /// Escaped, a character takes up to six bytes of a reply text's 255.
@@ -47,6 +47,8 @@ pub(super) enum Reason {
     TooDeep(Limit),
     #[error("it is longer than {MAX_SELECTOR_BYTES} bytes")]
     TooLong,
+    #[error("its LIKE patterns would search a header more than {MAX_SEARCH_PASSES} times")]
+    TooManySearches,
 }
 
 impl Reason {

@@ -49,6 +49,12 @@ impl Pattern {
             .is_some()
     }
 
+    /// How many passes over the text a match may take, at worst.
+    pub(super) fn passes(&self) -> usize {
+        let [_, middle @ .., _] = &*self.segments else { return 0 };
+        middle.iter().map(|segment| segment.0.len()).max().unwrap_or(0)
+    }
+
     pub(super) fn size_hint_bytes(&self) -> usize {
         let pieces = self.segments.iter().flat_map(|segment| &segment.0).map(|piece| match piece {
             Piece::Literal(literal) => size_of::<Piece>() + literal.capacity(),

@@ -21,6 +21,9 @@ use crate::{Envelope, Limit, View};
 
 const MAX_SELECTOR_BYTES: usize = 128 << 10;
 
+/// Searching is the one thing whose cost is a selector's length times a header's.
+const MAX_SEARCH_PASSES: usize = 256;
+
 /// A condition on a message's properties and headers.
 #[derive(Clone, Debug)]
 pub struct Selector {

@@ -21,7 +21,7 @@ use super::like::Pattern;
 use super::number::{Number, Operator};
 use super::numeral::Numeral;
 use super::token::{Kind, Token, tokens};
-use super::{MAX_SELECTOR_BYTES, Selector};
+use super::{MAX_SEARCH_PASSES, MAX_SELECTOR_BYTES, Selector};
 use crate::Limit;
 
 type Input<'a> = Stateful<TokenSlice<'a, Token<'a>>, State>;
@@ -31,6 +31,7 @@ type Rule = fn(&mut Input<'_>) -> Parsed;
 #[derive(Debug)]
 struct State {
     headers: HeaderSlots,
+    search_passes: usize,
     depth: u64,
     max_depth: Limit,
 }
@@ -40,7 +41,7 @@ pub(super) fn selector(text: &str, max_depth: Limit) -> Result<Selector, Fault> 
         return Err(Reason::TooLong.at(MAX_SELECTOR_BYTES));
     }
     let tokens = tokens(text)?;
-    let state = State { headers: HeaderSlots::default(), depth: 0, max_depth };
+    let state = State { headers: HeaderSlots::default(), search_passes: 0, depth: 0, max_depth };
     let mut input = Input { input: TokenSlice::new(&tokens), state };
     let start = peek(&input);
     let condition =
@@ -148,6 +149,10 @@ fn like(input: &mut Input<'_>, left: &Expression, start: usize) -> Parsed {
     let escape = accept(input, &Kind::Escape).then(|| character(input)).transpose()?;
     let pattern =
         Pattern::new(pattern, escape).ok_or_else(|| Reason::DanglingEscape.at(pattern_start))?;
+    input.state.search_passes += pattern.passes();
+    if input.state.search_passes > MAX_SEARCH_PASSES {
+        return Err(Reason::TooManySearches.at(pattern_start));
+    }
     Ok(Expression::Like(field, pattern.into()))
 }
 

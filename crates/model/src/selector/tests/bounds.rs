@@ -66,6 +66,18 @@ fn a_selector_is_at_most_128_kib() {
 }
 
 #[test]
+fn searches_are_bounded_and_prefixes_are_not() {
+    assert_all(Some(true), &[&("country LIKE '%x%' OR ".repeat(256) + "yes")]);
+    assert_all(Some(true), &[&("country LIKE 'x_%' OR ".repeat(5000) + "yes")]);
+    for text in
+        ["country LIKE '%x%' OR ".repeat(257) + "yes", format!("a LIKE '%{}%'", "x_".repeat(129))]
+    {
+        let error = Selector::parse(&text, DEPTH).unwrap_err().to_string();
+        assert!(error.ends_with("would search a header more than 256 times"), "{error}");
+    }
+}
+
+#[test]
 fn the_size_hint_counts_names_strings_lists_and_patterns() {
     for shape in ["# = 1", "a = '#'", "a IN ('#')", "NOT a LIKE '#'", "a OR 1 + # BETWEEN 1 AND 2"]
     {
