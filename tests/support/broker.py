@@ -49,7 +49,10 @@ def port_is_free(port):
 
 def free_port_offset():
     # Both ports stay below the ephemeral range, so no client takes one during a restart.
-    for offset in random.sample(range(1000, 9000), 100):
+    # Nor does a test that runs beside this one, as each worker has offsets of its own.
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
+    for offset in random.sample(range(1000 + worker, 9000, workers), 100):
         if port_is_free(AMQP_PORT + offset) and port_is_free(HTTP_PORT + offset):
             return offset
     raise AssertionError("found no free ports")
