@@ -34,7 +34,9 @@ impl Engine {
     /// Moves and commits have a window of their own, so that publishers cannot crowd them out.
     pub(crate) fn is_ahead_of_disk(&self, message: &Message) -> bool {
         let window_bytes = MAX_UNSYNCED_BYTES.min(self.cx.memory.limit_bytes as u64 / 4);
-        self.is_behind_with_spilling()
+        // A load has waited behind the spills already. If what it brought had to wait again, it
+        // would be spilled again, and two queues could hold each other up for ever.
+        (self.is_behind_with_spilling() && !self.loads.has_just_ended)
             || (message.is_persistent() && self.cx.log.own_unsynced_bytes() > window_bytes)
     }
 
@@ -55,7 +57,7 @@ impl Engine {
     pub(crate) fn enqueue_moved(&mut self, message: Message, was_journaled: bool) {
         // Queues that pass messages to each other must not keep the engine to themselves.
         let id = self
-            .store_own(message, was_journaled, |key, queue, entry, cx, schedule| {
+            .store_own(message, |key, queue, entry, cx, schedule| {
                 queue.admit(&entry, cx);
                 schedule.put_off(key);
             })
@@ -65,16 +67,16 @@ impl Engine {
         }
     }
 
-    /// Stores a message that no publisher's window accounts for.
+    /// Stores a message that no publisher's window accounts for. Even a transient one is not seen
+    /// before the earlier ones are durable, as it may stem from a commit that is not.
     pub(crate) fn store_own(
         &mut self,
         message: Message,
-        awaits_sync: bool,
         stored: impl FnMut(QueueKey, &mut Queue, Entry, &mut Context, &mut Schedule),
     ) -> (MessageId, LogIndex) {
         let (envelope, before_bytes) = (message.envelope(), self.cx.log.unsynced_bytes);
         self.cx.spend_work(self.route.queues.len());
-        let result = self.store(message, &envelope, awaits_sync, stored);
+        let result = self.store(message, &envelope, true, stored);
         self.cx.log.count_as_own(self.cx.log.unsynced_bytes - before_bytes);
         result
     }

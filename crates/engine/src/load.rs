@@ -37,6 +37,8 @@ pub struct Loads {
     put_off: Vec<Want>,
     running: BTreeMap<u64, Want>,
     last_ticket: u64,
+    /// The input at hand is the result of one.
+    pub has_just_ended: bool,
 }
 
 impl Loads {

@@ -165,9 +165,11 @@ impl Engine {
             }
             ColdResult::Loaded { ticket, messages, missing } => {
                 self.finish_load(ticket, messages, &missing)?;
+                self.loads.has_just_ended = true;
             }
         }
         self.finish_input();
+        self.loads.has_just_ended = false;
         Ok(())
     }
 

@@ -196,9 +196,9 @@ impl Engine {
                 self.send_off_doomed(key);
                 return self.schedule.add(key, &mut self.queues[key]);
             }
-            self.queues[key].expire_fleeting(&mut self.cx);
-            // The head that goes may have held up its group.
-            if self.trim(key) && self.queues[key].backlog.groups.has_fronts() {
+            let has_expired = self.queues[key].expire_fleeting(&mut self.cx);
+            // A message that goes may have held up its group.
+            if (self.trim(key) || has_expired) && self.queues[key].backlog.groups.has_fronts() {
                 self.schedule.put_off(key);
             }
         }

@@ -48,7 +48,9 @@ impl Queue {
             is_fleeting: due.is_none() && expires == Some(envelope.arrived),
             due,
         };
+        // One with a TTL of 0 has no time to be read again.
         let keep = !warm.journaled
+            || entry.is_fleeting
             || (due.is_none()
                 && self.backlog.store.warm_bytes() < self.head_bytes(cx)
                 && self.backlog.ready.lanes().len()
@@ -65,7 +67,9 @@ impl Queue {
 
     /// For a message that has been looked at and left waiting.
     pub fn cool_if_crowded(&mut self, id: MessageId, cx: &mut Context) {
-        if self.backlog.store.warm_bytes() > self.head_bytes(cx) / 2 {
+        if self.backlog.store.warm_bytes() > self.head_bytes(cx) / 2
+            && !self.backlog.fleeting.contains(id)
+        {
             self.backlog.store.cool(id, &mut cx.memory);
         }
     }
@@ -311,15 +315,18 @@ impl Queue {
         self.duplicates.forget_outdated(cx.now);
     }
 
-    /// Call after a round of deliveries.
+    /// Call after a round of deliveries. Returns whether there were any.
     #[inline]
-    pub fn expire_fleeting(&mut self, cx: &mut Context) {
+    pub fn expire_fleeting(&mut self, cx: &mut Context) -> bool {
+        let mut has_expired = false;
         while let Some(id) = self.backlog.fleeting.first() {
             self.backlog.fleeting.remove(id);
             if self.backlog.withdraw(id) {
                 self.doom(id, Doom::Dead(Reason::Expired), cx);
+                has_expired = true;
             }
         }
+        has_expired
     }
 
     /// The queue's id, if records are to be made about such a message.

@@ -186,7 +186,7 @@ impl Engine {
             message = message.with_envelope(Envelope { arrived: self.cx.now, ..envelope });
         }
         let Commit { staging, staged, .. } = commit;
-        let (_, after) = self.store_own(message, true, |key, queue, entry, cx, _| {
+        let (_, after) = self.store_own(message, |key, queue, entry, cx, _| {
             if let Some(queue) = queue.stored_as(entry.journaled) {
                 cx.log.withhold(queue, *staging, entry.id, entry.size_bytes);
             }
