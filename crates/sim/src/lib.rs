@@ -1,17 +1,26 @@
 //! The real host and journal on a simulated disk. Internal to Waybill.
 //!
 //! [`simulate`] lets a seed choose the settings, the clients' commands, the order of the server's
-//! steps and the faults. It checks all that the clients see against a reference model.
+//! steps and the faults. It checks all that the clients see against the model of one [`Kind`] of run.
 
+mod bank;
+mod body;
 mod disk;
 mod format;
+mod lockstep;
+mod plain;
 mod process;
-mod reference;
+mod rules;
 mod run;
+mod seed;
+mod subscription;
 mod tally;
+mod topic;
+mod verdict;
 
 pub use self::disk::{Fault, Folder, Machine};
 pub use self::format::{COLOR, FORMAT, FORMATS};
 pub use self::process::{Exit, Process, Step};
-pub use self::run::{Failure, PlantedBug, Summary, simulate, simulate_with};
+pub use self::run::PlantedBug;
+pub use self::seed::{Failure, Kind, Summary, simulate, simulate_with};
 pub use self::tally::{Reached, Tally};

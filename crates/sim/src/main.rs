@@ -37,7 +37,7 @@ fn main() -> ExitCode {
                 failed += 1;
             }
         }
-        if done % 100 == 0 && done < seeds {
+        if done % 500 == 0 && done < seeds {
             eprintln!("{done} of {seeds} seeds");
         }
     }

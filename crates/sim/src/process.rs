@@ -7,7 +7,7 @@ use waybill_journal::{Chore, ColdStore, Error, Journal, Keeper, Writer};
 use waybill_model::{Batch, ColdRequest, ColdResult, ConnectionId, DiskRoom, LogIndex, Time};
 
 use crate::disk::Activity;
-use crate::{Machine, Reached, Tally};
+use crate::{Machine, PlantedBug, Reached, Tally};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Step {
@@ -66,6 +66,7 @@ pub struct Process {
     pub tally: Tally,
     /// The least room that the host has been told of.
     pub least_room_bytes: u64,
+    pub(crate) bug: Option<PlantedBug>,
     machine: Machine,
     writer: Writer,
     keeper: Keeper,
@@ -96,6 +97,7 @@ impl Process {
             now,
             tally: Tally::default(),
             least_room_bytes: room.new_bytes,
+            bug: None,
             machine: machine.clone(),
             writer,
             keeper,
@@ -122,7 +124,10 @@ impl Process {
 
     /// Hands the host's work to the other threads, and returns what it has for the clients.
     pub fn poll(&mut self) -> Vec<(ConnectionId, Mail)> {
-        let work = self.host.poll();
+        let mut work = self.host.poll();
+        if let Some(bug) = self.bug {
+            work.batches.iter_mut().for_each(|batch| bug.tamper(batch));
+        }
         self.batches.extend(work.batches);
         self.cold_requests.extend(work.cold_requests);
         work.mail

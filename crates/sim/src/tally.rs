@@ -22,6 +22,17 @@ reached! {
     Roll Recycle Checkpoint Compaction Spill Unspill ColdLoad StagedMessage
     Confirmed Refused Delivered Redelivered Got Acknowledged Rejected Requeued Recovered
     Fanout Purge QueueDeleted ExchangeDeleted CreditStalled ClientClosed ClientVanished
+    Predicted Raced CrashBeforeOperation CrashAfterOperation CrashAmidMoves OperationOnFullDisk ClockJump
+    ClockSetBack Committed RolledBack CommitMetFullQueue CommitMetFullDisk CommitOfManyTurns
+    CommitOfManyBatches ClosedDuringCommit CrashDuringCommit
+    Prepared BranchListed BranchRecovered BranchCommitted BranchRolledBack BranchLostRoute LockRecovered
+    GroupHeldUp GroupAtItsLimit GroupKeptByHash GotFromGroup Repeat RepeatAfterRestart IdForgotten
+    Resent CountRecovered Rested GroupRested RestRecovered
+    DiedRejected DiedExpired DiedOverflow DiedAtDeliveryLimit Discarded DeadLetterCycle
+    DeadLetterRefused FellBackToDlq DoomedRecovered RetiredRecovered ClearedWithDeadLetters
+    QueueExpired FellDue DelayRecovered DroppedForLength DroppedForBytes RefusedByLimit
+    Overtook ConsumerPreferred ActiveConsumerChanged HeldByPause Browsed SelectorSkipped
+    RoutedByHeaders RoutedByHash RoutedToExchange RoutedToAlternate RoutedByCopyKey Returned
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -60,5 +71,11 @@ impl fmt::Display for Tally {
             writeln!(f)?;
         }
         Ok(())
+    }
+}
+
+impl Extend<Reached> for Tally {
+    fn extend<I: IntoIterator<Item = Reached>>(&mut self, all: I) {
+        all.into_iter().for_each(|reached| self.add(reached));
     }
 }

@@ -1,11 +1,11 @@
-use waybill_sim::{PlantedBug, Tally, simulate, simulate_with};
+use waybill_sim::{Kind, PlantedBug, Reached, Tally, simulate, simulate_with};
 
-const SEEDS: u64 = 100;
+const SEEDS: u64 = 150;
 
 #[test]
 fn every_promise_holds_and_every_fault_is_reached() {
     let mut tally = Tally::default();
-    for seed in 0..10 * SEEDS {
+    for seed in 0..20 * SEEDS {
         // Any change shuffles what the seeds do, and the rarest cases may then need more of them.
         if seed >= SEEDS && tally.never_reached().is_empty() {
             break;
@@ -13,29 +13,41 @@ fn every_promise_holds_and_every_fault_is_reached() {
         tally.merge(&simulate(seed).unwrap_or_else(|failure| panic!("{failure}")).tally);
     }
     assert_eq!(tally.never_reached(), [], "\n{tally}");
+    // A race excuses a wrong prediction, so many of them would hide faults.
+    assert!(tally.count(Reached::Raced) * 200 < tally.count(Reached::Predicted), "\n{tally}");
 }
 
 #[test]
 fn a_seed_replays_identically() {
-    let [first, again, other] = [7, 7, 9].map(|seed| simulate(seed).unwrap());
-    assert_eq!(first, again);
-    assert_ne!(first.fingerprint, other.fingerprint);
+    for seed in 5..10 {
+        let [first, again, other] = [seed, seed, seed + 5].map(|seed| simulate(seed).unwrap());
+        assert_eq!(first, again);
+        assert_ne!(first.fingerprint, other.fingerprint);
+    }
 }
 
-fn causes(bug: PlantedBug) -> impl Iterator<Item = String> {
-    (0..SEEDS)
-        .filter_map(move |seed| simulate_with(seed, Some(bug)).err())
-        .map(|failure| failure.cause)
+fn is_caught(bug: PlantedBug, kind: Kind, cause: &str) -> bool {
+    let seeds = (0..10 * SEEDS).filter(|&seed| Kind::of(seed) == kind);
+    seeds.filter_map(|seed| simulate_with(seed, Some(bug)).err()).any(|f| f.cause.contains(cause))
 }
 
 #[test]
 fn a_sync_that_does_nothing_is_caught() {
-    assert!(causes(PlantedBug::SyncDoesNothing).any(|cause| cause.contains("is damaged")));
+    assert!(is_caught(PlantedBug::SyncDoesNothing, Kind::Plain, "is damaged"));
 }
 
 #[test]
 fn a_confirm_before_the_write_is_caught_as_a_loss() {
-    assert!(
-        causes(PlantedBug::ConfirmBeforeWrite).any(|cause| cause.contains("is lost from queue"))
-    );
+    assert!(is_caught(PlantedBug::ConfirmBeforeWrite, Kind::Plain, "is lost from queue"));
+}
+
+#[test]
+fn a_split_commit_is_caught() {
+    assert!(is_caught(PlantedBug::SplitCommit, Kind::Bank, "half a transaction"));
+}
+
+#[test]
+fn a_lost_delivery_count_is_caught() {
+    assert!(is_caught(PlantedBug::LostDeliveryCount, Kind::Bank, "delivery count"));
+    assert!(is_caught(PlantedBug::LostDeliveryCount, Kind::Lockstep, "delivery count"));
 }

@@ -1,14 +1,12 @@
 //! One process from its start to its end: the order of its steps, and what holds after each.
 
-use std::collections::BTreeMap;
 use std::hash::Hash;
 
 use waybill_host::Input;
-use waybill_model::{Command, ConnectionId, LogIndex};
+use waybill_model::{Command, ConnectionId, LogIndex, QueueStatus};
 
-use super::client::Client;
-use super::{PlantedBug, Run};
-use crate::reference::{Ending, ensure};
+use super::{Ending, PlantedBug, Run, Workload};
+use crate::verdict::{Verdict, ensure};
 use crate::{Exit, Fault, Process, Reached, Step};
 
 /// With this much room throughout, spilling is never held up.
@@ -30,10 +28,12 @@ impl From<String> for Interruption {
     }
 }
 
-pub struct Life<'a> {
-    pub run: &'a mut Run,
+pub struct Life<'a, W: Workload> {
+    pub run: &'a mut Run<W>,
     pub process: Process,
-    pub clients: BTreeMap<ConnectionId, Client>,
+    pub clients: W::Clients,
+    /// The clients have heard every event that waited for this index.
+    pub heard_through: LogIndex,
     last_connection: ConnectionId,
     /// For this many more turns, no sync returns.
     slow_turns: u32,
@@ -41,12 +41,13 @@ pub struct Life<'a> {
     most_queues: usize,
 }
 
-impl<'a> Life<'a> {
-    pub fn new(run: &'a mut Run, process: Process) -> Self {
+impl<'a, W: Workload> Life<'a, W> {
+    pub fn new(run: &'a mut Run<W>, process: Process) -> Self {
         Self {
             run,
             process,
-            clients: BTreeMap::new(),
+            clients: W::Clients::default(),
+            heard_through: LogIndex(0),
             last_connection: ConnectionId(0),
             slow_turns: 0,
             largest_input_bytes: 0,
@@ -69,7 +70,7 @@ impl<'a> Life<'a> {
             }
             self.disturb_disk();
             if self.process.is_ready() && self.run.random.u8(..100) < client_percent {
-                self.act()?;
+                W::act(self)?;
             } else {
                 let step = steps[self.run.random.usize(..steps.len())];
                 if self.slow_turns == 0 || !step.syncs() {
@@ -115,15 +116,19 @@ impl<'a> Life<'a> {
             self.process.host.handle_durable(last_sealed);
             self.poll()?;
         }
-        let fault = if self.run.random.bool() { Fault::PowerCut } else { Fault::Kill };
-        self.run.restart_after(fault);
+        self.crash();
         Ok(())
+    }
+
+    pub fn crash(&mut self) {
+        let fault = self.run.pick(&[Fault::PowerCut, Fault::Kill]);
+        self.run.restart_after(fault);
     }
 
     pub fn stop(&mut self) -> Progress {
         self.run.machine.remove_filling();
         self.process.host.begin_stop();
-        self.close_all()?;
+        W::close_all(self)?;
         let last = self.process.host.finish_stop();
         self.settle()?;
         // A full disk holds the last batch up until the keeper has freed some space.
@@ -142,49 +147,36 @@ impl<'a> Life<'a> {
         Ok(())
     }
 
-    pub fn connect(&mut self) -> ConnectionId {
+    pub fn new_connection(&mut self) -> ConnectionId {
         self.last_connection = self.last_connection.next();
         self.process.host.handle_connect(self.last_connection, "guest");
-        self.clients.insert(self.last_connection, Client::default());
-        self.run.reference.note_serving();
         self.last_connection
     }
 
-    pub fn open_clients(&self) -> Vec<ConnectionId> {
-        self.clients.iter().filter(|(_, client)| !client.closing).map(|(&id, _)| id).collect()
-    }
-
-    pub fn close_all(&mut self) -> Progress {
-        for id in self.open_clients() {
-            self.actor(id).close();
-            self.send(id)?;
-        }
-        Ok(())
-    }
-
-    /// Gives the host what the client has for it.
-    pub fn send(&mut self, id: ConnectionId) -> Progress {
-        let client = self.clients.get_mut(&id).expect("only open clients send");
-        let commands = std::mem::take(&mut client.commands);
+    /// Gives the host one input, and returns its size.
+    pub fn input(
+        &mut self,
+        from: ConnectionId,
+        commands: Vec<Command>,
+        credit_bytes: usize,
+    ) -> Progress<usize> {
         let size_of = |command: &Command| match command {
             Command::Publish { message, .. } => 100 + message.size_bytes(),
             _ => 20,
         };
         let size_bytes = commands.iter().map(size_of).sum();
-        let credit_bytes =
-            if client.stalled { 0 } else { std::mem::take(&mut client.credit_bytes) };
-        client.unabsorbed_bytes += size_bytes;
         self.largest_input_bytes = self.largest_input_bytes.max(size_bytes);
         let input = Input { commands, size_bytes, credit_bytes, arrived: self.process.now };
-        self.process.host.handle_input(id, input);
-        self.check_counts()
+        self.process.host.handle_input(from, input);
+        W::check(self)?;
+        Ok(size_bytes)
     }
 
     pub fn step(&mut self, step: Step) -> Progress<bool> {
         let worked = self.process.step(step).map_err(Interruption::Exit)?;
         ensure!(self.run.machine.struck().is_none(), "{step:?} goes on after an error");
         if worked {
-            self.check_counts()?;
+            W::check(self)?;
         }
         Ok(worked)
     }
@@ -204,26 +196,18 @@ impl<'a> Life<'a> {
         Err(format!("the broker is still busy after {MAX_ROUNDS} rounds").into())
     }
 
-    fn poll(&mut self) -> Progress {
-        let Run { reference, tally, fingerprint, .. } = &mut *self.run;
-        for (id, mail) in self.process.poll() {
-            // A closed connection may still hear that its input was absorbed.
-            let Some(client) = self.clients.get_mut(&id) else {
-                ensure!(mail.events.is_empty(), "{:?} comes after a close", mail.events);
-                continue;
-            };
-            ensure!(mail.absorbed_bytes <= client.unabsorbed_bytes, "input is absorbed twice");
-            client.unabsorbed_bytes -= mail.absorbed_bytes;
-            for event in mail.events {
-                (id, event.channel(), event.credit_bytes()).hash(fingerprint);
+    pub fn poll(&mut self) -> Progress {
+        let mail = self.process.poll();
+        for (id, mail) in &mail {
+            for event in &mail.events {
+                (id, event.channel(), event.credit_bytes()).hash(&mut self.run.fingerprint);
                 if self.slow_turns > 0 && event.credit_bytes() > 0 {
-                    tally.add(Reached::DeliveredOnSlowDisk);
+                    self.run.tally.add(Reached::DeliveredOnSlowDisk);
                 }
-                client.receive(event, reference, tally)?;
             }
         }
-        self.clients.retain(|_, client| !client.closed);
-        reference.seen_through = self.process.host.durable_index();
+        W::hear(self, mail)?;
+        self.heard_through = self.process.host.durable_index();
         Ok(())
     }
 
@@ -244,21 +228,33 @@ impl<'a> Life<'a> {
         }
     }
 
-    fn check_counts(&mut self) -> Progress {
-        let (engine, names) = (self.process.host.engine(), &self.run.reference.names);
-        for name in names.keys() {
-            let counts = engine.queue_status(name).ok_or(format!("queue {name} is gone"))?;
-            let accounted = counts.waiting + counts.in_flight + counts.ledger.total_removed();
-            ensure!(counts.ledger.entered == accounted, "{name} does not balance: {counts:?}");
+    /// A queue's figures, which must balance.
+    pub fn balanced_status(&self, name: &str) -> Verdict<Option<QueueStatus>> {
+        let status = self.process.host.engine().queue_status(name);
+        if let Some(s) = &status {
+            // No body is empty.
+            let has_size =
+                |messages: u64, bytes: u64| messages <= bytes && (messages > 0 || bytes == 0);
+            ensure!(
+                s.ledger.entered == s.waiting + s.in_flight + s.ledger.total_removed()
+                    && has_size(s.waiting, s.waiting_bytes)
+                    && has_size(s.in_flight, s.in_flight_bytes),
+                "{name} does not balance: {s:?}"
+            );
         }
+        Ok(status)
+    }
+
+    pub fn expect_memory_within_budget(&mut self, queues: usize) -> Verdict {
         // What cannot be spilled stays: the input that passed the limit, and a block, per queue.
-        self.most_queues = self.most_queues.max(names.len());
+        self.most_queues = self.most_queues.max(queues);
         let limit_bytes = self.run.setup.memory_budget_bytes as usize / 2;
         let excess_bytes = match self.process.least_room_bytes < AMPLE_ROOM_BYTES {
             true => limit_bytes / 4 + 2 * self.most_queues * self.largest_input_bytes.max(1 << 12),
             false => 0,
         };
-        let (cached_bytes, bound_bytes) = (engine.cached_bytes(), limit_bytes + excess_bytes);
+        let (cached_bytes, bound_bytes) =
+            (self.process.host.engine().cached_bytes(), limit_bytes + excess_bytes);
         ensure!(cached_bytes <= bound_bytes, "{cached_bytes} bytes are cached, over {bound_bytes}");
         Ok(())
     }

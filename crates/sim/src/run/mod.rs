@@ -1,26 +1,25 @@
-//! One seed's story: several lives of the broker, each ended by a fault or a stop, and a calm one.
+//! One seed's story: several lives of the broker, each ended by a fault or a stop.
 
-mod calm;
-mod client;
-mod damage;
 mod life;
+mod planted;
 mod setup;
 mod start;
-mod workload;
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::hash::{DefaultHasher, Hash};
 
 use fastrand::Rng;
-use waybill_model::Time;
+use waybill_host::Mail;
+use waybill_model::{ConnectionId, Time};
 
-use self::life::{Interruption, Life};
-use self::setup::Setup;
-use crate::reference::{Ending, Reference, Verdict, ensure};
+pub use self::life::{Interruption, Life, Progress};
+pub use self::planted::PlantedBug;
+pub use self::setup::Setup;
+pub use self::start::{Ending, Recovered, read_all};
+use crate::verdict::{Verdict, ensure};
 use crate::{Exit, Fault, Folder, Machine, Reached, Tally};
 
 /// Somebody else's, with names close to the journal's own.
-const FOREIGN_FILES: [(Folder, &str); 6] = [
+pub const FOREIGN_FILES: [(Folder, &str); 6] = [
     (Folder::Journal, "notes.tmp"),
     (Folder::Journal, "1.log"),
     (Folder::Journal, "0000000001.log.bak"),
@@ -29,83 +28,67 @@ const FOREIGN_FILES: [(Folder, &str); 6] = [
     (Folder::Spill, "notes.spill"),
 ];
 
-#[derive(Debug, PartialEq)]
-pub struct Summary {
-    pub tally: Tally,
-    /// Of the events and the files, to show that a replay is exact.
-    pub fingerprint: u64,
+/// What the clients do, and the model that judges what they see.
+pub trait Workload: Sized {
+    /// They end with the process.
+    type Clients: Default;
+
+    fn new(random: &mut Rng, setup: &mut Setup) -> Self;
+
+    /// Takes the broker through its lives.
+    fn play(run: &mut Run<Self>) -> Verdict;
+
+    fn audit(run: &mut Run<Self>, recovered: &Recovered<'_>) -> Verdict;
+
+    /// Some client does something.
+    fn act(life: &mut Life<'_, Self>) -> Progress;
+
+    fn hear(life: &mut Life<'_, Self>, mail: Vec<(ConnectionId, Mail)>) -> Verdict;
+
+    fn close_all(life: &mut Life<'_, Self>) -> Progress;
+
+    /// What must hold after every step.
+    fn check(life: &mut Life<'_, Self>) -> Verdict;
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("seed {seed} failed in start {starts}: {cause}\n  replay: --first-seed {seed} --seeds 1")]
-pub struct Failure {
-    pub seed: u64,
-    pub starts: u32,
-    pub cause: String,
-}
-
-/// A fault that no broker can survive, to show that the checker would notice.
-#[derive(Clone, Copy, PartialEq)]
-pub enum PlantedBug {
-    /// Shortly before a life ends. The journal itself usually reports the damage.
-    SyncDoesNothing,
-    /// The last batches before a crash are reported durable unwritten. The journal stays sound, so
-    /// only the reference model can tell.
-    ConfirmBeforeWrite,
-}
-
-struct Run {
-    random: Rng,
-    setup: Setup,
-    machine: Machine,
-    reference: Reference,
+pub struct Run<W> {
+    pub random: Rng,
+    pub setup: Setup,
+    pub machine: Machine,
+    pub reference: W,
     /// What has happened since the last audit.
-    ending: Ending,
-    starts: u32,
-    now: Time,
+    pub ending: Ending,
+    pub starts: u32,
+    pub now: Time,
+    pub tally: Tally,
+    pub fingerprint: DefaultHasher,
     bug: Option<PlantedBug>,
-    tally: Tally,
-    fingerprint: DefaultHasher,
 }
 
-pub fn simulate(seed: u64) -> Result<Summary, Failure> {
-    simulate_with(seed, None)
-}
-
-pub fn simulate_with(seed: u64, bug: Option<PlantedBug>) -> Result<Summary, Failure> {
-    let mut random = Rng::with_seed(seed);
-    let setup = Setup::choose(&mut random);
-    let mut run = Run {
-        machine: Machine::new(random.u64(..), setup.capacity_bytes),
-        random,
-        setup,
-        reference: Reference::default(),
-        ending: Ending::CleanStop,
-        starts: 0,
-        now: Time(0),
-        bug,
-        tally: Tally::default(),
-        fingerprint: DefaultHasher::new(),
-    };
-    let verdict = catch_unwind(AssertUnwindSafe(|| run.play()));
-    match verdict.unwrap_or_else(|_| Err("a panic, as printed above".into())) {
-        Ok(()) => Ok(Summary { tally: run.tally, fingerprint: run.fingerprint.finish() }),
-        Err(cause) => Err(Failure { seed, starts: run.starts, cause }),
+impl<W: Workload> Run<W> {
+    pub fn new(seed: u64, bug: Option<PlantedBug>) -> Self {
+        let mut random = Rng::with_seed(seed);
+        let mut setup = Setup::choose(&mut random);
+        Self {
+            reference: W::new(&mut random, &mut setup),
+            machine: Machine::new(random.u64(..), setup.capacity_bytes),
+            random,
+            setup,
+            ending: Ending::CleanStop,
+            starts: 0,
+            // Far enough on for the clock to be set back.
+            now: Time(1 << 40),
+            tally: Tally::default(),
+            fingerprint: DefaultHasher::new(),
+            bug,
+        }
     }
-}
 
-impl Run {
-    fn play(&mut self) -> Verdict {
+    pub fn play(&mut self) -> Verdict {
         for (folder, name) in FOREIGN_FILES {
             self.machine.write_file(folder, name, name.into());
         }
-        for _ in 0..self.random.u8(2..8) {
-            let is_sealed = self.live(|life| life.serve().and_then(|()| life.end()))?;
-            if is_sealed && self.random.u8(..3) == 0 {
-                self.damage()?;
-            }
-        }
-        self.live(|life| life.serve().and_then(|()| life.calm_down()))?;
+        W::play(self)?;
         self.open()?;
         self.expect_clean_check()?;
 
@@ -120,40 +103,45 @@ impl Run {
 
     /// Starts a process and runs it to its end. Returns whether it left the journal sealed, with
     /// nothing in it that the clients have yet to hear of.
-    fn live(&mut self, story: fn(&mut Life<'_>) -> Result<(), Interruption>) -> Verdict<bool> {
+    pub fn live(&mut self, story: fn(&mut Life<'_, W>) -> Progress) -> Verdict<bool> {
         let process = self.start()?;
         self.ending = Ending::Crash;
         let mut life = Life::new(self, process);
-        let (result, process) = (story(&mut life), life.process);
+        let (result, heard_through, process) = (story(&mut life), life.heard_through, life.process);
         self.tally.merge(&process.tally);
         self.now = process.now;
         match result {
-            Ok(()) => {
-                Ok(process.is_sealed()
-                    && self.reference.seen_through == process.host.durable_index())
-            }
+            Ok(()) => Ok(process.is_sealed() && heard_through == process.host.durable_index()),
             Err(Interruption::Exit(exit)) => self.explain(&exit).map(|()| false),
             Err(Interruption::Broken(cause)) => Err(cause),
         }
+    }
+
+    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.random.usize(..choices.len())]
+    }
+
+    pub fn one_in(&mut self, chances: u32) -> bool {
+        self.random.u32(..chances) == 0
     }
 
     fn choose_fault(&mut self) -> Fault {
         [Fault::PowerCut, Fault::PowerCut, Fault::Kill, Fault::FailedSync][self.random.usize(..4)]
     }
 
-    fn plan_fault(&mut self, within_operations: u64) {
+    pub fn plan_fault(&mut self, within_operations: u64) {
         let fault = self.choose_fault();
         self.machine.plan(fault, self.random.u64(..within_operations));
     }
 
     /// Only a fault may end a process.
-    fn explain(&mut self, exit: &Exit) -> Verdict {
+    pub fn explain(&mut self, exit: &Exit) -> Verdict {
         let fault = self.machine.struck().ok_or_else(|| format!("the process ended: {exit}"))?;
         self.restart_after(fault);
         Ok(())
     }
 
-    fn restart_after(&mut self, fault: Fault) {
+    pub fn restart_after(&mut self, fault: Fault) {
         self.machine.restart_after(fault);
         self.tally.add(match fault {
             Fault::PowerCut => Reached::PowerCut,

@@ -1,26 +1,73 @@
 //! Opening the journal, through as many crashes as the seed likes, and auditing what is in it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use waybill_journal::{Error, Journal, check};
-use waybill_model::{ColdRequest, ColdResult, Message, MessageId};
+use waybill_model::{ColdRequest, ColdResult, Message, MessageId, Role, StoredState};
 
-use super::Run;
-use crate::reference::{Recovered, Verdict, ensure};
+use super::{Run, Workload};
+use crate::body::Serial;
+use crate::verdict::{Verdict, ensure};
 use crate::{Folder, Process, Reached};
 
-impl Run {
-    pub(super) fn start(&mut self) -> Verdict<Process> {
+/// What has happened since the last audit.
+#[derive(Debug, PartialEq)]
+pub enum Ending {
+    CleanStop,
+    Crash,
+    /// With the messages that the damage touched.
+    Salvage(BTreeSet<Serial>),
+}
+
+pub struct Recovered<'a> {
+    pub state: &'a StoredState,
+    pub messages: BTreeMap<MessageId, Message>,
+}
+
+impl Recovered<'_> {
+    /// Each stored queue has its messages, and their number and size are as its accounts say.
+    fn expect_balance(&self) -> Verdict {
+        for stored in self.state.queues.values() {
+            let (name, mut size_bytes) = (&stored.spec.name, 0);
+            for id in stored.messages.iter() {
+                let Some(message) = self.messages.get(&id) else {
+                    return Err(format!("queue {name} holds id {id}, whose body is lost"));
+                };
+                ensure!(message.is_persistent(), "transient {message:?} is stored");
+                size_bytes += message.body().len() as u64;
+            }
+            let (ledger, count) = (&stored.ledger, stored.messages.len());
+            // A queue that has been deleted keeps no account of its size.
+            ensure!(
+                size_bytes == stored.size_bytes || stored.role == Role::Retired,
+                "the stored size of {name} is wrong"
+            );
+            ensure!(
+                ledger.entered == count + ledger.total_removed(),
+                "{name} holds {count} messages, against {ledger:?}"
+            );
+        }
+        Ok(())
+    }
+}
+
+impl<W: Workload> Run<W> {
+    pub fn start(&mut self) -> Verdict<Process> {
         let journal = self.open()?;
         let config = self.setup.config(&mut self.random);
-        Process::start(&self.machine, journal, config, self.now).map_err(|exit| exit.to_string())
+        let mut process = Process::start(&self.machine, journal, config, self.now)
+            .map_err(|exit| exit.to_string())?;
+        process.bug = self.bug;
+        Ok(process)
     }
 
-    pub(super) fn open(&mut self) -> Verdict<Journal> {
+    pub fn open(&mut self) -> Verdict<Journal> {
         let mut journal = self.open_through_faults().map_err(|e| format!("no start: {e}"))?;
         let messages = read_all(&mut journal).map_err(|e| format!("no cold read: {e}"))?;
         messages.iter().for_each(|_| self.tally.add(Reached::Recovered));
-        self.reference.audit(&Recovered { state: &journal.state, messages }, &self.ending)?;
+        let recovered = Recovered { state: &journal.state, messages };
+        recovered.expect_balance()?;
+        W::audit(self, &recovered)?;
         // The copies of torn tails are the operator's to remove.
         for (name, _) in self.machine.files(Folder::Journal) {
             if name.starts_with("torn-") || name.starts_with("damaged-") {
@@ -30,7 +77,7 @@ impl Run {
         Ok(journal)
     }
 
-    pub(super) fn open_through_faults(&mut self) -> Result<Journal, Error> {
+    pub fn open_through_faults(&mut self) -> Result<Journal, Error> {
         let is_first = self.starts == 0;
         self.starts += 1;
         loop {
@@ -60,12 +107,12 @@ impl Run {
         }
     }
 
-    pub(super) fn check(&self) -> Verdict<Vec<waybill_journal::Damage>> {
+    pub fn check(&self) -> Verdict<Vec<waybill_journal::Damage>> {
         let checked = check(self.machine.disk(Folder::Journal), |_, _| {});
         checked.map(|checked| checked.damage).map_err(|error| format!("no check: {error}"))
     }
 
-    pub(super) fn expect_clean_check(&self) -> Verdict {
+    pub fn expect_clean_check(&self) -> Verdict {
         let damage = self.check()?;
         ensure!(damage.is_empty(), "check finds damage in a sound journal: {damage:?}");
         Ok(())

@@ -2,12 +2,13 @@
 
 use waybill_host::Input;
 use waybill_model::{
-    Command, Envelope, FormatId, MessageBuilder, Outcome, Prefetch, QueueSpec, Removal, Reply,
-    Request, Time,
+    Command, Consume, Envelope, Event, FormatId, MessageBuilder, Outcome, Prefetch, QueueSpec,
+    Removal, Reply, Request, Time, Value,
 };
 use waybill_sim::Step;
 
 use crate::scenario::{CHANNEL, Client, Scenario, binding, durable, padded};
+use crate::shorthand::{durable_with, in_group, message, persistent};
 
 fn with_prefetch(broker: &mut Scenario, prefetch: Prefetch, queues: &[&str]) -> Client {
     let client = broker.connect();
@@ -146,4 +147,74 @@ fn a_flood_to_a_wide_fanout_takes_turns_with_other_clients_and_keeps_its_order()
     broker.resume();
     assert_eq!(confirmed + broker.confirms(), 210);
     assert_eq!(broker.contents("copy-499"), Vec::from_iter((0..210).map(|n| n.to_string())));
+}
+
+#[test]
+fn a_group_that_a_lesser_consumer_has_freed_goes_on_with_the_better_one() {
+    let mut broker = Scenario::with_queue("jobs");
+    for color in ["blue", "red"] {
+        let (message, channel) = (message("jobs", color, color, in_group("ann")), CHANNEL);
+        let publish = Command::Publish {
+            channel,
+            message,
+            mandatory: false,
+            confirm: true,
+            transaction: None,
+        };
+        broker.send(broker.producer, publish);
+    }
+    let jobs = || Consume { queue: "jobs".into(), ..Consume::default() };
+    let arguments = [("x-priority", Value::I64(1)), ("x-selector", "color = 'red'".into())].into();
+    let better = broker.consume_as(Consume { arguments, ..jobs() });
+    let lesser = broker.consume_as(Consume { auto_ack: true, ..jobs() });
+
+    assert_eq!(broker.deliveries(lesser), ["blue"]);
+    assert_eq!(broker.deliveries(better), ["red"]);
+}
+
+#[test]
+fn a_delivery_that_is_held_too_long_closes_its_channel_and_comes_again() {
+    let mut broker = Scenario::with_queue("other");
+    broker.declare(durable_with("jobs", [("x-consumer-timeout", Value::I64(1500))]));
+    broker.publish("jobs", "slow");
+    let (first, second) = (broker.consume("jobs"), broker.consume("jobs"));
+    broker.pass_seconds(1);
+    assert_eq!((broker.deliveries(first).len(), broker.deliveries(second).len()), (1, 0));
+
+    broker.pass_seconds(1);
+    assert!(matches!(broker.events(first)[..], [Event::ChannelFailed { .. }]));
+    assert_eq!(broker.deliveries(second), ["slow again"]);
+}
+
+#[test]
+fn a_group_goes_on_when_its_first_message_has_a_ttl_of_0_and_nobody_wants_it() {
+    let mut broker = Scenario::with_queue("jobs");
+    let arguments = [("x-selector", "color = 'red'".into())].into();
+    let worker =
+        broker.consume_as(Consume { queue: "jobs".into(), arguments, ..Consume::default() });
+    let commands = [("blue", Some(Time(0))), ("red", None)].map(|(color, expires)| {
+        let message = message("jobs", color, color, Envelope { expires, ..in_group("ann") });
+        Command::Publish {
+            channel: CHANNEL,
+            message,
+            mandatory: false,
+            confirm: true,
+            transaction: None,
+        }
+    });
+    broker.input(broker.producer, Input { commands: commands.into(), ..Input::default() });
+
+    assert_eq!(broker.deliveries(worker), ["red"]);
+}
+
+#[test]
+fn a_ttl_of_0_reaches_a_ready_consumer_although_the_queue_is_short_of_memory() {
+    let mut broker = Scenario::with_limits("jobs", |l| l.memory_budget_bytes.value = 32 << 10);
+    broker.publish_transient("jobs", &padded("unwanted", 5000));
+    let arguments = [("x-selector", "JMSDeliveryMode = 'PERSISTENT'".into())].into();
+    let worker =
+        broker.consume_as(Consume { queue: "jobs".into(), arguments, ..Consume::default() });
+    broker.publish_as("jobs", "now", Envelope { expires: Some(Time(0)), ..persistent() });
+
+    assert_eq!(broker.deliveries(worker), ["now"]);
 }

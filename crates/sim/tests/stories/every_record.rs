@@ -101,7 +101,7 @@ fn every_change_to_messages() -> Vec<Change> {
     let dooms = [Doom::Purged].into_iter().chain(REASONS.map(Doom::Dead)).map(Mark::Doomed);
     let marks = [Mark::Priority(5), Mark::Returns(6)].into_iter().chain(dooms);
     changes.extend(marks.map(|mark| Marked { queue, mark, ids: ids(MESSAGES) }));
-    let run = Run::of(vec![(Time(300), MESSAGES), (Time(400), 2)]);
+    let run = Run::of(vec![(Time(300), MessageId(MESSAGES)), (Time(400), MessageId(2))]);
     let timers = [Timer::Expiry, Timer::Delay, Timer::Rest, Timer::GroupRest];
     changes.extend(timers.map(|timer| Timed { queue, timer, run: run.clone(), now: Time(200) }));
 
@@ -122,6 +122,7 @@ fn every_change_to_messages() -> Vec<Change> {
         Decided { queue, staging: StagingId(1) },
         Tallied { queue, ledger },
         Arrived { first: MessageId(1), at: Time(100) },
+        DelayedSize { queue, size_bytes: 4 },
         Redelivered { queue, ids: ids(MESSAGES) },
         Stopped,
     ]);

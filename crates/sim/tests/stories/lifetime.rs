@@ -1,6 +1,6 @@
 //! How long queues and exchanges live, and how many there may be.
 
-use waybill_model::{Event, ExchangeKind, ExchangeSpec, QueueSpec, Request, Table};
+use waybill_model::{Consume, Event, ExchangeKind, ExchangeSpec, QueueSpec, Request, Table};
 use waybill_sim::Step;
 
 use crate::scenario::{Scenario, binding, durable};
@@ -60,4 +60,18 @@ fn a_queue_past_the_limit_is_refused_with_the_settings_name_also_after_a_restart
     broker.restart();
     let refusal = broker.declare(durable("more")).unwrap().unwrap_err();
     assert!(refusal.contains("the limit is 1 (setting max_queues_per_user)"), "{refusal}");
+}
+
+#[test]
+fn a_reply_address_takes_answers_without_the_disk_and_ends_with_its_consumer() {
+    let (mut broker, address) = (Scenario::with_queue("jobs"), "amq.rabbitmq.reply-to.1");
+    let caller = broker.connect();
+    let consume = Consume { queue: address.into(), auto_ack: true, ..Consume::default() };
+    broker.paused.push(Step::Append);
+    broker.request(caller, Request::ConsumeReplies(consume));
+    broker.publish(address, "answer");
+    assert_eq!(broker.deliveries(caller), ["answer"]);
+
+    broker.disconnect(caller);
+    assert!(!broker.has_queue(address));
 }

@@ -1,5 +1,6 @@
 //! Scripted stories, each about one behaviour of the engine or the journal.
 
+mod dead_letters;
 mod delivery;
 mod disk_space;
 mod durability;
@@ -8,3 +9,6 @@ mod format;
 mod lifetime;
 mod recovery;
 mod scenario;
+mod shorthand;
+mod transactions;
+mod two_phase_commit;

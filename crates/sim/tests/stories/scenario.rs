@@ -7,12 +7,13 @@ use waybill_host::{Config, Input};
 use waybill_journal::{Error, Journal, Options};
 use waybill_model::{
     BindingSpec, ChannelId, Command, ConnectionId, Consume, ConsumerId, DeliveryTag, Destination,
-    Envelope, Event, FormatId, Limits, MessageBuilder, Outcome, QueueSpec, Reply, Request, Table,
-    Tags, Time,
+    Envelope, Event, Limits, MessageBuilder, Outcome, QueueSpec, Reply, Request, Table, Tags, Time,
 };
-use waybill_sim::{Exit, FORMATS, Fault, Folder, Machine, Process, Step};
+use waybill_sim::{Exit, FORMAT, FORMATS, Fault, Folder, Machine, Process, Step};
 
 pub const CHANNEL: ChannelId = ChannelId(1);
+
+const MAX_ROUNDS: usize = 100_000;
 
 /// A connection with one channel.
 pub type Client = ConnectionId;
@@ -127,7 +128,10 @@ impl Scenario {
     }
 
     pub fn run(&mut self) {
-        while self.exit.is_none() {
+        for _ in 0..MAX_ROUNDS {
+            if self.exit.is_some() {
+                return;
+            }
             for (client, mail) in self.process.poll() {
                 self.inboxes.entry(client).or_default().extend(mail.events);
             }
@@ -135,6 +139,7 @@ impl Scenario {
                 return;
             }
         }
+        panic!("the broker is going in circles");
     }
 
     pub fn resume(&mut self) {
@@ -198,7 +203,7 @@ impl Scenario {
 
     pub fn publish_as(&mut self, queue: &str, body: &str, envelope: Envelope) {
         let message = MessageBuilder::default()
-            .begin(FormatId::AMQP_0_9_1, b"", queue.as_bytes())
+            .begin(FORMAT, b"", queue.as_bytes())
             .head(envelope, b"")
             .body(body.as_bytes())
             .finish();

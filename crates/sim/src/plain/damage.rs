@@ -4,15 +4,16 @@ use std::collections::BTreeSet;
 
 use waybill_journal::{Error, salvage};
 
-use super::start::read_all;
-use super::{FOREIGN_FILES, Run};
-use crate::reference::{Ending, Serial, Verdict, ensure, serials_in};
+use super::Reference;
+use crate::body::{Serial, serials_in};
+use crate::run::{Ending, FOREIGN_FILES, Run, read_all};
+use crate::verdict::{Verdict, ensure};
 use crate::{Fault, Folder, Reached};
 
 /// A record's framing and envelope end no further than this from a stamp in its body.
 const FRAMING_BYTES: usize = 96;
 
-impl Run {
+impl Run<Reference> {
     pub(super) fn damage(&mut self) -> Verdict {
         self.machine.restart_after(Fault::PowerCut);
         let (name, touched) = self.damage_a_file();

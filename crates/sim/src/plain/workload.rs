@@ -5,11 +5,11 @@ use waybill_model::{
     ExchangeKind, ExchangeSpec, Outcome, Prefetch, Request, Table, Tags,
 };
 
-use super::Run;
 use super::client::{Awaited, Client, Role};
-use super::life::{Life, Progress};
+use super::reference::{EVENTS, FANOUT, Fact, QueueNumber, Reference, TOPIC};
 use crate::Reached;
-use crate::reference::{EVENTS, FANOUT, Fact, QueueNumber, Reference, STAMP_BYTES, TOPIC};
+use crate::body::STAMP_BYTES;
+use crate::run::{Life, Progress, Run};
 
 const QUEUES: [&str; 5] = ["orders", "mail", "jobs", "audit", "prices"];
 const FILTERS: [&str; 5] = ["#", "eu.*", "*.paid", "eu.#.paid", "us.new"];
@@ -18,11 +18,11 @@ const MAX_CLIENTS: usize = 4;
 
 /// One client, with all that it needs to make commands.
 pub struct Actor<'a> {
-    run: &'a mut Run,
+    run: &'a mut Run<Reference>,
     pub client: &'a mut Client,
 }
 
-impl Life<'_> {
+impl Life<'_, Reference> {
     pub fn actor(&mut self, id: ConnectionId) -> Actor<'_> {
         Actor { run: self.run, client: self.clients.get_mut(&id).expect("the client is open") }
     }
@@ -116,9 +116,9 @@ impl Actor<'_> {
                 self.client.request(channel, get, Awaited::Get(queue));
             }
             840..870 => {
-                let count = self.pick(&[0, 1, 3, 20]);
+                let count = self.run.pick(&[0, 1, 3, 20]);
                 let prefetch =
-                    self.pick(&[Prefetch::EachConsumer(count), Prefetch::WholeChannel(count)]);
+                    self.run.pick(&[Prefetch::EachConsumer(count), Prefetch::WholeChannel(count)]);
                 self.ask(Request::SetPrefetch(prefetch), Awaited::Done);
             }
             870..890 => {
@@ -167,7 +167,7 @@ impl Actor<'_> {
     }
 
     fn declare_some(&mut self) {
-        let (name, durable) = (self.pick(&QUEUES), self.run.random.u8(..4) > 0);
+        let (name, durable) = (self.run.pick(&QUEUES), self.run.random.u8(..4) > 0);
         self.declare(name, durable);
     }
 
@@ -175,7 +175,7 @@ impl Actor<'_> {
         let to = if self.run.random.bool() {
             ("", queue)
         } else {
-            (self.exchange(), self.pick(&TOPICS))
+            (self.exchange(), self.run.pick(&TOPICS))
         };
         for _ in 0..self.run.random.u8(1..5) {
             let Run { random, setup, tally, .. } = &mut *self.run;
@@ -196,9 +196,10 @@ impl Actor<'_> {
         if unacknowledged.is_empty() {
             return;
         }
-        let tag = self.pick(&unacknowledged);
-        let (tags, first) =
-            self.pick(&[(Tags::One(DeliveryTag(tag)), tag), (Tags::Through(DeliveryTag(tag)), 0)]);
+        let tag = self.run.pick(&unacknowledged);
+        let (tags, first) = self
+            .run
+            .pick(&[(Tags::One(DeliveryTag(tag)), tag), (Tags::Through(DeliveryTag(tag)), 0)]);
         let (outcome, reached) = match self.run.random.u8(..10) {
             0 => (Outcome::Reject, Reached::Rejected),
             1 | 2 => (Outcome::Requeue, Reached::Requeued),
@@ -221,7 +222,7 @@ impl Actor<'_> {
     }
 
     fn bind_some(&mut self, name: String, queue: QueueNumber) {
-        let (exchange, key) = (self.exchange().to_owned(), self.pick(&FILTERS));
+        let (exchange, key) = (self.exchange().to_owned(), self.run.pick(&FILTERS));
         let fact = Fact::Binding { queue, exchange: exchange.clone(), key: key.into() };
         let (binds, request) =
             (!self.run.reference.topology.holds(&fact), self.run.reference.next_moment());
@@ -261,7 +262,7 @@ impl Actor<'_> {
 
     fn exchange(&mut self) -> &'static str {
         let has_events = self.run.reference.topology.holds(&Fact::EventsExchange);
-        self.pick(&[FANOUT, TOPIC, EVENTS][..2 + usize::from(has_events)])
+        self.run.pick(&[FANOUT, TOPIC, EVENTS][..2 + usize::from(has_events)])
     }
 
     fn some_queue(&mut self) -> Option<(String, QueueNumber)> {
@@ -277,10 +278,6 @@ impl Actor<'_> {
 
     fn channel(&mut self, role: Role) -> ChannelId {
         let usable = self.client.usable(role);
-        if usable.is_empty() { self.client.open(role) } else { self.pick(&usable) }
-    }
-
-    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
-        choices[self.run.random.usize(..choices.len())]
+        if usable.is_empty() { self.client.open(role) } else { self.run.pick(&usable) }
     }
 }

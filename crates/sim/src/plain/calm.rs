@@ -1,8 +1,8 @@
 //! The end of a run. The faults stop, and the broker must catch up and give everything back.
 
-use super::FOREIGN_FILES;
-use super::life::{Life, Progress};
-use crate::reference::ensure;
+use super::Reference;
+use crate::run::{FOREIGN_FILES, Life, Progress, Workload};
+use crate::verdict::ensure;
 use crate::{Folder, Reached, Step};
 
 /// Enough for a checkpoint, and for compaction to lose its patience.
@@ -11,7 +11,7 @@ const QUIET_TICKS: usize = 5;
 /// What a pack with one small message may take.
 const SMALL_PACK_BYTES: usize = 20 << 10;
 
-impl Life<'_> {
+impl Life<'_, Reference> {
     pub fn calm_down(&mut self) -> Progress {
         self.run.machine.remove_filling();
         self.clients.values_mut().for_each(|client| client.stalled = false);
@@ -19,7 +19,7 @@ impl Life<'_> {
         self.expect_consumers_served()?;
         self.drain_queues()?;
         self.clients.values().try_for_each(|client| client.expect_nothing_outstanding())?;
-        self.close_all()?;
+        Reference::close_all(self)?;
         self.work_until_quiet()?;
         let cached_bytes = self.process.host.engine().cached_bytes();
         ensure!(cached_bytes == 0, "{cached_bytes} bytes are cached for empty queues");

@@ -4,7 +4,6 @@
 //! outcome is unknown, and a crash may settle it either way.
 
 mod audit;
-mod body;
 mod delivery;
 mod topology;
 
@@ -14,24 +13,11 @@ use waybill_model::{
     Envelope, FormatId, LogIndex, Message, MessageBuilder, MessageId, QueueId, QueueSpec, Value,
 };
 
-pub use self::audit::{Ending, Recovered};
-pub use self::body::{STAMP_BYTES, Serial, serials_in};
 pub use self::delivery::Receiver;
 use self::topology::Topology;
 pub use self::topology::{EVENTS, FANOUT, Fact, TOPIC};
-
-/// The error says which promise was broken.
-pub type Verdict<T = ()> = Result<T, String>;
-
-macro_rules! ensure {
-    ($holds:expr, $($cause:tt)*) => {
-        let holds: bool = $holds;
-        if !holds {
-            return Err(format!($($cause)*).into());
-        }
-    };
-}
-pub(crate) use ensure;
+use crate::body::{self, Serial};
+use crate::verdict::{Verdict, ensure};
 
 /// Orders the clients' requests.
 pub type Moment = u64;

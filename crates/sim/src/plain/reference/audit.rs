@@ -2,26 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use waybill_model::{LogIndex, Message, MessageId, QueueId, StoredQueue, StoredState, Value};
+use waybill_model::{LogIndex, QueueId, StoredQueue, Value};
 
-use super::{
-    Copy, EVENTS, Fact, NUMBER_ARGUMENT, Outcome, Place, Queue, QueueNumber, Reference, Serial,
-    Verdict, ensure,
-};
-
-/// What has happened since the last audit.
-#[derive(Debug, PartialEq)]
-pub enum Ending {
-    CleanStop,
-    Crash,
-    /// With the messages that the damage touched.
-    Salvage(BTreeSet<Serial>),
-}
-
-pub struct Recovered<'a> {
-    pub state: &'a StoredState,
-    pub messages: BTreeMap<MessageId, Message>,
-}
+use super::{Copy, EVENTS, Fact, NUMBER_ARGUMENT, Outcome, Place, Queue, QueueNumber, Reference};
+use crate::body::Serial;
+use crate::run::{Ending, Recovered};
+use crate::verdict::{Verdict, ensure};
 
 type Holdings = BTreeMap<QueueNumber, BTreeSet<Serial>>;
 
@@ -91,24 +77,13 @@ impl Reference {
         stored: &StoredQueue,
         recovered: &Recovered<'_>,
     ) -> Verdict<BTreeSet<Serial>> {
-        let (name, mut held, mut size_bytes) = (&stored.spec.name, BTreeSet::new(), 0);
+        let (name, mut held) = (&stored.spec.name, BTreeSet::new());
         for id in stored.messages.iter() {
-            let Some(message) = recovered.messages.get(&id) else {
-                return Err(format!("queue {name} holds id {id}, whose body is lost"));
-            };
-            let serial = self.identify(message)?;
-            ensure!(message.is_persistent(), "transient message {serial} is stored");
+            let serial = self.identify(&recovered.messages[&id])?;
             ensure!(*self.message_ids.entry(id).or_insert(serial) == serial, "id {id} is reused");
             ensure!(held.last() < Some(&serial), "message {serial} is out of order in {name}");
             held.insert(serial);
-            size_bytes += message.body().len() as u64;
         }
-        let (ledger, count) = (&stored.ledger, stored.messages.len());
-        ensure!(size_bytes == stored.size_bytes, "the stored size of {name} is wrong");
-        ensure!(
-            ledger.entered == count + ledger.total_removed(),
-            "{name} holds {count} messages, against {ledger:?}"
-        );
         Ok(held)
     }
 

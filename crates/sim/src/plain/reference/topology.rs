@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Moment, QueueNumber, Verdict, ensure};
+use super::{Moment, QueueNumber};
+use crate::topic;
+use crate::verdict::{Verdict, ensure};
 
 pub const FANOUT: &str = "amq.fanout";
 pub const TOPIC: &str = "amq.topic";
@@ -47,11 +49,9 @@ impl Topology {
     }
 
     pub fn route(&self, through: &str, routing_key: &str) -> BTreeSet<QueueNumber> {
-        let words: Vec<_> = routing_key.split('.').collect();
         let leads_to = |(fact, belief): (&Fact, &Belief)| match fact {
             Fact::Binding { queue, exchange, key } if belief.holds && exchange == through => {
-                let filter: Vec<_> = key.split('.').collect();
-                (through == FANOUT || matches(&filter, &words)).then_some(*queue)
+                (through == FANOUT || topic::matches(key, routing_key)).then_some(*queue)
             }
             _ => None,
         };
@@ -74,15 +74,5 @@ impl Topology {
     pub fn adopt(&mut self, stored: BTreeSet<Fact>) {
         let certain = |fact| (fact, Belief { holds: true, unanswered: None });
         self.0 = stored.into_iter().map(certain).collect();
-    }
-}
-
-fn matches(filter: &[&str], words: &[&str]) -> bool {
-    match (filter, words) {
-        (["#", rest @ ..], _) => (0..=words.len()).any(|taken| matches(rest, &words[taken..])),
-        ([first, filter @ ..], [word, words @ ..]) => {
-            (*first == "*" || first == word) && matches(filter, words)
-        }
-        _ => filter.is_empty() && words.is_empty(),
     }
 }

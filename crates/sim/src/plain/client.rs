@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, VecDeque};
 
 use waybill_model::{ChannelId, Command, ConsumerId, Error, Event, Reply, Request};
 
-use crate::reference::{Moment, QueueNumber, Receiver, Reference, Serial, Verdict, ensure};
+use super::reference::{Moment, QueueNumber, Receiver, Reference};
+use crate::body::Serial;
+use crate::verdict::{Verdict, ensure};
 use crate::{Reached, Tally};
 
 #[derive(Default)]

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use waybill_model::{Delivery, Outcome};
 
-use super::{Copy, Moment, Place, QueueNumber, Reference, Serial, Verdict, ensure};
+use super::{Copy, Moment, Place, QueueNumber, Reference};
+use crate::body::Serial;
+use crate::verdict::{Verdict, ensure};
 
 /// What one channel has received.
 #[derive(Default)]

@@ -1,0 +1,28 @@
+//! Faults that no broker can survive, to show that the checkers would notice.
+
+use waybill_model::{Batch, Change, Mark, Record};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum PlantedBug {
+    /// Shortly before a life ends. The journal itself usually reports the damage.
+    SyncDoesNothing,
+    /// The last batches before a crash are reported durable unwritten. The journal stays sound, so
+    /// only the reference model can tell.
+    ConfirmBeforeWrite,
+    /// Each batch of a commit counts by itself, without the one that decides.
+    SplitCommit,
+    /// Delivery counts never reach the journal.
+    LostDeliveryCount,
+}
+
+impl PlantedBug {
+    /// What it does to a batch between the host and the journal.
+    pub(crate) fn tamper(self, batch: &mut Batch) {
+        let is_lost = |change: &Change| match change {
+            Change::Withheld { .. } => self == Self::SplitCommit,
+            Change::Marked { mark: Mark::Returns(_), .. } => self == Self::LostDeliveryCount,
+            _ => false,
+        };
+        batch.records.retain(|record| !matches!(record, Record::Change(change) if is_lost(change)));
+    }
+}
