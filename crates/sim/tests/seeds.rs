@@ -1,11 +1,12 @@
 use waybill_sim::{Kind, PlantedBug, Reached, Tally, simulate, simulate_with};
 
-const SEEDS: u64 = 150;
+const SEEDS: u64 = 100;
 
 #[test]
 fn every_promise_holds_and_every_fault_is_reached() {
     let mut tally = Tally::default();
-    for seed in 0..20 * SEEDS {
+    // The bank runs have no rare cases of their own.
+    for seed in (0..30 * SEEDS).filter(|&seed| seed < SEEDS || Kind::of(seed) != Kind::Bank) {
         // Any change shuffles what the seeds do, and the rarest cases may then need more of them.
         if seed >= SEEDS && tally.never_reached().is_empty() {
             break;

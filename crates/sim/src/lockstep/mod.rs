@@ -37,7 +37,7 @@ impl Workload for Lockstep {
     fn new(random: &mut Rng, setup: &mut Setup) -> Self {
         // The disk is full only when an operation is to meet that.
         setup.capacity_bytes = 1 << 30;
-        Self { has_large_transaction: random.u8(..8) == 0, ..Self::default() }
+        Self { has_large_transaction: random.u8(..4) == 0, ..Self::default() }
     }
 
     fn play(run: &mut Run<Self>) -> Verdict {

@@ -249,12 +249,19 @@ impl Lockstep {
         apply(&mut applied, client, operation, &mut heard);
         let mut settled = applied.clone();
         // Deliveries may be missing, as the clients never heard of them.
+        settled.moves.is_one_publish = false;
         let _ = settled.cascade(heard.deliveries);
         self.may_be_between = settled.moves.has_changed_disk || settled.may_lose_delivery();
         self.outcomes =
             [settled, applied].map(|model| (model, Reached::CrashAfterOperation)).into();
         if !heard.answers.iter().any(|(_, answer)| answer.is_binding()) {
-            self.outcomes.push((before, Reached::CrashBeforeOperation));
+            // A commit makes the fallback queue when it first needs it, ahead of its decision.
+            let mut begun = before.clone();
+            if let Operation::CommitPrepared(_) = operation {
+                begun.fallback_queue();
+            }
+            self.outcomes
+                .extend([before, begun].map(|model| (model, Reached::CrashBeforeOperation)));
         }
     }
 }

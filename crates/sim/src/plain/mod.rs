@@ -27,7 +27,7 @@ impl Workload for Reference {
     fn play(run: &mut Run<Self>) -> Verdict {
         for _ in 0..run.random.u8(2..8) {
             let is_sealed = run.live(|life| life.serve().and_then(|()| life.end()))?;
-            if is_sealed && run.one_in(3) {
+            if is_sealed && !run.one_in(3) {
                 run.damage()?;
             }
         }

@@ -243,7 +243,7 @@ impl Model {
         Removal::DeadLettered
     }
 
-    pub(super) fn fallback_queue(&mut self) -> Name {
+    pub fn fallback_queue(&mut self) -> Name {
         let rules = Rules { durable: true, ..Rules::default() };
         self.queues.entry(FALLBACK_QUEUE).or_insert_with(|| Queue { rules, ..Queue::default() });
         FALLBACK_QUEUE

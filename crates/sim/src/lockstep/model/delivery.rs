@@ -28,11 +28,7 @@ impl Model {
             .collect::<Vec<_>>()
             .into_iter()
             .for_each(|name| self.elect(name));
-        while let Some((id, place)) = made
-            .by_consumer
-            .iter()
-            .find_map(|(&id, line)| Some((id, self.place_if_allowed(id, &line.front()?.1, made)?)))
-        {
+        while let Some((id, place)) = self.next_allowed(made) {
             let (tag, shown) =
                 made.by_consumer.entry(id).or_default().pop_front().expect("it was found");
             let Consumer { client, queue, subscription } = self.consumers[&id];
@@ -88,6 +84,18 @@ impl Model {
             && (queue.active_consumer, self.best_consumer(name)) != (Some(id), Some(id));
         let selects = |color: &[u8]| subscription.selects(color);
         (!stands_by && self.has_room(id)).then(|| queue.next_for(Owner::Consumer(id), selects))?
+    }
+
+    /// A delivery that frees its group comes last, since it changes what is next for the others.
+    fn next_allowed(&self, made: &Deliveries) -> Option<(ConsumerId, Place)> {
+        let allowed = made.by_consumer.iter().filter_map(|(&id, line)| {
+            let shown = &line.front()?.1;
+            let place = self.place_if_allowed(id, shown, made)?;
+            let frees_group =
+                self.consumers[&id].subscription.auto_ack && shown.note.envelope.group.is_some();
+            Some((frees_group, id, place))
+        });
+        allowed.min().map(|(_, id, place)| (id, place))
     }
 
     fn place_if_allowed(&self, id: ConsumerId, shown: &Shown, made: &Deliveries) -> Option<Place> {
