@@ -49,6 +49,9 @@ pub fn salvage(disk: Arc<dyn Disk>, options: &Options) -> Result<Salvaged, Error
             .filter(|name| is_garbage(name))
             .try_for_each(|name| directory.remove(name).map(drop))
     };
+    // An interrupted salvage may have left a checkpoint that a power cut could still take back, and
+    // what is garbage by that one is needed by the one before.
+    directory.sync()?;
     remove_garbage()?;
     let (mut salvaged, damaged) = match publish_copy(&shared, rebuilt) {
         Err(error) if error.is_disk_full() => return remove_garbage().and(Err(error)),

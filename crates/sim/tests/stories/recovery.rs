@@ -3,7 +3,7 @@
 use waybill_host::Input;
 use waybill_journal::{check, salvage};
 use waybill_model::{Command, Envelope, FormatId, MessageBuilder};
-use waybill_sim::{Fault, Folder, Step};
+use waybill_sim::{Fault, Folder, Machine, Step};
 
 use crate::scenario::{CHANNEL, Scenario, open, options, padded};
 
@@ -181,4 +181,31 @@ fn a_salvage_without_space_for_its_copy_leaves_the_files_as_they_were() {
     broker.machine.remove_filling();
     broker.crash(Fault::PowerCut);
     assert_eq!(broker.contents("jobs").len(), 20);
+}
+
+#[test]
+fn a_salvage_that_is_killed_and_then_loses_power_still_keeps_everything() {
+    let mut source = Scenario::with_queue("jobs");
+    (0..3).for_each(|number| source.publish("jobs", &padded(number, 3000)));
+    source.stop();
+    for operations in 0.. {
+        // Each seed has a power cut keep other changes to the directory.
+        for seed in 0..12 {
+            let machine = Machine::new(seed, 1 << 30);
+            for (name, _) in source.machine.files(Folder::Journal) {
+                let bytes = source.machine.read_file(Folder::Journal, &name).unwrap();
+                machine.write_file(Folder::Journal, &name, bytes);
+            }
+            let salvage = |seed| salvage(machine.disk(Folder::Journal), &options(seed));
+            machine.plan(Fault::Kill, operations);
+            if salvage(1).is_ok() {
+                return;
+            }
+            machine.restart_after(Fault::Kill);
+            machine.plan(Fault::PowerCut, 3);
+            assert!(salvage(2).is_err());
+            machine.restart_after(Fault::PowerCut);
+            assert_eq!(salvage(3).unwrap().lost, [], "killed after {operations} operations");
+        }
+    }
 }
