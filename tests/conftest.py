@@ -44,6 +44,7 @@ def new_broker(tmp_path):
     for broker in brokers:
         if broker.running:
             broker.kill()
+        broker.port_lock.close()
         print(broker.stderr[-5000:])
     assert not [broker for broker in brokers if "panicked" in broker.stderr]
 

@@ -73,7 +73,7 @@ impl Broker {
     fn new() -> Self {
         let limits = Arc::new(Limits::DEFAULT);
         let formats = Formats(&[&AmqpFormat]);
-        let config = Config { virtual_host: "/".into(), limits: limits.clone(), formats, seed: 0 };
+        let config = Config { virtual_host: "/".into(), limits: limits.clone(), formats, services: &[], seed: 0 };
         let mut host = Host::start(config, StoredState::default(), LogIndex(0), Time(0));
         host.handle_disk_room(DiskRoom { new_bytes: u64::MAX, moved_bytes: u64::MAX });
         let connection = AmqpConnection::new(limits, formats, 0, 0);
@@ -93,7 +93,7 @@ impl Broker {
         let actions = std::mem::take(&mut effects.actions);
         for action in &actions {
             match action {
-                Action::Login(_) => connection.handle_login(Ok(()), effects),
+                Action::Login(_) => connection.handle_login(Ok("guest"), effects),
                 Action::Open { .. } => {
                     host.handle_connect(ID, "guest");
                     connection.handle_open(Ok(()), effects);
@@ -117,7 +117,7 @@ impl Broker {
         let busy = !(actions.is_empty() && work.mail.is_empty() && work.batches.is_empty());
         work.batches.last().inspect(|batch| host.handle_durable(batch.index));
         for event in work.mail.into_iter().flat_map(|(_, mail)| mail.events) {
-            connection.handle_event(event, effects);
+            connection.handle_event(event, Time(0), effects);
         }
         busy
     }

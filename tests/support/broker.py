@@ -1,12 +1,14 @@
 """The `waybill` binary, run as its users run it."""
 
 import contextlib
+import fcntl
 import http.client
 import os
 import random
 import signal
 import socket
 import subprocess
+import tempfile
 from pathlib import Path
 
 from pika.exceptions import AMQPError
@@ -17,7 +19,15 @@ from support.waiting import PATIENCE_SECONDS, wait_until
 BINARY = os.environ.get("TEST_WAYBILL_BIN", str(ROOT / "target/release/waybill"))
 LOOPBACK = "127.0.0.1"
 AMQP_PORT = 5672
+MQTT_PORT = 1883
+STOMP_PORT = 61613
+REDIS_PORT = 6379
 HTTP_PORT = 15672
+PORTS = (AMQP_PORT, MQTT_PORT, STOMP_PORT, REDIS_PORT, HTTP_PORT)
+
+# No two of these give one port twice, counting the TLS port beside each, and none gives a port in
+# the ephemeral range, which a client could take during a restart.
+OFFSETS = range(1000, 1700, 2)
 
 
 def environment(settings):
@@ -40,6 +50,7 @@ def run_waybill(*arguments, wrapper=(), **settings):
 
 def port_is_free(port):
     with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
             probe.bind((LOOPBACK, port))
         except OSError:
@@ -47,25 +58,28 @@ def port_is_free(port):
         return True
 
 
-def free_port_offset():
-    # Both ports stay below the ephemeral range, so no client takes one during a restart.
-    # Nor does a test that runs beside this one, as each worker has offsets of its own.
-    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
-    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
-    for offset in random.sample(range(1000 + worker, 9000, workers), 100):
-        if port_is_free(AMQP_PORT + offset) and port_is_free(HTTP_PORT + offset):
-            return offset
+def reserve_port_offset():
+    """An offset whose ports are free, and an open file that keeps other tests from choosing it."""
+    locks = Path(tempfile.gettempdir()) / f"waybill-test-ports-{os.getuid()}"
+    locks.mkdir(exist_ok=True)
+    for offset in random.sample(OFFSETS, len(OFFSETS)):
+        lock = (locks / str(offset)).open("w")
+        with contextlib.suppress(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if all(port_is_free(port + offset) for port in PORTS):
+                return offset, lock
+        lock.close()
     raise AssertionError("found no free ports")
 
 
 class Broker:
-    """One data directory and pair of ports, served by one process at a time."""
+    """One data directory and set of ports, served by one process at a time."""
 
     def __init__(self, folder, *, data_dir=None, **settings):
         folder.mkdir()
         self.data_dir = data_dir or folder / "data"
         self.settings = settings
-        self.port_offset = free_port_offset()
+        self.port_offset, self.port_lock = reserve_port_offset()
         self.process = None
         self._stdout = folder / "stdout"
         self._stderr = folder / "stderr"
@@ -73,6 +87,18 @@ class Broker:
     @property
     def amqp_port(self):
         return AMQP_PORT + self.port_offset
+
+    @property
+    def mqtt_port(self):
+        return MQTT_PORT + self.port_offset
+
+    @property
+    def stomp_port(self):
+        return STOMP_PORT + self.port_offset
+
+    @property
+    def redis_port(self):
+        return REDIS_PORT + self.port_offset
 
     @property
     def http_port(self):

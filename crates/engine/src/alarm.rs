@@ -1,7 +1,8 @@
-//! The engine's timers: at most one for each queue and each channel, for its earliest deadline.
+//! The engine's timers: at most one for each queue, channel and service, for its earliest deadline.
 
 use std::collections::BTreeSet;
 
+use waybill_model::service::ServiceId;
 use waybill_model::{Error, Operation, Time};
 
 use crate::{ChannelKey, Engine, QueueKey};
@@ -13,6 +14,7 @@ const MIN_CHANNEL_INTERVAL_MILLIS: u64 = 50;
 pub enum Alarm {
     Queue(QueueKey),
     Channel(ChannelKey),
+    Service(ServiceId),
 }
 
 #[derive(Default)]
@@ -61,6 +63,7 @@ impl Engine {
                     self.schedule_queue(key);
                 }
                 Alarm::Channel(key) => self.check_consumer_timeouts(key),
+                Alarm::Service(id) => self.wake_service(id),
             }
         }
     }

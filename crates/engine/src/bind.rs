@@ -44,7 +44,7 @@ impl Engine {
         }
         let binding = StoredBinding { exchange, key: name.1, arguments };
         let exchange = &self.exchanges[source];
-        exchange.check_binding(&binding.key, &binding.arguments)?;
+        exchange.check_binding(&binding.key, &binding.arguments, &self.config.limits)?;
         let is_durable = exchange.spec.durable
             && match target {
                 Target::Queue(key) => self.queues[key].durable_id.is_some(),
@@ -69,6 +69,25 @@ impl Engine {
             self.cx.log.append(change.expect("both ends are durable"));
         }
         self.add_binding(source, target, binding, durable_id);
+        Ok(())
+    }
+
+    pub(crate) fn rebind(
+        &mut self,
+        connection: ConnectionKey,
+        spec: BindingSpec,
+    ) -> Result<(), Error> {
+        let (source, target) = self.ends_of(connection, &spec)?;
+        let (name, mut arguments) = ((source, spec.key.clone()), spec.arguments.clone());
+        arguments.sort();
+        self.bind(connection, spec)?;
+
+        let mut others = std::mem::take(self.bindings_to(target));
+        let same_key = others.get_mut(&name).expect("it has just been bound");
+        let kept = same_key.extract_if(.., |variant| variant.arguments == arguments).collect();
+        self.bindings_to(target).insert(name, kept);
+        let abandoned = self.drop_bindings(target, others);
+        self.remove_exchanges(abandoned);
         Ok(())
     }
 
@@ -143,8 +162,8 @@ impl Engine {
         let mut abandoned = Vec::new();
         for ((source, key), variants) in bindings {
             let exchange = &mut self.exchanges[source];
-            for Variant { number, durable_id, weight, .. } in variants {
-                exchange.unbind((target, number), &key);
+            for Variant { arguments, number, durable_id, weight } in variants {
+                exchange.unbind((target, number), &key, &arguments);
                 self.quotas.bindings.give_back();
                 self.quotas.topology_bytes -= weight;
                 let change = durable_id.and_then(|id| match target {
@@ -191,4 +210,5 @@ impl Engine {
 fn weight_of(exchange: &Exchange, binding: &StoredBinding) -> u64 {
     let levels = if exchange.is_topic() { topic::levels(&binding.key).count() } else { 0 };
     weight(binding.exchange.len() + binding.key.len(), &binding.arguments, levels)
+        + exchange.selector_bytes(&binding.arguments)
 }

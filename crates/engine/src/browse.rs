@@ -58,7 +58,7 @@ impl Engine {
             channel.last_tag = channel.last_tag.next();
             let ((redelivered, returns), message) = (backlog.past_of(id), warm.message.clone());
             let (tag, returns_matter) = (channel.last_tag, queue.rules.returns_matter);
-            let delivery = Delivery { tag, redelivered, returns, returns_matter, message };
+            let delivery = Delivery { tag, id, redelivered, returns, returns_matter, message };
             self.credit.charge(&mut connection.owed, delivery.credit_bytes());
 
             let after = if warm.awaits_sync { self.cx.log.index_of(id) } else { LogIndex(0) };

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
+use waybill_model::service::ServiceId;
 use waybill_model::{
     ChannelId, ConnectionId, ConsumerId, DeliveryTag, Error, Event, LogIndex, Operation, Reply,
     Time, TransactionId,
@@ -42,6 +43,8 @@ pub struct Channel {
     /// The transaction whose commit it is waiting to hear of.
     pub committing: Option<QueueKey>,
     pub alarm: Option<Time>,
+    /// The service that it has called, which is told when it closes.
+    pub service: Option<ServiceId>,
 
     pub last_tag: DeliveryTag,
     pub unacked: Unacked,
@@ -91,6 +94,7 @@ impl Engine {
             transactions: BTreeMap::new(),
             committing: None,
             alarm: None,
+            service: None,
             last_tag: DeliveryTag(0),
             unacked: Unacked::default(),
             prefetched: 0,
@@ -152,9 +156,10 @@ impl Engine {
             self.end_consumer(consumer);
         }
 
-        let Channel { connection, mut address, last_write, alarm, .. } =
+        let Channel { connection, mut address, last_write, alarm, service, .. } =
             self.channels.remove(key).expect("only an open channel is closed");
         self.alarms.clear(Alarm::Channel(key), alarm);
+        service.inspect(|&service| self.services.note_departure(service, address.caller()));
         address.after = address.after.max(last_write);
         if self.cx.log.changes != changes_before {
             address.after = address.after.max(self.cx.log.last_change_index());

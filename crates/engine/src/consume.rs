@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 
 use waybill_model::selector::Selector;
-use waybill_model::{Consume, ConsumerId, Error, Event, LogIndex, Prefetch, QueueSpec, Reply};
+use waybill_model::{
+    Consume, ConsumerId, Error, Event, LogIndex, Message, Prefetch, QueueSpec, Reply,
+};
 
 use crate::arguments::{ConsumerRules, QueueRules};
 use crate::deliver::Obstacle;
@@ -20,6 +22,7 @@ pub struct Consumer {
     /// `None` for a get.
     pub id: Option<ConsumerId>,
     pub auto_ack: bool,
+    auto_ack_transient: bool,
     pub rank: Rank,
     pub selector: Option<Box<Selector>>,
     pub timeout_millis: Option<u64>,
@@ -35,6 +38,11 @@ pub struct Consumer {
 impl Consumer {
     pub fn priority(&self) -> i64 {
         self.rank.0.0
+    }
+
+    #[inline(always)]
+    pub fn acknowledges_at_once(&self, message: &Message) -> bool {
+        self.auto_ack || (self.auto_ack_transient && !message.is_persistent())
     }
 }
 
@@ -58,6 +66,7 @@ impl Engine {
             queue: queue_key,
             id: Some(consume.consumer),
             auto_ack: consume.auto_ack,
+            auto_ack_transient: consume.auto_ack_transient,
             rank: (Reverse(rules.priority), self.consumers_made),
             selector: rules.selector.map(Box::new),
             timeout_millis: rules.timeout_millis.or(queue.rules.consumer_timeout_millis),

@@ -36,7 +36,8 @@ impl Engine {
         if self.queues[key].rules.single_active_consumer {
             self.elect_active_consumer(key);
         }
-        let has_more = !self.queues[key].paused && self.serve_rotation(key);
+        let queue = &self.queues[key];
+        let has_more = !(queue.paused || queue.is_being_fed) && self.serve_rotation(key);
         let queue = &self.queues[key];
         if queue.paused || queue.backlog.ready_len() == 0 {
             self.answer_gets_empty(key);
@@ -56,7 +57,9 @@ impl Engine {
                 Choice::Taken(taken) => {
                     queue.rotation.send_back(position);
                     // Its group is free at once, and the next message may be for a better consumer.
-                    if taken.group.is_some() && taker.consumer.auto_ack {
+                    if taken.group.is_some()
+                        && taker.consumer.acknowledges_at_once(&taken.warm.message)
+                    {
                         position = 0;
                     }
                     if queue.backlog.ready.lanes().len() > queue.backlog.store.warm_len() {
@@ -157,7 +160,7 @@ impl Engine {
 
         queue.accounts.stop_waiting(journaled, size_bytes);
         channel.last_tag = channel.last_tag.next();
-        if consumer.auto_ack {
+        if consumer.acknowledges_at_once(&message) {
             let index = queue.count_out(id, journaled, size_bytes, Removal::Acknowledged, cx);
             channel.last_write = channel.last_write.max(index);
         } else {
@@ -189,7 +192,7 @@ impl Engine {
             after = after.max(queue.released_by);
         }
         let (tag, returns_matter) = (channel.last_tag, queue.rules.returns_matter);
-        let delivery = Delivery { tag, redelivered, returns, returns_matter, message };
+        let delivery = Delivery { tag, id, redelivered, returns, returns_matter, message };
         let owed = &mut self.connections[channel.connection].owed;
         self.credit.charge(owed, delivery.credit_bytes());
         let used_up =

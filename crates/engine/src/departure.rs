@@ -5,7 +5,7 @@
 use waybill_model::{Doom, Envelope, MessageId, Reason, Removal};
 
 use crate::load::Reader;
-use crate::queue::Warm;
+use crate::queue::{Purpose, Warm};
 use crate::{Engine, QueueKey};
 
 impl Engine {
@@ -86,6 +86,9 @@ impl Engine {
             let Ok(why) = why.map_err(|wait| self.schedule.wait(wait, key, Reader::Doomed)) else {
                 return false;
             };
+            if self.queues[key].purpose == Purpose::Retained {
+                self.forget_retained(warm.message.routing_key(), Some(id));
+            }
             let queue = &mut self.queues[key];
             queue.backlog.remove_doomed(doom, id);
             queue.depart(id, why, &mut self.cx);

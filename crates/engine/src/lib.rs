@@ -27,8 +27,10 @@ mod outbox;
 mod publish;
 mod queue;
 mod quota;
+mod retained;
 mod route;
 mod schedule;
+mod services;
 mod settle;
 mod status;
 mod transaction;
@@ -40,6 +42,7 @@ use std::vec::Drain;
 
 use rustc_hash::FxHashMap;
 use slotmap::{SecondaryMap, SlotMap};
+use waybill_model::service::{Caller, Service};
 use waybill_model::{
     Batch, ChannelId, ColdRequest, Command, ConnectionId, Error, Formats, Limits, LogIndex,
     Operation, Reply, Request, Resource, StagingId, Time,
@@ -58,8 +61,10 @@ pub use self::outbox::Outgoing;
 use self::publish::PREFETCH_COMMANDS;
 use self::queue::Queue;
 use self::quota::Quotas;
+use self::retained::Retained;
 use self::route::Route;
 use self::schedule::Schedule;
+use self::services::Services;
 use self::transaction::{Prepared, Transaction};
 
 /// An input is put aside once messages have entered queues this many times. A few bytes of input to a wide
@@ -74,12 +79,15 @@ slotmap::new_key_type! {
     struct ExchangeKey;
 }
 
+pub type NewService = fn(Arc<Limits>) -> Box<dyn Service>;
+
 #[derive(Clone)]
 pub struct Config {
     pub virtual_host: String,
     pub limits: Arc<Limits>,
     /// For selectors and for exchanges that go by content.
     pub formats: Formats,
+    pub services: &'static [NewService],
     /// For the names of server-named queues.
     pub seed: u64,
 }
@@ -114,6 +122,9 @@ pub struct Engine {
     /// the same order.
     commit_line: VecDeque<QueueKey>,
 
+    retained: Retained,
+    services: Services,
+
     schedule: Schedule,
     alarms: Alarms,
     loads: Loads,
@@ -143,11 +154,11 @@ impl Engine {
                 self.prefetch_duplicate_ids(commands);
             }
             match command {
-                Command::Publish { channel, message, mandatory, confirm, transaction } => {
+                Command::Publish { channel, message, if_unroutable, confirm, transaction } => {
                     let Some(channel) = self.channel_key(connection, channel) else { continue };
                     let published = match transaction {
-                        None => self.publish(channel, message, mandatory, confirm),
-                        Some(id) => self.publish_in(channel, id, message, mandatory),
+                        None => self.publish(channel, message, if_unroutable, confirm),
+                        Some(id) => self.publish_in(channel, id, message, if_unroutable),
                     };
                     if let Err(error) = published {
                         self.fail_channel(channel, Operation::Publish, error);
@@ -168,6 +179,14 @@ impl Engine {
                     // be able to tell.
                     self.run_queues();
                     self.handle_request(connection, channel, *request);
+                }
+                Command::Call { channel, call } => {
+                    let Some(channel) = self.channel_key(connection, channel) else { continue };
+                    self.call(channel, *call);
+                    // A service may dismiss its own caller.
+                    if !self.connections.contains_key(connection) {
+                        commands.clear();
+                    }
                 }
                 Command::Close => {
                     self.close_connection(connection);
@@ -241,6 +260,10 @@ impl Engine {
             Request::DeleteQueue { name, if_unused, if_empty } => {
                 self.delete_queue(channel, &name, if_unused, if_empty).map(|()| None)
             }
+            Request::Sync => {
+                let channel = &mut self.channels[channel];
+                return self.outbox.reply(&mut channel.address, channel.last_write, Reply::Done);
+            }
             Request::Commit(id) => self.commit(channel, id).map(|()| None),
             Request::Prepare { transaction, branch } => {
                 self.prepare(channel, transaction, branch).map(|()| None)
@@ -270,6 +293,7 @@ impl Engine {
         let connection = self.channels[channel].connection;
         match request {
             Request::DeclareQueue(spec) => return self.declare_queue(connection, spec),
+            Request::EnsureQueue(spec) => return self.ensure_queue(connection, spec),
             Request::InspectQueue { name } => return self.inspect_queue(connection, &name),
             Request::PurgeQueue { name } => return self.purge_queue(connection, &name),
             Request::QueueStatus { name } => {
@@ -285,6 +309,7 @@ impl Engine {
                 self.delete_exchange(&name, if_unused)?
             }
             Request::Bind(spec) => self.bind(connection, spec)?,
+            Request::Rebind(spec) => self.rebind(connection, spec)?,
             Request::Unbind(spec) => self.unbind(connection, spec)?,
             Request::Consume(consume) => self.consume(channel, &consume)?,
             Request::ConsumeReplies(consume) => self.consume_replies(channel, &consume)?,
@@ -292,6 +317,7 @@ impl Engine {
             Request::SetPrefetch(prefetch) => self.set_prefetch(channel, prefetch),
             Request::Recover => self.requeue_all(channel),
             Request::Barrier
+            | Request::Sync
             | Request::OpenChannel
             | Request::CloseChannel
             | Request::Get { .. }
@@ -307,9 +333,17 @@ impl Engine {
     fn finish_input(&mut self) {
         self.ring_alarms();
         self.run_queues();
+        while self.report_departures() {
+            self.run_queues();
+        }
         self.start_loads();
         self.evict_if_over_budget();
         self.cx.log.seal_if_large();
+    }
+
+    /// The channel, if it is still open.
+    fn channel_of(&self, caller: Caller) -> Option<ChannelKey> {
+        self.channel_key(*self.connections_by_id.get(&caller.connection)?, caller.channel)
     }
 
     #[inline]

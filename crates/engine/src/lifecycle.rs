@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use slotmap::{SecondaryMap, SlotMap};
+use waybill_model::service::ServiceId;
 use waybill_model::{
     BindingId, Change, ExchangeKind, ExchangeSpec, Locked, LogIndex, QueueId, Role, StagingId,
     StoredBinding, StoredQueue, StoredState, Table, Time,
@@ -74,6 +75,8 @@ impl Engine {
             prepared: BTreeMap::new(),
             commit_line: Default::default(),
             last_staging: StagingId(0),
+            retained: Default::default(),
+            services: Default::default(),
             alarms: Default::default(),
             loads: Default::default(),
             blocked: BTreeSet::new(),
@@ -106,6 +109,8 @@ impl Engine {
             }
         }
         engine.restore_queues(stored.queues);
+        engine.restore_retained(stored.tables.remove(&ServiceId::RETAINED).unwrap_or_default());
+        engine.start_services(stored.tables);
         engine.cx.log.seal();
         engine
     }

@@ -19,6 +19,8 @@ pub enum Reader {
     Groups,
     Doomed,
     FallingDue,
+    /// Copies retained messages for a new subscription.
+    Feed,
     /// Reads ahead, so that the next consumer finds them at hand.
     Returned,
 }
@@ -113,6 +115,7 @@ impl Engine {
             Reader::Groups => load(&mut backlog.groups.upcoming(first).into_iter()),
             Reader::Doomed => load(&mut backlog.doomed.values().next()?.iter_from(MessageId(0))),
             Reader::Returned => load(&mut backlog.redelivered.iter()),
+            Reader::Feed => load(&mut self.retained.upcoming()),
             Reader::FallingDue => load(&mut backlog.due_from(first).into_iter()),
         }
     }
@@ -144,7 +147,7 @@ impl Queue {
             }
             Reader::Doomed => self.rules.dead_letter_exchange.is_none(),
             Reader::FallingDue => self.accounts.in_flight == 0 && self.backlog.due_len() == 0,
-            Reader::Selector(_) | Reader::Browser(_) | Reader::Returned => false,
+            Reader::Selector(_) | Reader::Browser(_) | Reader::Returned | Reader::Feed => false,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Events on their way out, each with the log index that it depends on.
 
+use waybill_model::service::Caller;
 use waybill_model::{ChannelId, ConnectionId, Event, LogIndex, Reply};
 
 #[derive(Debug, PartialEq)]
@@ -16,6 +17,12 @@ pub(crate) struct Address {
     pub channel: ChannelId,
     /// What the channel's latest event waits for.
     pub after: LogIndex,
+}
+
+impl Address {
+    pub fn caller(&self) -> Caller {
+        Caller { connection: self.connection, channel: self.channel }
+    }
 }
 
 #[derive(Default)]

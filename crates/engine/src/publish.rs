@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use smallvec::SmallVec;
-use waybill_model::{Command, Envelope, Error, Event, LogIndex, Message};
+use waybill_model::{Command, Envelope, Error, Event, IfUnroutable, LogIndex, Message, MessageId};
 
 use crate::arguments::Overflow;
 use crate::{ChannelKey, Engine, QueueKey};
@@ -20,17 +20,27 @@ struct Screening {
     repeat_of: Option<LogIndex>,
 }
 
+/// What became of a message that had a route.
+pub struct Offer {
+    /// What an answer waits for.
+    pub after: LogIndex,
+    /// If it was stored.
+    pub id: Option<MessageId>,
+    pub is_refused: bool,
+    is_taken: bool,
+}
+
 impl Engine {
     #[inline]
     pub(crate) fn publish(
         &mut self,
         channel: ChannelKey,
         message: Message,
-        mandatory: bool,
+        if_unroutable: IfUnroutable,
         confirm: bool,
     ) -> Result<(), Error> {
-        self.route_from(channel, &message)?;
-        let envelope = message.envelope();
+        self.route_or_create(channel, &message, if_unroutable)?;
+        let (envelope, mandatory) = (message.envelope(), if_unroutable == IfUnroutable::Return);
         if self.route.may_refuse || envelope.duplicate_id.is_some() {
             return self.publish_screened(channel, message, mandatory, confirm);
         }
@@ -63,12 +73,7 @@ impl Engine {
         mandatory: bool,
         confirm: bool,
     ) -> Result<(), Error> {
-        let size_bytes = message.body().len() as u64;
-        if self.route.may_refuse
-            && self.route.queues.iter().any(|&key| self.queues[key].refuses(1, size_bytes))
-        {
-            // Deliveries are put off, and they may make room.
-            self.run_queues();
+        if self.make_room_for(&message) {
             self.route_from(channel, &message)?;
         }
         if self.route.queues.is_empty() {
@@ -76,30 +81,9 @@ impl Engine {
             self.accept(channel, after, confirm);
             return Ok(());
         }
-        let envelope = message.envelope();
-        let Screening { full, dead_on_arrival, repeat_of } = self.screen(&envelope, size_bytes)?;
-        let is_refused = !(full.is_empty() && dead_on_arrival.is_empty());
-        let is_taken = repeat_of.is_some() || self.route.queues.len() > dead_on_arrival.len();
-        let mut after = repeat_of.unwrap_or_default();
-        if !self.route.queues.is_empty() {
-            if !self.has_room_for(&message) {
-                return self.refuse_for_space(channel, confirm);
-            }
-            let stored =
-                self.store(message.clone(), &envelope, false, |key, queue, entry, cx, schedule| {
-                    if dead_on_arrival.contains(&key) {
-                        queue.admit_dead(entry, cx)
-                    } else {
-                        queue.admit(&entry, cx)
-                    }
-                    schedule.add(key, queue);
-                });
-            after = after.max(stored.1);
-        }
-        for key in full {
-            self.queues[key].accounts.turn_away();
-            self.schedule_queue(key);
-        }
+        let Some(Offer { after, is_refused, is_taken, .. }) = self.offer(&message, false)? else {
+            return self.refuse_for_space(channel, confirm);
+        };
         self.accept(channel, after, confirm && !is_refused);
 
         let to = &mut self.channels[channel].address;
@@ -109,6 +93,57 @@ impl Engine {
             self.outbox.send(to, after, Event::Returned { channel: to.channel, message });
         }
         Ok(())
+    }
+
+    /// Deliveries are put off, and they may make room in a full queue. Returns whether they have
+    /// been made, after which the route has to be found again.
+    pub(crate) fn make_room_for(&mut self, message: &Message) -> bool {
+        let refuses = |&key| self.queues[key].refuses(1, message.body().len() as u64);
+        let is_tight = self.route.may_refuse && self.route.queues.iter().any(refuses);
+        if is_tight {
+            self.run_queues();
+        }
+        is_tight
+    }
+
+    /// Stores a message in those queues on its route that take it. `None` if there is no room.
+    pub(crate) fn offer(
+        &mut self,
+        message: &Message,
+        awaits_sync: bool,
+    ) -> Result<Option<Offer>, Error> {
+        let (envelope, size_bytes) = (message.envelope(), message.body().len() as u64);
+        let Screening { full, dead_on_arrival, repeat_of } = self.screen(&envelope, size_bytes)?;
+        let mut offer = Offer {
+            after: repeat_of.unwrap_or_default(),
+            id: None,
+            is_refused: !(full.is_empty() && dead_on_arrival.is_empty()),
+            is_taken: repeat_of.is_some() || self.route.queues.len() > dead_on_arrival.len(),
+        };
+        if !self.route.queues.is_empty() {
+            if !self.has_room_for(message) {
+                return Ok(None);
+            }
+            let (id, after) = self.store(
+                message.clone(),
+                &envelope,
+                awaits_sync,
+                |key, queue, entry, cx, schedule| {
+                    if dead_on_arrival.contains(&key) {
+                        queue.admit_dead(entry, cx)
+                    } else {
+                        queue.admit(&entry, cx)
+                    }
+                    schedule.add(key, queue);
+                },
+            );
+            (offer.id, offer.after) = (Some(id), offer.after.max(after));
+        }
+        for key in full {
+            self.queues[key].accounts.turn_away();
+            self.schedule_queue(key);
+        }
+        Ok(Some(offer))
     }
 
     /// Takes the queues that will not store the message off its route.

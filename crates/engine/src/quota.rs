@@ -60,6 +60,10 @@ impl Quotas {
         }))
     }
 
+    pub fn name_of(&self, key: UserKey) -> &str {
+        &self.users[key.0].name
+    }
+
     pub fn user(&mut self, key: UserKey) -> &mut User {
         &mut self.users[key.0]
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use slotmap::SlotMap;
-use waybill_model::{Error, Message, QueueId};
+use waybill_model::{Error, IfUnroutable, Message, QueueId};
 
 use crate::exchange::{Routed, Target};
 use crate::queue::Queue;
@@ -17,6 +17,8 @@ pub struct Route {
     found_for: Option<ChannelKey>,
     address: (usize, Vec<u8>),
     pub queues: Vec<QueueKey>,
+    /// How many bindings led to them.
+    pub bindings: usize,
     /// The durable ones among `queues`.
     pub durable: Arc<[QueueId]>,
     /// One of `queues` refuses messages when it is full.
@@ -47,6 +49,22 @@ impl Route {
 }
 
 impl Engine {
+    /// Like `route_from`, but may first make the queue that the message names.
+    #[inline(always)]
+    pub(crate) fn route_or_create(
+        &mut self,
+        channel: ChannelKey,
+        message: &Message,
+        if_unroutable: IfUnroutable,
+    ) -> Result<(), Error> {
+        self.route_from(channel, message)?;
+        if if_unroutable == IfUnroutable::CreateQueue && self.route.queues.is_empty() {
+            self.create_queue_for(Some(self.channels[channel].connection), message)?;
+            self.route_from(channel, message)?;
+        }
+        Ok(())
+    }
+
     /// Finds the route of a message that a client has sent.
     #[inline(always)]
     pub(crate) fn route_from(
@@ -71,8 +89,15 @@ impl Engine {
             return Err(Error::InternalExchange(self.resource("exchange", &internal.spec.name)));
         }
         let holds_for_address = self.find_route(message)?;
-        let route = &mut self.route;
-        self.connections[self.channels[channel].connection].no_local.note_publish(&route.queues)?;
+        let (route, connection) = (&mut self.route, self.channels[channel].connection);
+        let is_deaf = |key: &QueueKey| {
+            self.queues[*key].rules.no_local && self.queues[*key].owner == Some(connection)
+        };
+        if route.queues.iter().any(is_deaf) {
+            route.queues.retain(|key| !is_deaf(key));
+            route.note_changed(&self.queues);
+        }
+        self.connections[connection].no_local.note_publish(&route.queues)?;
         if holds_for_address {
             route.address.0 = message.address().0;
             message.address().1.clone_into(&mut route.address.1);
@@ -94,6 +119,7 @@ impl Engine {
         } else {
             return Err(self.missing_exchange(&String::from_utf8_lossy(name)));
         }
+        self.route.bindings = queues.len();
         queues.sort_unstable();
         queues.dedup();
         self.route.queues = queues;

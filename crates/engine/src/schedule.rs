@@ -203,6 +203,9 @@ impl Engine {
             }
         }
         self.send_off_doomed(key);
+        if self.queues[key].purpose == Purpose::Retained {
+            self.feed_subscriptions(key);
+        }
         self.end_turn(key);
     }
 

@@ -95,6 +95,20 @@ impl Unacked {
         Ok(())
     }
 
+    pub fn contains(&self, tag: DeliveryTag) -> bool {
+        self.position(tag).is_ok()
+    }
+
+    /// Takes a delivery out, and leaves in its place one that is in no queue.
+    pub fn hollow_out(&mut self, tag: DeliveryTag) -> Result<InFlight, DeliveryTag> {
+        let position = self.position(tag)?;
+        let delivery = self.slots[position].1.as_mut().ok_or(tag)?;
+        self.cached_bytes -= delivery.cached_bytes();
+        let (queue, consumer) = (QueueKey::default(), delivery.consumer.take());
+        let husk = InFlight { queue, consumer, kept: Kept::Spill, terms: None, ..*delivery };
+        Ok(std::mem::replace(delivery, husk))
+    }
+
     /// Undoes a `take`.
     pub fn put_back(&mut self, deliveries: impl Iterator<Item = (DeliveryTag, InFlight)>) {
         self.slots.retain(|slot| slot.1.is_some());

@@ -13,7 +13,7 @@ use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
 use waybill_engine::Outgoing;
-pub use waybill_engine::{Config, Engine, LostMessage};
+pub use waybill_engine::{Config, Engine, LostMessage, NewService};
 use waybill_model::{
     Batch, ColdRequest, ColdResult, Command, ConnectionId, DiskRoom, Event, LogIndex, StoredState,
     Time,
@@ -208,7 +208,7 @@ impl Host {
     }
 
     fn run(&mut self, mut job: Job) {
-        let publishes = job.commands.iter().any(|c| matches!(c, Command::Publish { .. }));
+        let publishes = job.commands.iter().any(Command::has_message);
         let journaled_before = self.engine.journaled_messages();
         self.engine.handle_commands(job.connection, &mut job.commands, job.arrived);
         self.collect();

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::service::Call;
 use crate::{
     BindingSpec, ChannelId, ConsumerId, DeliveryTag, ExchangeSpec, Message, QueueSpec, Table,
     TransactionId,
@@ -14,8 +15,7 @@ pub enum Command {
     Publish {
         channel: ChannelId,
         message: Message,
-        /// Return the message if no queue takes it.
-        mandatory: bool,
+        if_unroutable: IfUnroutable,
         /// Answer with `Confirmed` or `Refused`. Not in a transaction, whose commit is the answer.
         confirm: bool,
         transaction: Option<TransactionId>,
@@ -31,6 +31,11 @@ pub enum Command {
         channel: ChannelId,
         request: Box<Request>,
     },
+    /// For a protocol's [`Service`](crate::service::Service), which answers as it sees fit.
+    Call {
+        channel: ChannelId,
+        call: Box<Call>,
+    },
     /// Closes every channel. Answered by `Closed`, once all that the connection did is durable.
     Close,
 }
@@ -39,6 +44,24 @@ impl Command {
     pub fn request(channel: ChannelId, request: Request) -> Self {
         Self::Request { channel, request: Box::new(request) }
     }
+
+    pub fn has_message(&self) -> bool {
+        match self {
+            Self::Publish { .. } => true,
+            Self::Call { call, .. } => call.message.is_some(),
+            Self::Settle { .. } | Self::Request { .. } | Self::Close => false,
+        }
+    }
+}
+
+/// What becomes of a message that no queue takes. It is counted in any case.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum IfUnroutable {
+    #[default]
+    Discard,
+    Return,
+    /// If it names a queue that could be declared, that is made, durable. Otherwise as `Discard`.
+    CreateQueue,
 }
 
 /// Which of a channel's unacknowledged deliveries are meant.
@@ -69,6 +92,8 @@ pub enum Request {
     CloseChannel,
     /// Does nothing. Lets a protocol put an answer of its own in order with the engine's.
     Barrier,
+    /// Answered once the channel's messages and acknowledgements so far are durable.
+    Sync,
     DeclareExchange(ExchangeSpec),
     InspectExchange {
         name: String,
@@ -78,6 +103,8 @@ pub enum Request {
         if_unused: bool,
     },
     DeclareQueue(QueueSpec),
+    /// Declares it unless there is one of that name, which is then used as it is.
+    EnsureQueue(QueueSpec),
     InspectQueue {
         name: String,
     },
@@ -93,6 +120,8 @@ pub enum Request {
         if_empty: bool,
     },
     Bind(BindingSpec),
+    /// Also removes the other bindings of its destination.
+    Rebind(BindingSpec),
     Unbind(BindingSpec),
     Consume(Consume),
     /// Makes the queue too: a transient one that goes with its consumer. Its name may be reserved.
@@ -137,6 +166,8 @@ impl Request {
                 | Self::InspectExchange { .. }
                 | Self::DeleteExchange { .. }
                 | Self::DeclareQueue(_)
+                | Self::EnsureQueue(_)
+                | Self::Rebind(_)
                 | Self::InspectQueue { .. }
                 | Self::PurgeQueue { .. }
                 | Self::DeleteQueue { .. }
@@ -154,6 +185,8 @@ pub struct Consume {
     pub queue: String,
     /// A message is done with as soon as it is sent.
     pub auto_ack: bool,
+    /// The same, for the messages that are not persistent.
+    pub auto_ack_transient: bool,
     /// No other consumer may use the queue.
     pub exclusive: bool,
     /// It must never get a message that its own connection published.

@@ -1,8 +1,22 @@
 //! The contract between a protocol and the driver that owns its socket.
 
+use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Command, Event, Limit, Output, Quoted, Time};
+use crate::{Command, ConnectionId, Event, Formats, Limit, Limits, Output, Quoted, Time};
+
+/// What a connection is made from.
+#[derive(Clone)]
+pub struct Setup {
+    pub id: ConnectionId,
+    pub peer: SocketAddr,
+    pub local: SocketAddr,
+    /// A random number, for the names that the connection makes up.
+    pub nonce: u64,
+    pub limits: Arc<Limits>,
+    pub formats: Formats,
+}
 
 /// One client, as a state machine without I/O or clocks.
 ///
@@ -14,10 +28,10 @@ pub trait Connection: Send + 'static {
     /// rest is offered again with what arrives next, and after any other `handle_*` call.
     fn handle_bytes(&mut self, input: &[u8], now: Time, effects: &mut Effects) -> usize;
 
-    fn handle_event(&mut self, event: Event, effects: &mut Effects);
+    fn handle_event(&mut self, event: Event, now: Time, effects: &mut Effects);
 
-    /// Answers [`Action::Login`].
-    fn handle_login(&mut self, result: Result<(), Refusal>, effects: &mut Effects);
+    /// Answers [`Action::Login`], with the user's name.
+    fn handle_login(&mut self, result: Result<&str, Refusal>, effects: &mut Effects);
 
     /// Answers [`Action::Open`].
     fn handle_open(&mut self, result: Result<(), Refusal>, effects: &mut Effects);
@@ -33,6 +47,11 @@ pub trait Connection: Send + 'static {
 
     /// The bytes held for messages that have not arrived whole.
     fn unfinished_bytes(&self) -> usize;
+
+    /// The credit of the deliveries that it has been given and is holding back.
+    fn withheld_credit_bytes(&self) -> usize {
+        0
+    }
 }
 
 #[derive(Default)]
@@ -47,14 +66,14 @@ pub struct Effects {
 
 #[derive(Debug, PartialEq)]
 pub enum Action {
-    Login(Credentials),
+    Login(Login),
     /// Joins the user who logged in to a virtual host.
     Open {
         virtual_host: String,
     },
     Keepalive {
-        send_after: Duration,
-        give_up_after: Duration,
+        send_after: Option<Duration>,
+        give_up_after: Option<Duration>,
     },
     /// For the log. The connection goes on.
     ChannelFailed {
@@ -69,6 +88,13 @@ pub enum Action {
     /// Like `Close`, but gives the client a moment to close the socket first. Some take it for a
     /// failure if their input ends while they are still reading the last answer.
     Release,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Login {
+    Password(Credentials),
+    /// The client has named nobody, as its protocol allows.
+    Unnamed,
 }
 
 #[derive(PartialEq)]
@@ -90,6 +116,8 @@ pub enum Refusal {
     BadCredentials(String),
     #[error("login refused: user 'guest' may only connect from this machine")]
     RemoteGuest,
+    #[error("login refused: a user name and a password are needed")]
+    Unnamed,
     #[error("vhost {} not found", Quoted(.0))]
     UnknownVirtualHost(String),
     #[error("too many connections: {0}")]

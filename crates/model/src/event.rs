@@ -1,6 +1,8 @@
 //! What the engine tells a connection.
 
-use crate::{ChannelId, ConsumerId, DeliveryTag, Error, Message, Outcome, QueueStatus, Time};
+use crate::{
+    ChannelId, ConsumerId, DeliveryTag, Error, Message, MessageId, Outcome, QueueStatus, Time,
+};
 
 /// Events reach a connection in order within their channel, and only when the records that they
 /// depend on are durable.
@@ -28,6 +30,11 @@ pub enum Event {
     Reply {
         channel: ChannelId,
         reply: Box<Reply>,
+    },
+    /// From a protocol's [`Service`](crate::service::Service).
+    Notice {
+        channel: ChannelId,
+        body: Vec<u8>,
     },
     /// The consumer's queue was deleted, or a browser has seen everything.
     Cancelled {
@@ -57,6 +64,7 @@ impl Event {
             | Self::Refused { channel }
             | Self::Returned { channel, .. }
             | Self::Reply { channel, .. }
+            | Self::Notice { channel, .. }
             | Self::Cancelled { channel, .. }
             | Self::ChannelFailed { channel, .. } => Some(channel),
             Self::Blocked | Self::Unblocked | Self::Closed => None,
@@ -80,6 +88,8 @@ impl Event {
 #[derive(Debug, PartialEq)]
 pub struct Delivery {
     pub tag: DeliveryTag,
+    /// The same each time that its queue delivers it, also after a restart.
+    pub id: MessageId,
     /// Somebody may have seen this message before.
     pub redelivered: bool,
     /// How often it has come back from a consumer.
@@ -132,6 +142,7 @@ pub enum Operation {
     Settle(Outcome),
     /// The channel's oldest request without a reply.
     Request,
+    Call,
     /// No command failed. The channel let a deadline pass.
     Waiting,
 }

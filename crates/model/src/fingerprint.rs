@@ -7,13 +7,18 @@ fn hash(name: &[u8]) -> u128 {
     SipHasher13::new().hash(name).as_u128()
 }
 
+/// For a name that only has to be recognised again.
+pub fn fingerprint(name: &[u8]) -> u64 {
+    hash(name) as u64
+}
+
 /// Two groups that collide are kept in order together, which breaks no promise of order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct GroupId(pub u64);
 
 impl GroupId {
     pub fn of(name: &[u8]) -> Self {
-        Self(hash(name) as u64)
+        Self(fingerprint(name))
     }
 }
 

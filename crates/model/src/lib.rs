@@ -20,6 +20,8 @@ mod output;
 mod recent_ids;
 mod record;
 pub mod selector;
+pub mod service;
+mod spelling;
 mod stored;
 mod text;
 mod time;
@@ -28,14 +30,17 @@ pub mod topic;
 mod topology;
 mod value;
 mod view;
+mod wishes;
 
 pub use arrivals::Arrivals;
 pub use cold::{ColdRequest, ColdResult, DiskRoom};
-pub use command::{Command, Consume, Outcome, Prefetch, Request, Tags};
-pub use connection::{Action, Connection, Credentials, Effects, Interruption, Refusal};
+pub use command::{Command, Consume, IfUnroutable, Outcome, Prefetch, Request, Tags};
+pub use connection::{
+    Action, Connection, Credentials, Effects, Interruption, Login, Refusal, Setup,
+};
 pub use error::{BranchProblem, Error, Resource};
 pub use event::{Delivery, Event, Operation, Reply};
-pub use fingerprint::{DuplicateId, GroupId};
+pub use fingerprint::{DuplicateId, GroupId, fingerprint};
 pub use history::{Death, History, Reason};
 pub use id::{
     BindingId, ChannelId, ConnectionId, ConsumerId, DeliveryTag, LogIndex, MessageId, QueueId,
@@ -44,14 +49,16 @@ pub use id::{
 pub use id_set::IdSet;
 pub use ledger::{Ledger, QueueStatus, Removal};
 pub use limits::{Limit, Limits};
-pub use message::{CopyKey, Envelope, FormatId, Message, MessageBuilder};
+pub use message::{CopyKey, Envelope, FormatId, Label, Message, MessageBuilder};
 pub use output::Output;
 pub use recent_ids::{RecentIds, Window};
 pub use record::{Batch, Body, Branch, Change, Doom, Locked, Mark, Record, Role, Timer};
+pub use spelling::{bytes_of_text, text_of_bytes};
 pub use stored::{Inconsistency, StoredBinding, StoredQueue, StoredState};
 pub use text::Quoted;
 pub use time::Time;
 pub use timetable::{Run, Timetable};
 pub use topology::{BindingSpec, Destination, ExchangeKind, ExchangeSpec, QueueSpec};
 pub use value::{Table, Value};
-pub use view::{ConversionError, Format, Formats, Payload, Properties, View};
+pub use view::{Address, ConversionError, Format, Formats, Payload, Properties, View};
+pub use wishes::HeaderValue;

@@ -40,6 +40,7 @@ macro_rules! limits {
 limits! {
     max_message_bytes = 128 << 20;
     max_login_frame_bytes = 64 << 10;
+    max_header_bytes = 128 << 10;
     max_nesting_depth = 64;
     max_connections_per_user = 100_000;
     max_channels_per_connection = 2047;
@@ -55,5 +56,10 @@ limits! {
     max_transactions_per_channel = 1000;
     max_prepared_transactions = 100_000;
     max_duplicate_ids = 20_000_000;
+    max_retained_messages = 1_000_000;
+    mqtt_max_in_flight = 1000;
+    mqtt_receive_maximum = 65_535;
+    mqtt_max_topic_aliases = 64;
+    mqtt_max_session_seconds = u32::MAX as u64;
     memory_budget_bytes = 128 << 20;
 }

@@ -25,6 +25,7 @@ const OPTION_DUPLICATE_ID: u8 = 4;
 const OPTION_COPY_KEY: u8 = 5;
 const OPTION_BLIND_COPY_KEY: u8 = 6;
 const OPTION_HISTORY: u8 = 7;
+const OPTION_LABEL: u8 = 8;
 
 /// Up to this size, copying into one exact allocation is cheaper than keeping the builder's.
 const COPY_UP_TO_BYTES: usize = 2048;
@@ -35,7 +36,14 @@ pub struct FormatId(pub u8);
 
 impl FormatId {
     pub const AMQP_0_9_1: Self = Self(1);
+    pub const MQTT: Self = Self(2);
+    pub const STOMP: Self = Self(3);
+    pub const REDIS: Self = Self(4);
 }
+
+/// Tells the reader of a queue which of its subscriptions a copy was made for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Label(pub u64);
 
 /// What the engine needs to know about a message, whatever its format.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -163,11 +171,30 @@ impl Message {
         History::decode(self.options().find(|(tag, _)| *tag == OPTION_HISTORY)?.1)
     }
 
+    #[inline]
+    pub fn label(&self) -> Option<Label> {
+        let (_, value) = self.options().find(|(tag, _)| *tag == OPTION_LABEL)?;
+        value.try_into().ok().map(u64::from_le_bytes).map(Label)
+    }
+
     /// A copy that differs only in its envelope.
     #[must_use]
     pub fn with_envelope(&self, envelope: Envelope) -> Self {
+        self.copy(envelope, None)
+    }
+
+    /// The message must have no label yet.
+    #[must_use]
+    pub fn with_label(&self, label: Label) -> Self {
+        self.copy(self.envelope(), Some(label))
+    }
+
+    fn copy(&self, envelope: Envelope, label: Option<Label>) -> Self {
         let mut builder = MessageBuilder::default();
         builder.begin(self.format(), self.exchange(), self.routing_key());
+        if let Some(label) = label {
+            builder.label(label);
+        }
         for (tag, value) in self.options().filter(|(tag, _)| *tag > OPTION_DUPLICATE_ID) {
             builder.option(tag, value);
         }
@@ -268,8 +295,8 @@ impl fmt::Debug for Message {
     }
 }
 
-/// Assembles messages as their pieces arrive: `begin`, any `copy_key` and `history`, `head`, any
-/// number of `body`, `finish`.
+/// Assembles messages as their pieces arrive: `begin`, any `copy_key`, `history` and `label`, `head`,
+/// any number of `body`, `finish`.
 #[derive(Default)]
 pub struct MessageBuilder {
     encoded: Vec<u8>,
@@ -296,6 +323,10 @@ impl MessageBuilder {
 
     pub fn copy_key(&mut self, copy: CopyKey<'_>) -> &mut Self {
         self.option(if copy.blind { OPTION_BLIND_COPY_KEY } else { OPTION_COPY_KEY }, copy.key)
+    }
+
+    pub fn label(&mut self, label: Label) -> &mut Self {
+        self.option(OPTION_LABEL, &label.0.to_le_bytes())
     }
 
     /// It must have been trimmed.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::service::ServiceId;
 use crate::{
     BindingId, DuplicateId, ExchangeSpec, GroupId, IdSet, Ledger, LogIndex, Message, MessageId,
     Outcome, QueueId, QueueSpec, Reason, Removal, Run, StagingId, StoredBinding, Time, Window,
@@ -170,6 +171,11 @@ pub enum Change {
         queue: QueueId,
         size_bytes: u64,
     },
+    /// Keys of a service's table, each with its new value or with none.
+    Entries {
+        service: ServiceId,
+        entries: Vec<(Vec<u8>, Option<Vec<u8>>)>,
+    },
 }
 
 impl Change {
@@ -194,6 +200,10 @@ impl Change {
             Self::Became { role: Role::Prepared(branch), .. } => {
                 branch.name.len() + size_of_val(&branch.locked[..])
             }
+            Self::Entries { entries, .. } => entries
+                .iter()
+                .map(|(key, value)| key.len() + value.as_ref().map_or(0, Vec::len))
+                .sum(),
             _ => 0,
         }
     }
@@ -243,6 +253,8 @@ pub enum Role {
     Preparing,
     /// Holds the messages of a prepared transaction.
     Prepared(Arc<Branch>),
+    /// Holds the retained messages.
+    Retained,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -19,13 +19,22 @@ pub struct Properties {
     pub content_type: Option<String>,
     pub content_encoding: Option<String>,
     pub message_id: Option<String>,
+    /// One that is not text is in the form of [`text_of_bytes`](crate::text_of_bytes).
     pub correlation_id: Option<String>,
-    pub reply_to: Option<String>,
+    pub reply_to: Option<Address>,
     /// When the publisher says that it made the message, in milliseconds since 1970.
     pub timestamp: Option<i64>,
     pub kind: Option<String>,
     pub user_id: Option<String>,
     pub app_id: Option<String>,
+}
+
+/// Where a reply is to go.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Address {
+    Queue(String),
+    /// Spelled with dots.
+    Topic(String),
 }
 
 /// A body, with as much type as its protocol gave it.
@@ -51,13 +60,9 @@ pub trait Format: Sync {
     /// Reads a message that is in this format.
     fn read<'a>(&self, message: &'a Message) -> Result<View<'a>, ConversionError>;
 
-    /// Writes the head and the body of `source`, whose content is `view`, in this format.
-    fn write(
-        &self,
-        source: &Message,
-        view: &View<'_>,
-        builder: &mut MessageBuilder,
-    ) -> Result<(), ConversionError>;
+    /// Writes the head and the body of `source`, whose content is `view`, in this format. It
+    /// cannot fail, or the message would block its queue: what does not fit is moved or escaped.
+    fn write(&self, source: &Message, view: &View<'_>, builder: &mut MessageBuilder);
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -66,8 +71,6 @@ pub enum ConversionError {
     UnknownFormat(u8),
     #[error("the message cannot be read: {0}")]
     Unreadable(String),
-    #[error("the message's {0} is too long for this protocol")]
-    TooLong(&'static str),
 }
 
 /// Every format that the server knows.
@@ -100,11 +103,16 @@ impl Formats {
         Ok(view)
     }
 
-    fn rewrite(self, message: &Message, target: &dyn Format) -> Result<Message, ConversionError> {
+    /// Always by way of the view, so that a dead letter gets the headers of its history.
+    pub fn rewrite(
+        self,
+        message: &Message,
+        target: &dyn Format,
+    ) -> Result<Message, ConversionError> {
         let view = self.read(message)?;
         let mut builder = MessageBuilder::default();
         builder.begin(target.id(), message.exchange(), message.routing_key());
-        target.write(message, &view, &mut builder)?;
+        target.write(message, &view, &mut builder);
         Ok(builder.finish())
     }
 }

@@ -11,9 +11,9 @@ mod error;
 mod listener;
 mod login;
 mod mailbox;
+mod protocols;
 mod virtual_host;
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
@@ -21,8 +21,7 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use waybill_amqp091::{AmqpConnection, AmqpFormat};
-use waybill_model::{Connection, ConnectionId, Formats, Limits, Role};
+use waybill_model::{ConnectionId, Limits, Role, Setup};
 
 use self::budget::Budget;
 pub use self::data_dir::DataDir;
@@ -30,9 +29,8 @@ pub use self::error::Error;
 pub use self::listener::{Listener, Sockets};
 use self::login::Logins;
 pub use self::login::Users;
+pub use self::protocols::Protocol;
 use self::virtual_host::VirtualHost;
-
-const FORMATS: Formats = Formats(&[&AmqpFormat]);
 
 /// How long clients get to finish their goodbyes, and then the journal its last write.
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
@@ -70,7 +68,6 @@ pub struct Broker {
     handle: Handle,
     connections: TaskTracker,
     failures: mpsc::UnboundedReceiver<Error>,
-    heartbeat_seconds: u16,
 }
 
 /// What all connections have in common.
@@ -80,6 +77,7 @@ struct Shared {
     limits: Arc<Limits>,
     budget: Arc<Budget>,
     login_timeout: Duration,
+    heartbeat_seconds: u16,
     stopping: CancellationToken,
     last_connection: AtomicU64,
 }
@@ -124,23 +122,16 @@ impl Broker {
             limits,
             budget,
             login_timeout: config.login_timeout,
+            heartbeat_seconds: config.heartbeat_seconds,
             stopping: CancellationToken::new(),
             last_connection: AtomicU64::new(0),
         });
-        let (connections, heartbeat_seconds) = (TaskTracker::new(), config.heartbeat_seconds);
-        Ok((Self { shared, handle, connections, failures, heartbeat_seconds }, recovered))
+        Ok((Self { shared, handle, connections: TaskTracker::new(), failures }, recovered))
     }
 
-    /// Opens the client listeners, which makes the broker ready. Returns AMQP's address.
-    pub fn listen(&self, amqp: SocketAddr, sockets: &Sockets) -> Result<SocketAddr, Error> {
-        let listener = Listener::bind(amqp, "amqp_port", sockets)?;
-        let address = listener.address();
-        let (limits, heartbeat_seconds) = (self.shared.limits.clone(), self.heartbeat_seconds);
-        self.accept(listener, move || {
-            AmqpConnection::new(limits.clone(), FORMATS, heartbeat_seconds, clock::random())
-        });
+    /// Call once the client listeners are open.
+    pub fn report_ready(&self) {
         self.handle.ready.store(true, Ordering::Relaxed);
-        Ok(address)
     }
 
     /// Resolves if the journal fails. The process must then end: nothing more can be confirmed.
@@ -167,15 +158,18 @@ impl Broker {
         }
     }
 
-    fn accept<P: Connection>(&self, listener: Listener, protocol: impl Fn() -> P + Send + 'static) {
+    pub fn accept(&self, listener: Listener, protocol: Protocol) {
         let (shared, connections) = (self.shared.clone(), self.connections.clone());
         tokio::spawn(async move {
             while let Some((socket, peer, slot)) =
                 shared.stopping.run_until_cancelled(listener.accept()).await
             {
                 let id = ConnectionId(shared.last_connection.fetch_add(1, Ordering::Relaxed));
+                let local = socket.local_addr().unwrap_or(listener.address());
+                let (limits, formats) = (shared.limits.clone(), protocols::FORMATS);
+                let setup = Setup { id, peer, local, nonce: clock::random(), limits, formats };
                 let (reader, writer) = socket.into_split();
-                let served = driver::run(protocol(), reader, writer, id, peer, shared.clone());
+                let served = protocol.serve(reader, writer, setup, shared.clone());
                 connections.spawn(slot.hold_during(served));
             }
         });

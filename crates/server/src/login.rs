@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use subtle::ConstantTimeEq;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use waybill_model::{Credentials, Limit, Refusal};
+use waybill_model::{Credentials, Limit, Login, Refusal};
 
 const GUEST: &str = "guest";
 
@@ -30,6 +30,10 @@ pub struct Seat {
     _permit: OwnedSemaphorePermit,
 }
 
+fn guest() -> Credentials {
+    Credentials { user: GUEST.into(), password: GUEST.into() }
+}
+
 impl Account {
     pub fn name(&self) -> &str {
         &self.credentials.user
@@ -38,16 +42,22 @@ impl Account {
 
 impl Logins {
     pub fn new(users: Users, max_connections: Limit) -> Self {
-        let guest = Credentials { user: GUEST.into(), password: GUEST.into() };
         let seats = (max_connections.value as usize).min(Semaphore::MAX_PERMITS);
         let account = |credentials| {
             Arc::new(Account { credentials, connections: Semaphore::new(seats).into() })
         };
-        let credentials = users.configured.into_iter().chain(users.allow_guest.then_some(guest));
+        let credentials = users.configured.into_iter().chain(users.allow_guest.then(guest));
         Self { accounts: credentials.map(account).collect(), max_connections }
     }
 
-    pub fn check(&self, offered: &Credentials, peer: IpAddr) -> Result<Arc<Account>, Refusal> {
+    pub fn check(&self, login: &Login, peer: IpAddr) -> Result<Arc<Account>, Refusal> {
+        match login {
+            Login::Password(offered) => self.check_password(offered, peer),
+            Login::Unnamed => self.check_password(&guest(), peer).or(Err(Refusal::Unnamed)),
+        }
+    }
+
+    fn check_password(&self, offered: &Credentials, peer: IpAddr) -> Result<Arc<Account>, Refusal> {
         let account = (self.accounts.iter())
             .find(|account| account.name() == offered.user)
             .filter(|account| account.credentials.password.ct_eq(&offered.password).into())
@@ -79,7 +89,7 @@ mod tests {
             Limits::DEFAULT.max_connections_per_user,
         );
         let offered = Credentials { user: user.into(), password: password.into() };
-        logins.check(&offered, peer.parse().unwrap()).map(drop)
+        logins.check_password(&offered, peer.parse().unwrap()).map(drop)
     }
 
     #[test]

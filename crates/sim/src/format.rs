@@ -27,12 +27,7 @@ impl Format for Colored {
         Ok(View { properties: Properties::default(), headers, payload })
     }
 
-    fn write(
-        &self,
-        _: &Message,
-        _: &View<'_>,
-        _: &mut MessageBuilder,
-    ) -> Result<(), ConversionError> {
+    fn write(&self, _: &Message, _: &View<'_>, _: &mut MessageBuilder) {
         unreachable!("only protocols convert messages")
     }
 }

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
-use waybill_server::{Broker, DataDir, Handle, Listener, Recovered, Sockets};
+use waybill_server::{Broker, DataDir, Handle, Listener, Protocol, Recovered, Sockets};
 
 use crate::settings::{Flag, Settings};
 
@@ -66,7 +66,20 @@ async fn serve(settings: Settings) -> Result<()> {
         started = Broker::start(settings.broker_config(), data_dir, handle) => started?,
         () = &mut stop_signal => return Ok(()),
     };
-    let amqp_address = broker.listen(settings.address(settings.amqp_port)?, &sockets)?;
+    for (protocol, port, setting) in [
+        (Protocol::Mqtt, settings.mqtt_port, "mqtt_port"),
+        (Protocol::Stomp, settings.stomp_port, "stomp_port"),
+        (Protocol::Redis, settings.redis_port, "redis_port"),
+    ] {
+        match settings.address(port).and_then(|at| Ok(Listener::bind(at, setting, &sockets)?)) {
+            Ok(listener) => broker.accept(listener, protocol),
+            Err(error) => tracing::warn!("{error}"),
+        }
+    }
+    let amqp = Listener::bind(settings.address(settings.amqp_port)?, "amqp_port", &sockets)?;
+    let amqp_address = amqp.address();
+    broker.accept(amqp, Protocol::Amqp);
+    broker.report_ready();
     let summary = summary(&settings, amqp_address, http_address, &recovered, open_files, started);
     // Nobody may be reading, and that is no reason to stop.
     let _ = std::io::stdout().write_all(summary.as_bytes());

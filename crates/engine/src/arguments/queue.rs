@@ -47,6 +47,10 @@ pub struct QueueRules {
     max_priority: u8,
     pub single_active_consumer: bool,
     pub consumer_timeout_millis: Option<u64>,
+    /// A message that may have been delivered no longer expires.
+    pub keeps_returned: bool,
+    /// It takes nothing that its owner publishes.
+    pub no_local: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -110,7 +114,12 @@ impl QueueRules {
             max_priority: arguments.count("x-max-priority", 0..=255)?.unwrap_or(0) as u8,
             single_active_consumer: arguments.flag("x-single-active-consumer")?,
             consumer_timeout_millis: arguments.count("x-consumer-timeout", 1..=MAX_MILLIS)?,
+            keeps_returned: arguments.flag("x-keep-returned")?,
+            no_local: arguments.flag("x-no-local")?,
         };
+        if rules.no_local && !spec.exclusive {
+            return Err(Error::invalid_argument("x-no-local", "it needs an exclusive queue"));
+        }
         arguments.require("x-dead-letter-routing-key", "x-dead-letter-exchange")?;
         arguments.flag(PAUSED)?;
         // Duplicate ids are always heeded.

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use waybill_model::{Change, Error, QueueSpec, Reply, Role};
+use waybill_model::{Change, Error, Message, QueueSpec, Reply, Role};
 
 use super::{RESERVED_PREFIX, refuse_conflict, same};
 use crate::alarm::Alarm;
@@ -45,6 +45,46 @@ impl Engine {
         };
         paused.inspect(|&paused| self.set_paused(key, paused));
         Ok(self.describe_queue(key))
+    }
+
+    pub(crate) fn ensure_queue(
+        &mut self,
+        connection: ConnectionKey,
+        spec: QueueSpec,
+    ) -> Result<Reply, Error> {
+        match self.accessible_queue(connection, &spec.name) {
+            Err(Error::NotFound(_)) => self.declare_queue(connection, spec),
+            found => found.map(|key| self.describe_queue(key)),
+        }
+    }
+
+    /// For a protocol that has no declare. Does nothing unless the message names a queue that could
+    /// be declared. A will has no connection.
+    #[cold]
+    pub(crate) fn create_queue_for(
+        &mut self,
+        connection: Option<ConnectionKey>,
+        message: &Message,
+    ) -> Result<(), Error> {
+        let name = str::from_utf8(message.routing_key()).unwrap_or_default();
+        if !message.exchange().is_empty()
+            || name.is_empty()
+            || name.starts_with(RESERVED_PREFIX)
+            || self.queues_by_name.contains_key(name.as_bytes())
+        {
+            return Ok(());
+        }
+        let spec = QueueSpec { name: name.to_owned(), durable: true, ..QueueSpec::default() };
+        let rules = QueueRules::read(&spec)?;
+        match connection {
+            Some(connection) => self.create_queue(connection, spec, rules).map(drop),
+            None => {
+                self.check_room_for_definition(weight(name.len(), &spec.arguments, 0), true)?;
+                let queue = self.new_queue(spec, rules, None);
+                self.add_queue(queue);
+                Ok(())
+            }
+        }
     }
 
     fn check_same_queue(&self, received: &QueueSpec, current: &QueueSpec) -> Result<(), Error> {

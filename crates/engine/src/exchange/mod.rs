@@ -8,12 +8,11 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use waybill_model::topic::{filter, levels};
-use waybill_model::{Error, ExchangeKind, ExchangeSpec, Formats, Message, Table, View};
+use waybill_model::{Error, ExchangeKind, ExchangeSpec, Formats, Limits, Message, Table, View};
 
 use self::hash::Share;
 use self::headers::Pattern;
-use self::topic::TopicTree;
+use self::topic::Topics;
 use crate::arguments::{ExchangeRules, HashOf};
 use crate::bind::Bindings;
 use crate::{ExchangeKey, QueueKey};
@@ -40,7 +39,7 @@ pub struct Exchange {
 enum Routes {
     Direct(HashMap<Vec<u8>, BTreeSet<Link>>),
     Fanout,
-    Topic(TopicTree<Link>),
+    Topic(Topics),
     Headers(BTreeMap<Link, Pattern>),
     Hash(HashOf, BTreeMap<Link, Share>),
 }
@@ -76,7 +75,7 @@ impl Exchange {
         let routes = match rules.routes_as {
             ExchangeKind::Direct | ExchangeKind::Delayed => Routes::Direct(HashMap::new()),
             ExchangeKind::Fanout => Routes::Fanout,
-            ExchangeKind::Topic => Routes::Topic(TopicTree::new()),
+            ExchangeKind::Topic => Routes::Topic(Topics::default()),
             ExchangeKind::Headers => Routes::Headers(BTreeMap::new()),
             ExchangeKind::ConsistentHash => Routes::Hash(rules.hash_of, BTreeMap::new()),
         };
@@ -97,12 +96,24 @@ impl Exchange {
     }
 
     /// Whether a binding makes sense for this kind of exchange.
-    pub fn check_binding(&self, key: &[u8], arguments: &Table) -> Result<(), Error> {
+    pub fn check_binding(
+        &self,
+        key: &[u8],
+        arguments: &Table,
+        limits: &Limits,
+    ) -> Result<(), Error> {
         match self.routes {
+            Routes::Topic(_) => topic::check(key, arguments, limits),
             Routes::Headers(_) => Pattern::read(arguments).map(drop),
             Routes::Hash(..) => Share::read(key, "").map(drop),
-            Routes::Direct(_) | Routes::Fanout | Routes::Topic(_) => Ok(()),
+            Routes::Direct(_) | Routes::Fanout => Ok(()),
         }
+    }
+
+    /// The memory that a binding with these arguments takes for its selector.
+    pub fn selector_bytes(&self, arguments: &Table) -> u64 {
+        let selector = self.is_topic().then(|| topic::selector_of(arguments)).flatten();
+        selector.map_or(0, |selector| selector.size_hint_bytes() as u64)
     }
 
     /// The binding must have been checked.
@@ -111,7 +122,7 @@ impl Exchange {
         match &mut self.routes {
             Routes::Direct(by_key) => drop(by_key.entry(key.to_vec()).or_default().insert(link)),
             Routes::Fanout => {}
-            Routes::Topic(tree) => tree.insert(filter(key), link),
+            Routes::Topic(topics) => topics.bind(link, key, arguments),
             Routes::Headers(patterns) => {
                 patterns.extend(Pattern::read(arguments).map(|p| (link, p)))
             }
@@ -121,7 +132,7 @@ impl Exchange {
         }
     }
 
-    pub fn unbind(&mut self, link: Link, key: &[u8]) {
+    pub fn unbind(&mut self, link: Link, key: &[u8], arguments: &Table) {
         self.links.remove(&link);
         match &mut self.routes {
             Routes::Direct(by_key) => {
@@ -131,7 +142,7 @@ impl Exchange {
                 }
             }
             Routes::Fanout => {}
-            Routes::Topic(tree) => tree.remove(filter(key), &link),
+            Routes::Topic(topics) => topics.unbind(link, key, arguments),
             Routes::Headers(patterns) => drop(patterns.remove(&link)),
             Routes::Hash(_, shares) => drop(shares.remove(&link)),
         }
@@ -145,9 +156,7 @@ impl Exchange {
                 message.keys().filter_map(|key| by_key.get(key)).flatten().for_each(found);
             }
             Routes::Fanout => self.links.iter().for_each(found),
-            Routes::Topic(tree) => {
-                message.keys().for_each(|key| tree.find(levels(key), &mut found))
-            }
+            Routes::Topic(topics) => topics.route(message, &mut found),
             Routes::Headers(patterns) => {
                 let Some(view) = message.view() else { return };
                 let matching =

@@ -1,196 +1,86 @@
-//! A tree of topic filters, one token to an edge.
-//!
-//! A topic is matched against all branches at once, level by level. Nothing is tried twice and
-//! nothing recurses, so a filter like `#.#.#.#` costs no more than its length.
+//! A topic exchange's bindings: a filter in one of the protocols' syntaxes, and maybe a selector.
 
-use std::collections::{BTreeSet, HashMap};
+use rustc_hash::FxHashMap;
+use waybill_model::selector::{Selector, Subject};
+use waybill_model::topic::{Filter, TopicTree, levels};
+use waybill_model::{Error, Limit, Limits, Table, Value};
 
-use slotmap::{DefaultKey as NodeKey, SlotMap};
-use smallvec::SmallVec;
-use waybill_model::topic::Token;
+use super::{Link, Routed};
 
-type Frontier = SmallVec<[NodeKey; 8]>;
+const SELECTOR: &str = "x-selector";
 
-pub struct TopicTree<T> {
-    nodes: SlotMap<NodeKey, Node<T>>,
-    root: NodeKey,
+/// What was accepted once must be read again, whatever the setting is by now.
+const ANY_DEPTH: Limit = Limit { setting: "max_nesting_depth", value: 256 };
+
+#[derive(Default)]
+pub struct Topics {
+    tree: TopicTree<Link>,
+    /// By the binding's number. Most bindings have none.
+    conditions: FxHashMap<u64, Condition>,
 }
 
-struct Node<T> {
-    levels: HashMap<Box<[u8]>, NodeKey>,
-    one: Option<NodeKey>,
-    any: Option<NodeKey>,
-    /// Reached by [`Token::Any`], so it can take further levels and stay where it is.
-    repeats: bool,
-    targets: BTreeSet<T>,
+/// What the tree cannot decide.
+struct Condition {
+    proviso: Option<Filter>,
+    selector: Option<Box<Selector>>,
 }
 
-impl<T> Node<T> {
-    fn new(repeats: bool) -> Self {
-        Self { levels: HashMap::new(), one: None, any: None, repeats, targets: BTreeSet::new() }
-    }
+pub fn check(key: &[u8], arguments: &Table, limits: &Limits) -> Result<(), Error> {
+    Filter::of_binding(key, arguments)?;
+    read_selector(arguments, limits.max_nesting_depth).map(drop)
+}
 
-    fn child(&self, token: Token<'_>) -> Option<NodeKey> {
-        match token {
-            Token::Level(level) => self.levels.get(level).copied(),
-            Token::One => self.one,
-            Token::Any => self.any,
+pub fn selector_of(arguments: &Table) -> Option<Selector> {
+    read_selector(arguments, ANY_DEPTH).ok()?
+}
+
+fn read_selector(arguments: &Table, max_depth: Limit) -> Result<Option<Selector>, Error> {
+    let Some(value) = arguments.get(SELECTOR).filter(|value| **value != Value::Null) else {
+        return Ok(None);
+    };
+    let text = value.as_bytes().and_then(|bytes| str::from_utf8(bytes).ok());
+    let text = text.ok_or_else(|| Error::invalid_argument(SELECTOR, "expected a string"))?;
+    let selector = Selector::parse(text, max_depth);
+    selector.map(Some).map_err(|error| Error::invalid_argument(SELECTOR, error))
+}
+
+impl Topics {
+    pub fn bind(&mut self, link: Link, key: &[u8], arguments: &Table) {
+        let Ok(filter) = Filter::of_binding(key, arguments) else { return };
+        self.tree.insert(filter.tokens(), link);
+        let proviso = Some(filter).filter(Filter::has_proviso);
+        let selector = selector_of(arguments).map(Box::new);
+        if proviso.is_some() || selector.is_some() {
+            self.conditions.insert(link.1, Condition { proviso, selector });
         }
     }
 
-    fn set_child(&mut self, token: Token<'_>, child: Option<NodeKey>) {
-        match (token, child) {
-            (Token::Level(level), Some(child)) => drop(self.levels.insert(level.into(), child)),
-            (Token::Level(level), None) => drop(self.levels.remove(level)),
-            (Token::One, _) => self.one = child,
-            (Token::Any, _) => self.any = child,
-        }
+    pub fn unbind(&mut self, link: Link, key: &[u8], arguments: &Table) {
+        let Ok(filter) = Filter::of_binding(key, arguments) else { return };
+        self.tree.remove(filter.tokens(), &link);
+        self.conditions.remove(&link.1);
     }
 
-    fn is_unused(&self) -> bool {
-        self.targets.is_empty() && self.levels.is_empty() && self.one.or(self.any).is_none()
-    }
-}
-
-impl<T: Copy + Ord> TopicTree<T> {
-    pub fn new() -> Self {
-        let mut nodes = SlotMap::new();
-        Self { root: nodes.insert(Node::new(false)), nodes }
-    }
-
-    pub fn insert<'a>(&mut self, filter: impl Iterator<Item = Token<'a>>, target: T) {
-        let mut node = self.root;
-        for token in filter {
-            node = self.nodes[node].child(token).unwrap_or_else(|| {
-                let child = self.nodes.insert(Node::new(token == Token::Any));
-                self.nodes[node].set_child(token, Some(child));
-                child
+    pub fn route(&self, message: &Routed<'_>, mut found: impl FnMut(&Link)) {
+        for key in message.keys() {
+            self.tree.find(levels(key), |link| {
+                if self.conditions.get(&link.1).is_none_or(|it| it.is_met(key, message)) {
+                    found(link);
+                }
             });
         }
-        self.nodes[node].targets.insert(target);
-    }
-
-    pub fn remove<'a>(&mut self, filter: impl Iterator<Item = Token<'a>>, target: &T) {
-        let (mut node, mut path) = (self.root, Vec::new());
-        for token in filter {
-            let Some(child) = self.nodes[node].child(token) else { return };
-            path.push((node, token));
-            node = child;
-        }
-        self.nodes[node].targets.remove(target);
-        while self.nodes[node].is_unused()
-            && let Some((parent, token)) = path.pop()
-        {
-            self.nodes.remove(node);
-            self.nodes[parent].set_child(token, None);
-            node = parent;
-        }
-    }
-
-    /// Shows `found` the target of each matching filter.
-    pub fn find<'a>(&self, topic: impl Iterator<Item = &'a [u8]>, found: impl FnMut(&T)) {
-        let mut frontier = Frontier::new();
-        self.enter(self.root, &mut frontier);
-        for level in topic {
-            let mut next = Frontier::new();
-            for &key in &frontier {
-                let node = &self.nodes[key];
-                // A repeating node's `Any` descendants are in the frontier already, and repeat too.
-                next.extend(node.repeats.then_some(key));
-                for child in [node.child(Token::Level(level)), node.one].into_iter().flatten() {
-                    self.enter(child, &mut next);
-                }
-            }
-            next.sort_unstable();
-            next.dedup();
-            frontier = next;
-        }
-        frontier.iter().flat_map(|&key| &self.nodes[key].targets).for_each(found);
-    }
-
-    /// Adds a node, and the nodes that follow it by matching no level.
-    fn enter(&self, key: NodeKey, frontier: &mut Frontier) {
-        frontier.extend(std::iter::successors(Some(key), |&key| self.nodes[key].any));
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-    use waybill_model::topic::{filter, levels};
-
-    use super::*;
-
-    fn tree_of(filters: &[String]) -> TopicTree<usize> {
-        let mut tree = TopicTree::new();
-        for (target, key) in filters.iter().enumerate() {
-            tree.insert(filter(key.as_bytes()), target);
-        }
-        tree
-    }
-
-    fn find(tree: &TopicTree<usize>, topic: &str) -> Vec<usize> {
-        let mut found = Vec::new();
-        tree.find(levels(topic.as_bytes()), |&target| found.push(target));
-        found.sort_unstable();
-        found
-    }
-
-    fn matches_by_definition(filter: &[Token<'_>], topic: &[&[u8]]) -> bool {
-        match (filter, topic) {
-            ([], _) => topic.is_empty(),
-            ([Token::Any, rest @ ..], _) => {
-                (0..=topic.len()).any(|taken| matches_by_definition(rest, &topic[taken..]))
-            }
-            ([token, rest @ ..], [level, topic @ ..]) => {
-                [Token::One, Token::Level(level)].contains(token)
-                    && matches_by_definition(rest, topic)
-            }
-            (_, []) => false,
-        }
-    }
-
-    fn key_of(words: &'static [&'static str]) -> impl Strategy<Value = String> {
-        prop::collection::vec(prop::sample::select(words), 0..5).prop_map(|words| words.join("."))
-    }
-
-    #[test]
-    fn the_empty_key_has_no_level_but_an_empty_level_is_one() {
-        let tree = tree_of(&["", "*", "#", "a.*", "*.*"].map(String::from));
-        assert_eq!(find(&tree, ""), [0, 2]);
-        assert_eq!(find(&tree, "a."), [2, 3, 4]);
-    }
-
-    #[test]
-    fn many_hashes_do_not_multiply_the_work() {
-        let tree = tree_of(&["#.a.".repeat(60) + "b"]);
-        assert_eq!(find(&tree, &"a.".repeat(120)), []);
-        assert_eq!(find(&tree, &("a.".repeat(120) + "b")), [0]);
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
-
-        #[test]
-        fn agrees_with_the_definition_and_leaves_nothing_behind(
-            filters in prop::collection::vec(key_of(&["a", "b", "", "*", "#"]), 0..20),
-            topic in key_of(&["a", "b", "", "*"]),
-        ) {
-            let mut tree = tree_of(&filters);
-            let topic_levels: Vec<_> = levels(topic.as_bytes()).collect();
-            let expected: Vec<_> = (0..filters.len())
-                .filter(|&n| {
-                    let tokens: Vec<_> = filter(filters[n].as_bytes()).collect();
-                    matches_by_definition(&tokens, &topic_levels)
-                })
-                .collect();
-            prop_assert_eq!(find(&tree, &topic), expected);
-
-            for (target, key) in filters.iter().enumerate() {
-                tree.remove(filter(key.as_bytes()), &target);
-            }
-            prop_assert_eq!(tree.nodes.len(), 1);
-        }
+impl Condition {
+    fn is_met(&self, key: &[u8], message: &Routed<'_>) -> bool {
+        let is_selected = |selector: &Selector| {
+            let envelope = &message.message.envelope();
+            message.view().is_some_and(|view| {
+                selector.matches(&Subject { envelope, view, redelivered: false, returns: 0 })
+            })
+        };
+        self.proviso.as_ref().is_none_or(|filter| filter.admits(key))
+            && self.selector.as_deref().is_none_or(is_selected)
     }
 }

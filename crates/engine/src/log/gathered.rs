@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use waybill_model::service::ServiceId;
 use waybill_model::{
     Change, DuplicateId, IdSet, Mark, MessageId, QueueId, Removal, Run, StagingId, Time, Timer,
     Window,
@@ -15,6 +16,7 @@ pub struct Gathered {
     pub timed: BTreeMap<(QueueId, Timer), Vec<(Time, MessageId)>>,
     pub remembered: BTreeMap<QueueId, (Window, Vec<DuplicateId>)>,
     pub delayed_sizes: BTreeMap<QueueId, u64>,
+    pub entries: BTreeMap<ServiceId, BTreeMap<Vec<u8>, Option<Vec<u8>>>>,
     pub removed: BTreeMap<(QueueId, Removal), Messages>,
     /// The latest time at which anything was timed or remembered.
     pub now: Time,
@@ -37,7 +39,7 @@ impl Messages {
 impl Gathered {
     /// Removals come last, as nothing can happen to a message after one.
     pub fn drain(&mut self, mut each: impl FnMut(Change)) {
-        let Self { withheld, marked, timed, remembered, delayed_sizes, removed, now } =
+        let Self { withheld, marked, timed, remembered, delayed_sizes, entries, removed, now } =
             std::mem::take(self);
         for ((queue, staging), Messages { ids, size_bytes }) in withheld {
             each(Change::Withheld { queue, staging, ids: set_of(ids), size_bytes });
@@ -53,6 +55,9 @@ impl Gathered {
         }
         for (queue, size_bytes) in delayed_sizes {
             each(Change::DelayedSize { queue, size_bytes });
+        }
+        for (service, entries) in entries {
+            each(Change::Entries { service, entries: entries.into_iter().collect() });
         }
         for ((queue, why), Messages { ids, size_bytes }) in removed {
             each(Change::Removed { queue, why, ids: set_of(ids), size_bytes });

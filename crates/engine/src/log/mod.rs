@@ -5,6 +5,7 @@ mod gathered;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use waybill_model::service::ServiceId;
 use waybill_model::{
     Arrivals, Batch, BindingId, Body, Change, DuplicateId, IdSet, LogIndex, Mark, Message,
     MessageId, QueueId, Record, Removal, StagingId, StoredState, Time, Timer, Window,
@@ -192,6 +193,17 @@ impl Log {
         self.gathered.remembered.entry(queue).or_insert((window, Vec::new())).1.push(id);
         self.gathered.now = self.gathered.now.max(now);
         self.grow(size_of_val(&id))
+    }
+
+    pub fn set_entry(
+        &mut self,
+        service: ServiceId,
+        key: Vec<u8>,
+        value: Option<Vec<u8>>,
+    ) -> LogIndex {
+        let size_bytes = key.len() + value.as_ref().map_or(0, Vec::len) + 4;
+        self.gathered.entries.entry(service).or_default().insert(key, value);
+        self.grow(size_bytes)
     }
 
     pub fn set_delayed_size(&mut self, queue: QueueId, size_bytes: u64) {

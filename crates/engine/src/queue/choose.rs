@@ -124,6 +124,7 @@ impl Queue {
         // The timers may be behind, and a salvage may have lost what they knew.
         if self.rules.expiry_of(envelope).is_some_and(|expires| expires < cx.now)
             && !self.backlog.fleeting.contains(id)
+            && !self.outlives_its_time(id)
         {
             self.backlog.withdraw(id);
             self.doom(id, Doom::Dead(Reason::Expired), cx);
@@ -191,11 +192,11 @@ impl Queue {
         if !is_offered {
             backlog.ready.remove(place);
         }
-        if let Some(group) = group {
-            let holder = (!taker.consumer.auto_ack).then(|| taker.owner());
-            backlog.groups.hand_over(group, id, holder, &mut backlog.ready);
-        }
         let warm = backlog.store.take(id, &mut cx.memory).expect("it was just looked at");
+        if let Some(group) = group {
+            let is_held = !taker.consumer.acknowledges_at_once(&warm.message);
+            backlog.groups.hand_over(group, id, is_held.then(|| taker.owner()), &mut backlog.ready);
+        }
         let (redelivered, returns) = backlog.take_past(id);
         Taken { id, warm, priority, redelivered, returns, expires, group }
     }

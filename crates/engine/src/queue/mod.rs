@@ -47,6 +47,8 @@ pub struct Queue {
     pub owner: Option<ConnectionKey>,
     pub bindings: Bindings,
     pub paused: bool,
+    /// Retained messages are being copied into it, and it delivers nothing meanwhile.
+    pub is_being_fed: bool,
     pub last_used: Time,
 
     pub backlog: Backlog,
@@ -87,6 +89,8 @@ pub enum Purpose {
     Retired,
     /// Holds a transaction's messages, and has no name. Its one consumer is the commit.
     Transaction,
+    /// Holds the retained messages, and has no name.
+    Retained,
 }
 
 impl Queue {
@@ -104,6 +108,7 @@ impl Queue {
             owner: None,
             bindings: Bindings::new(),
             paused: false,
+            is_being_fed: false,
             last_used: now,
             backlog: Backlog::new(rules.max_in_flight_per_group),
             accounts: Accounts::default(),

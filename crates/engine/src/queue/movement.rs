@@ -164,6 +164,7 @@ impl Queue {
         let InFlight { id, size_bytes, priority, kept, terms, .. } = delivery;
         let Terms { mut returns, expires, group, .. } =
             terms.map(|terms| *terms).unwrap_or_default();
+        let expires = expires.filter(|_| !self.rules.keeps_returned);
         self.accounts.wait_again(journaled, size_bytes);
         self.backlog.store.put_back(id, kept, &mut cx.memory);
 
@@ -296,7 +297,7 @@ impl Queue {
             && let Some((_, id)) = self.backlog.expiries.pop_due(cx.now)
         {
             cx.spend_work(1);
-            if self.backlog.withdraw(id) {
+            if !self.outlives_its_time(id) && self.backlog.withdraw(id) {
                 self.doom(id, Doom::Dead(Reason::Expired), cx);
             }
         }
@@ -313,6 +314,10 @@ impl Queue {
             cx.spend_work(1);
         }
         self.duplicates.forget_outdated(cx.now);
+    }
+
+    pub(super) fn outlives_its_time(&self, id: MessageId) -> bool {
+        self.rules.keeps_returned && self.backlog.redelivered.contains(id)
     }
 
     /// Call after a round of deliveries. Returns whether there were any.

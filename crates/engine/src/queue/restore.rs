@@ -18,6 +18,7 @@ impl Queue {
         queue.purpose = match stored.role {
             Role::Ordinary => Purpose::Ordinary,
             Role::Retired => Purpose::Retired,
+            Role::Retained => Purpose::Retained,
             Role::Preparing | Role::Prepared(_) => Purpose::Transaction,
         };
         queue.paused = stored.paused;

@@ -6,7 +6,9 @@ mod prepared;
 
 use std::sync::Arc;
 
-use waybill_model::{DeliveryTag, Error, IdSet, Message, Outcome, Tags, TransactionId};
+use waybill_model::{
+    DeliveryTag, Error, IdSet, IfUnroutable, Message, Outcome, Tags, TransactionId,
+};
 
 use self::commit::{Commit, Goal};
 pub use self::prepared::Prepared;
@@ -48,10 +50,10 @@ impl Engine {
         channel: ChannelKey,
         id: TransactionId,
         message: Message,
-        mandatory: bool,
+        if_unroutable: IfUnroutable,
     ) -> Result<(), Error> {
         // A bad address is an error now, although the route that counts is the one at the commit.
-        self.route_from(channel, &message)?;
+        self.route_or_create(channel, &message, if_unroutable)?;
         if !self.cx.memory.can_hold_transient() {
             return self.refuse_for_space(channel, false);
         }
@@ -62,7 +64,7 @@ impl Engine {
         self.check_transaction_size(key)?;
 
         let id = self.cx.log.mint_message_id();
-        if mandatory {
+        if if_unroutable == IfUnroutable::Return {
             self.transactions[key].mandatory.insert(id);
         }
         let (backlog, warm) =

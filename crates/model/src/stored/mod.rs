@@ -11,6 +11,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use self::queue::StoredQueue;
+use crate::service::{Entries, ServiceId};
 use crate::{Arrivals, BindingId, Change, ExchangeSpec, IdSet, MessageId, QueueId, Role, Table};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -25,6 +26,8 @@ pub struct StoredState {
     pub exchange_bindings: BTreeMap<BindingId, (String, Arc<StoredBinding>)>,
     pub queues: BTreeMap<QueueId, StoredQueue>,
     pub arrivals: Arrivals,
+    /// No table is empty.
+    pub tables: BTreeMap<ServiceId, Entries>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -127,6 +130,16 @@ impl StoredState {
                 self.queue(*queue)?.delayed_bytes = *size_bytes
             }
             Change::Arrived { first, at } => self.arrivals.note(*first, *at),
+            Change::Entries { service, entries } => {
+                let table = self.tables.entry(*service).or_default();
+                for (key, value) in entries {
+                    match value {
+                        Some(value) => table.insert(key.clone(), value.clone()),
+                        None => table.remove(key),
+                    };
+                }
+                self.tables.retain(|_, table| !table.is_empty());
+            }
         }
         Ok(())
     }
@@ -147,6 +160,7 @@ impl StoredState {
             .chain(bound)
             .chain(arrivals.iter().map(|&(first, at)| Change::Arrived { first, at }))
             .chain(self.queues.iter().flat_map(|(&id, queue)| queue.to_changes(id)))
+            .chain(self.tables.iter().flat_map(|(&service, table)| changes_of(service, table)))
     }
 
     /// The messages that some queue still holds.
@@ -168,6 +182,21 @@ impl StoredState {
     fn queue(&mut self, id: QueueId) -> Result<&mut StoredQueue, Inconsistency> {
         self.queues.get_mut(&id).ok_or(Inconsistency(id))
     }
+}
+
+/// In slices, so that no record grows with a table.
+fn changes_of(service: ServiceId, table: &Entries) -> impl Iterator<Item = Change> {
+    let mut rest = table.iter();
+    std::iter::from_fn(move || {
+        let (mut entries, mut size_bytes) = (Vec::new(), 0);
+        while size_bytes < Change::MAX_IDS_BYTES
+            && let Some((key, value)) = rest.next()
+        {
+            size_bytes += key.len() + value.len() + 4;
+            entries.push((key.clone(), Some(value.clone())));
+        }
+        (!entries.is_empty()).then_some(Change::Entries { service, entries })
+    })
 }
 
 #[cfg(test)]

@@ -143,7 +143,7 @@ impl From<DecodeError> for Exception {
 impl From<Refusal> for Exception {
     fn from(refusal: Refusal) -> Self {
         match refusal {
-            Refusal::BadCredentials(_) | Refusal::RemoteGuest => {
+            Refusal::BadCredentials(_) | Refusal::RemoteGuest | Refusal::Unnamed => {
                 Code::AccessRefused.because(refusal)
             }
             Refusal::UnknownVirtualHost(_) | Refusal::TooManyConnections(_) => {

@@ -2,10 +2,23 @@
 //! property list, as the publisher sent them.
 
 use waybill_model::{
-    ConversionError, Format, FormatId, Message, MessageBuilder, Payload, Properties, View,
+    Address, ConversionError, Format, FormatId, Message, MessageBuilder, Payload, Properties,
+    Table, Value, View, text_of_bytes,
 };
 
-use crate::codec::{ANY_DEPTH, BasicProperties, DecodeError, RawTable, encode_table};
+use crate::codec::{ANY_DEPTH, BasicProperties, DecodeError, RawTable, encode_entry};
+
+/// Begins a reply address that is a topic. No queue can have such a name, and Spring reads it as an
+/// exchange and a routing key.
+pub const TOPIC_ADDRESS: &str = "amq.topic/";
+
+const MAX_SHORT_BYTES: usize = 255;
+
+/// With all other properties, this fits the usual frame of 128 KiB.
+const MAX_HEADERS_BYTES: usize = 124 << 10;
+
+/// The header of a correlation id that is too long for its property, as in RabbitMQ.
+const LONG_CORRELATION_ID: &str = "x-correlation-id";
 
 pub struct AmqpFormat;
 
@@ -19,68 +32,106 @@ impl Format for AmqpFormat {
         let unreadable = |error: DecodeError| ConversionError::Unreadable(error.to_string());
         let text = |bytes: Option<&[u8]>| Some(String::from_utf8_lossy(bytes?).into_owned());
         let source = BasicProperties::decode(message.head()).map_err(unreadable)?;
+        let headers = source.headers.unwrap_or_default().decode(ANY_DEPTH).map_err(unreadable)?;
+        let correlation_id = source.correlation_id.or(headers
+            .get(LONG_CORRELATION_ID)
+            .and_then(Value::as_bytes)
+            .filter(|id| id.len() > MAX_SHORT_BYTES));
         Ok(View {
             properties: Properties {
                 content_type: text(source.content_type),
                 content_encoding: text(source.content_encoding),
                 message_id: text(source.message_id),
-                correlation_id: text(source.correlation_id),
-                reply_to: text(source.reply_to),
+                correlation_id: correlation_id.map(text_of_bytes),
+                reply_to: text(source.reply_to).filter(|name| !name.is_empty()).map(address_of),
                 timestamp: source.timestamp.map(|seconds| seconds.saturating_mul(1000)),
                 kind: text(source.kind),
                 user_id: text(source.user_id),
                 app_id: text(source.app_id),
             },
-            headers: source.headers.unwrap_or_default().decode(ANY_DEPTH).map_err(unreadable)?,
+            headers,
             payload: Payload::Bytes(message.body()),
         })
     }
 
-    fn write(
-        &self,
-        source: &Message,
-        view: &View<'_>,
-        builder: &mut MessageBuilder,
-    ) -> Result<(), ConversionError> {
-        short("routing key", source.routing_key())?;
-        for (name, _) in view.headers.iter() {
-            short("header name", name.as_bytes())?;
+    fn write(&self, source: &Message, view: &View<'_>, builder: &mut MessageBuilder) {
+        let (envelope, from) = (source.envelope(), &view.properties);
+        let expiration = envelope.expires.map(|at| at.millis_since(envelope.arrived).to_string());
+        let reply_to = from.reply_to.as_ref().map(|address| match address {
+            Address::Queue(name) => name.clone(),
+            Address::Topic(key) => format!("{TOPIC_ADDRESS}{key}"),
+        });
+
+        let mut moved = Table::default();
+        if source.routing_key().len() > MAX_SHORT_BYTES {
+            moved.0.push(("x-routing-key".to_owned(), Value::from_bytes(source.routing_key())));
         }
-        let envelope = source.envelope();
-        let headers = encode_table(&view.headers);
-        let expiration = envelope.expires.map(|at| at.0.saturating_sub(envelope.arrived.0));
-        let expiration = expiration.map(|millis| millis.to_string());
-        let from = &view.properties;
         let properties = BasicProperties {
-            content_type: optional("content type", &from.content_type)?,
-            content_encoding: optional("content encoding", &from.content_encoding)?,
-            headers: (!headers.is_empty()).then_some(RawTable(&headers)),
+            content_type: short(&from.content_type, "x-content-type", &mut moved),
+            content_encoding: short(&from.content_encoding, "x-content-encoding", &mut moved),
+            headers: None,
             delivery_mode: Some(if envelope.persistent { BasicProperties::PERSISTENT } else { 1 }),
             priority: (envelope.priority != 0).then_some(envelope.priority),
-            correlation_id: optional("correlation id", &from.correlation_id)?,
-            reply_to: optional("reply address", &from.reply_to)?,
+            correlation_id: short(&from.correlation_id, LONG_CORRELATION_ID, &mut moved),
+            reply_to: short(&reply_to, "x-reply-to", &mut moved),
             expiration: expiration.as_deref().map(str::as_bytes),
-            message_id: optional("message id", &from.message_id)?,
+            message_id: short(&from.message_id, "x-message-id", &mut moved),
             timestamp: from.timestamp.map(|millis| millis.div_euclid(1000)),
-            kind: optional("type", &from.kind)?,
-            user_id: optional("user id", &from.user_id)?,
-            app_id: optional("application id", &from.app_id)?,
+            kind: short(&from.kind, "x-type", &mut moved),
+            user_id: short(&from.user_id, "x-user-id", &mut moved),
+            app_id: short(&from.app_id, "x-app-id", &mut moved),
             cluster_id: None,
         };
-        builder.head(envelope, &properties.encode()).body(view.payload.as_bytes());
-        Ok(())
+        let headers = encode_what_fits(view.headers.iter().chain(moved.iter()));
+        let headers = (!headers.is_empty()).then_some(RawTable(&headers));
+        builder.head(envelope, &BasicProperties { headers, ..properties }.encode());
+        builder.body(view.payload.as_bytes());
     }
 }
 
-fn short<'a>(what: &'static str, bytes: &'a [u8]) -> Result<&'a [u8], ConversionError> {
-    if bytes.len() > 255 { Err(ConversionError::TooLong(what)) } else { Ok(bytes) }
+/// A client closes its connection on a header frame that is too large.
+fn encode_what_fits<'a>(headers: impl Iterator<Item = (&'a str, &'a Value)>) -> Vec<u8> {
+    let (mut encoded, mut omitted) = (Vec::new(), 0);
+    for (name, value) in headers {
+        let before = encoded.len();
+        encode_entry(&mut encoded, name, value);
+        if encoded.len() > MAX_HEADERS_BYTES {
+            encoded.truncate(before);
+            omitted += 1;
+        }
+    }
+    if omitted > 0 {
+        encode_entry(&mut encoded, "x-headers-omitted", &Value::I32(omitted));
+    }
+    encoded
 }
 
-fn optional<'a>(
-    what: &'static str,
-    text: &'a Option<String>,
-) -> Result<Option<&'a [u8]>, ConversionError> {
-    text.as_ref().map(|text| short(what, text.as_bytes())).transpose()
+fn address_of(reply_to: String) -> Address {
+    match reply_to.strip_prefix(TOPIC_ADDRESS) {
+        Some(key) => Address::Topic(key.to_owned()),
+        None => Address::Queue(reply_to),
+    }
+}
+
+/// The text as a property, unless it is too long for one and has to become `header`.
+fn short<'a>(text: &'a Option<String>, header: &str, moved: &mut Table) -> Option<&'a [u8]> {
+    let text = text.as_deref()?;
+    if text.len() > MAX_SHORT_BYTES {
+        moved.0.push((header.to_owned(), text.into()));
+        return None;
+    }
+    Some(text.as_bytes())
+}
+
+/// As much of a name as a short string holds, without half a character at its end.
+#[inline]
+pub fn shortened(name: &[u8]) -> &[u8] {
+    if name.len() <= MAX_SHORT_BYTES {
+        return name;
+    }
+    let end = str::from_utf8(name)
+        .map_or(MAX_SHORT_BYTES, |text| text.floor_char_boundary(MAX_SHORT_BYTES));
+    &name[..end]
 }
 
 #[cfg(test)]
@@ -106,15 +157,9 @@ mod tests {
             })
         }
 
-        fn write(
-            &self,
-            source: &Message,
-            view: &View<'_>,
-            builder: &mut MessageBuilder,
-        ) -> Result<(), ConversionError> {
+        fn write(&self, source: &Message, view: &View<'_>, builder: &mut MessageBuilder) {
             let head = view.properties.correlation_id.clone().unwrap_or_default();
             builder.head(source.envelope(), head.as_bytes()).body(view.payload.as_bytes());
-            Ok(())
         }
     }
 
@@ -151,9 +196,10 @@ mod tests {
     }
 
     #[test]
-    fn a_property_that_does_not_fit_is_refused_and_not_cut() {
+    fn a_property_that_does_not_fit_becomes_a_header_and_is_not_cut() {
         let original = telegram(&"9".repeat(256));
-        let refusal = FORMATS.convert(&original, &AmqpFormat).unwrap_err();
-        assert_eq!(refusal, ConversionError::TooLong("correlation id"));
+        let converted = FORMATS.convert(&original, &AmqpFormat).unwrap();
+        assert_eq!(BasicProperties::decode(converted.head()).unwrap().correlation_id, None);
+        assert_eq!(*FORMATS.convert(&converted, &Telegram).unwrap(), original);
     }
 }

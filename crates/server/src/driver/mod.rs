@@ -130,7 +130,7 @@ impl<P: Connection> Driver<P> {
                 mail = mailbox.receive(pause == Some(Pause::Window)) => self.handle_mail(mail),
                 written = writer.write_buf(&mut self.effects.output), if has_output => {
                     written?;
-                    self.handle_written(pause);
+                    self.timers.note_write(pause);
                 }
                 read = self.intake.read(reader, sparing), if pause.is_none() => {
                     self.handle_read(read?);
@@ -168,15 +168,17 @@ impl<P: Connection> Driver<P> {
         }
         self.unfinished.update(self.intake.bytes().len() + self.protocol.unfinished_bytes());
         if let Some(session) = &mut self.session {
+            let withheld_bytes = self.protocol.withheld_credit_bytes();
+            session.written_down_to(self.effects.output.remaining() + withheld_bytes);
             session.submit(&mut self.effects.commands, taken_bytes, now);
         }
     }
 
     fn act(&mut self, action: Action) {
         match action {
-            Action::Login(credentials) => {
-                let account = self.shared.logins.check(&credentials, self.peer.ip());
-                let result = account.map(|account| self.account = Some(account));
+            Action::Login(login) => {
+                let account = self.shared.logins.check(&login, self.peer.ip());
+                let result = account.map(|account| self.account.insert(account).name());
                 self.protocol.handle_login(result, &mut self.effects);
             }
             Action::Open { virtual_host } => {
@@ -246,22 +248,14 @@ impl<P: Connection> Driver<P> {
     fn handle_mail(&mut self, mail: Mail) {
         let Some(session) = &mut self.session else { return };
         session.absorbed(mail.absorbed_bytes);
-        let mut credit_bytes = 0;
+        let (mut credit_bytes, now) = (0, clock::now());
         for event in mail.events {
             credit_bytes += event.credit_bytes();
             self.finished |= self.input_ended && matches!(event, Event::Closed);
             session.is_closed |= matches!(event, Event::Closed);
-            self.protocol.handle_event(event, &mut self.effects);
+            self.protocol.handle_event(event, now, &mut self.effects);
         }
         session.owe(credit_bytes);
-        session.written_down_to(self.effects.output.remaining());
-    }
-
-    fn handle_written(&mut self, pause: Option<Pause>) {
-        self.timers.note_write(pause);
-        if let Some(session) = &mut self.session {
-            session.written_down_to(self.effects.output.remaining());
-        }
     }
 
     /// A client that has only closed its sending side still gets the answers that it has earned.

@@ -43,8 +43,8 @@ pub struct Timers {
 
 #[derive(Clone, Copy)]
 struct Keepalive {
-    send_after: Duration,
-    give_up_after: Duration,
+    send_after: Option<Duration>,
+    give_up_after: Option<Duration>,
 }
 
 impl Timers {
@@ -66,7 +66,11 @@ impl Timers {
         self.login = None;
     }
 
-    pub fn start_keepalive(&mut self, send_after: Duration, give_up_after: Duration) {
+    pub fn start_keepalive(
+        &mut self,
+        send_after: Option<Duration>,
+        give_up_after: Option<Duration>,
+    ) {
         self.keepalive = Some(Keepalive { send_after, give_up_after });
         self.armed = false;
     }
@@ -146,9 +150,10 @@ impl Timers {
             deadlines.push((checked + OVERDRAFT_CHECK, Due::OverdraftCheck));
         }
         if let Some(Keepalive { send_after, give_up_after }) = self.keepalive {
-            let silence = Due::Interrupt(Interruption::Silence(give_up_after));
-            deadlines.push((self.last_heard + give_up_after, silence));
-            deadlines.push((self.last_written + send_after, Due::Keepalive));
+            let silence =
+                |limit| (self.last_heard + limit, Due::Interrupt(Interruption::Silence(limit)));
+            deadlines.extend(give_up_after.map(silence));
+            deadlines.extend(send_after.map(|pause| (self.last_written + pause, Due::Keepalive)));
         }
         deadlines
     }

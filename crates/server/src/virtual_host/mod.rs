@@ -21,7 +21,8 @@ use self::storage::Storage;
 use self::vigil::Vigil;
 use crate::budget::Budget;
 use crate::mailbox::Mailbox;
-use crate::{Error, FORMATS, clock};
+use crate::protocols::{FORMATS, SERVICES};
+use crate::{Error, clock};
 
 /// How long acknowledgements wait for a write that somebody is waiting for, before they get one
 /// of their own. A sync for each would delay the next confirm, and use a block of disk each.
@@ -99,6 +100,7 @@ impl VirtualHost {
             virtual_host: name.to_owned(),
             limits,
             formats: FORMATS,
+            services: SERVICES,
             seed: clock::random(),
         };
         let runner = Runner {

@@ -139,7 +139,9 @@ impl Teller {
                 self.is_closed = true;
             }
             Event::Blocked | Event::Unblocked => {}
-            Event::Returned { .. } => return Err(format!("nothing asked for {event:?}")),
+            Event::Returned { .. } | Event::Notice { .. } => {
+                return Err(format!("nothing asked for {event:?}"));
+            }
         }
         Ok(if self.is_in_doubt() { Vec::new() } else { std::mem::take(&mut self.in_doubt) })
     }

@@ -1,8 +1,8 @@
 //! What the tellers do.
 
 use waybill_model::{
-    Command, DeliveryTag, DuplicateId, Envelope, GroupId, MessageBuilder, Outcome, Prefetch,
-    Request, Tags, TransactionId,
+    Command, DeliveryTag, DuplicateId, Envelope, GroupId, IfUnroutable, MessageBuilder, Outcome,
+    Prefetch, Request, Tags, TransactionId,
 };
 
 use super::books::{ActionId, Books, Fate, Name, Transfer};
@@ -188,7 +188,7 @@ impl Actor<'_> {
         self.teller.commands.push(Command::Publish {
             channel: CHANNEL,
             message,
-            mandatory: false,
+            if_unroutable: IfUnroutable::Discard,
             confirm,
             transaction,
         });

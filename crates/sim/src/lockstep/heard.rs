@@ -38,6 +38,7 @@ impl Heard {
                 line.push_back((delivery.tag, Shown::read(&delivery)?));
                 return Ok(());
             }
+            Event::Notice { .. } => return Err(format!("nothing asked for {event:?}")),
             Event::Blocked | Event::Unblocked => {
                 self.is_blocked |= event == Event::Blocked;
                 return Ok(());

@@ -1,8 +1,8 @@
 //! What one client can do in one go, and what it may hear in answer.
 
 use waybill_model::{
-    ChannelId, Command, ConsumerId, DeliveryTag, Error, Outcome, Prefetch, Request, Tags,
-    TransactionId,
+    ChannelId, Command, ConsumerId, DeliveryTag, Error, IfUnroutable, Outcome, Prefetch, Request,
+    Tags, TransactionId,
 };
 
 use super::model::{Binding, exchange_spec};
@@ -160,5 +160,11 @@ impl Operation {
 
 fn publish(note: &Note, transaction: Option<TransactionId>) -> Command {
     let (message, confirm) = (note.to_message(), transaction.is_none());
-    Command::Publish { channel: CHANNEL, message, mandatory: true, confirm, transaction }
+    Command::Publish {
+        channel: CHANNEL,
+        message,
+        if_unroutable: IfUnroutable::Return,
+        confirm,
+        transaction,
+    }
 }

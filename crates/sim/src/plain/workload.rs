@@ -2,7 +2,7 @@
 
 use waybill_model::{
     BindingSpec, ChannelId, Command, ConnectionId, Consume, ConsumerId, DeliveryTag, Destination,
-    ExchangeKind, ExchangeSpec, Outcome, Prefetch, Request, Table, Tags,
+    ExchangeKind, ExchangeSpec, IfUnroutable, Outcome, Prefetch, Request, Table, Tags,
 };
 
 use super::client::{Awaited, Client, Role};
@@ -68,7 +68,7 @@ impl Actor<'_> {
         self.client.commands.push(Command::Publish {
             channel,
             message,
-            mandatory: false,
+            if_unroutable: IfUnroutable::Discard,
             confirm,
             transaction: None,
         });

@@ -51,6 +51,7 @@ impl Setup {
         Config {
             virtual_host: "/".into(),
             limits: Arc::new(limits),
+            services: &[],
             formats: FORMATS,
             seed: random.u64(..),
         }

@@ -2,8 +2,8 @@
 
 use waybill_host::Input;
 use waybill_model::{
-    Command, Consume, Envelope, Event, FormatId, MessageBuilder, Outcome, Prefetch, QueueSpec,
-    Removal, Reply, Request, Time, Value,
+    Command, Consume, Envelope, Event, FormatId, IfUnroutable, MessageBuilder, Outcome, Prefetch,
+    QueueSpec, Removal, Reply, Request, Time, Value,
 };
 use waybill_sim::Step;
 
@@ -128,7 +128,7 @@ fn a_flood_to_a_wide_fanout_takes_turns_with_other_clients_and_keeps_its_order()
             Command::Publish {
                 channel: CHANNEL,
                 message,
-                mandatory: false,
+                if_unroutable: IfUnroutable::Discard,
                 confirm: true,
                 transaction: None,
             }
@@ -157,7 +157,7 @@ fn a_group_that_a_lesser_consumer_has_freed_goes_on_with_the_better_one() {
         let publish = Command::Publish {
             channel,
             message,
-            mandatory: false,
+            if_unroutable: IfUnroutable::Discard,
             confirm: true,
             transaction: None,
         };
@@ -197,7 +197,7 @@ fn a_group_goes_on_when_its_first_message_has_a_ttl_of_0_and_nobody_wants_it() {
         Command::Publish {
             channel: CHANNEL,
             message,
-            mandatory: false,
+            if_unroutable: IfUnroutable::Discard,
             confirm: true,
             transaction: None,
         }

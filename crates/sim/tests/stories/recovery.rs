@@ -2,7 +2,7 @@
 
 use waybill_host::Input;
 use waybill_journal::{check, salvage};
-use waybill_model::{Command, Envelope, FormatId, MessageBuilder};
+use waybill_model::{Command, Envelope, FormatId, IfUnroutable, MessageBuilder};
 use waybill_sim::{Fault, Folder, Machine, Step};
 
 use crate::scenario::{CHANNEL, Scenario, open, options, padded};
@@ -152,7 +152,7 @@ fn salvage_keeps_the_intact_messages_of_a_write_whose_start_is_gone() {
         Command::Publish {
             channel: CHANNEL,
             message,
-            mandatory: false,
+            if_unroutable: IfUnroutable::Discard,
             confirm: true,
             transaction: None,
         }

@@ -7,7 +7,8 @@ use waybill_host::{Config, Input};
 use waybill_journal::{Error, Journal, Options};
 use waybill_model::{
     BindingSpec, ChannelId, Command, ConnectionId, Consume, ConsumerId, DeliveryTag, Destination,
-    Envelope, Event, Limits, MessageBuilder, Outcome, QueueSpec, Reply, Request, Table, Tags, Time,
+    Envelope, Event, IfUnroutable, Limits, MessageBuilder, Outcome, QueueSpec, Reply, Request,
+    Table, Tags, Time,
 };
 use waybill_sim::{Exit, FORMAT, FORMATS, Fault, Folder, Machine, Process, Step};
 
@@ -76,6 +77,7 @@ impl Scenario {
         let config = Config {
             virtual_host: "/".into(),
             limits: Arc::new(limits.clone()),
+            services: &[],
             formats: FORMATS,
             seed: 0,
         };
@@ -210,7 +212,7 @@ impl Scenario {
         let publish = Command::Publish {
             channel: CHANNEL,
             message,
-            mandatory: false,
+            if_unroutable: IfUnroutable::Discard,
             confirm: true,
             transaction: None,
         };

@@ -1,8 +1,8 @@
 //! Short ways to say what the stories about queue features and transactions keep saying.
 
 use waybill_model::{
-    Command, Consume, DeliveryTag, Envelope, GroupId, Message, MessageBuilder, Outcome, QueueSpec,
-    QueueStatus, Reply, Request, Tags, TransactionId, Value,
+    Command, Consume, DeliveryTag, Envelope, GroupId, IfUnroutable, Message, MessageBuilder,
+    Outcome, QueueSpec, QueueStatus, Reply, Request, Tags, TransactionId, Value,
 };
 use waybill_sim::FORMAT;
 
@@ -37,7 +37,7 @@ impl Scenario {
             Command::Publish {
                 channel: CHANNEL,
                 message,
-                mandatory: false,
+                if_unroutable: IfUnroutable::Discard,
                 confirm: false,
                 transaction,
             },

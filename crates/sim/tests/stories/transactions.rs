@@ -1,6 +1,6 @@
 //! Commits that take several turns and batches.
 
-use waybill_model::{Command, Envelope, Reply, Request, Time};
+use waybill_model::{Command, Envelope, IfUnroutable, Reply, Request, Time};
 use waybill_sim::{Fault, Step};
 
 use crate::scenario::{CHANNEL, Client, Scenario, padded};
@@ -73,7 +73,13 @@ fn not_even_a_transient_dead_letter_shows_a_commit_before_it_is_synced() {
     let (channel, transaction) = (CHANNEL, Some(TRANSACTION));
     broker.send(
         worker,
-        Command::Publish { channel, message, mandatory: false, confirm: false, transaction },
+        Command::Publish {
+            channel,
+            message,
+            if_unroutable: IfUnroutable::Discard,
+            confirm: false,
+            transaction,
+        },
     );
     broker.paused.push(Step::Append);
     broker.request(worker, Request::Commit(TRANSACTION));

@@ -79,6 +79,12 @@ settings! {
     port_offset: u16 = "0";
     /// The port for AMQP 0-9-1. With 0, the system picks one and the start-up summary shows it.
     amqp_port: u16 = "5672";
+    /// The port for MQTT.
+    mqtt_port: u16 = "1883";
+    /// The port for STOMP.
+    stomp_port: u16 = "61613";
+    /// The port for Redis pub/sub.
+    redis_port: u16 = "6379";
     /// The port for `/health/ready`.
     http_port: u16 = "15672";
     /// A user who may log in from anywhere.
@@ -110,6 +116,9 @@ settings! {
         max_message_bytes: Size<1, GIB>;
         /// The largest frame before a client has logged in.
         max_login_frame_bytes: Size<{ 4 * KIB }, MIB>;
+        /// The headers of a STOMP frame, the properties of an MQTT message, and any MQTT packet or
+        /// Redis command that carries no message.
+        max_header_bytes: Size<{ 4 * KIB }, { 16 * MIB }>;
         /// How deep tables and arrays may be nested in headers and arguments, up to 256.
         max_nesting_depth: Count<2, 256>;
         /// Open connections of one user. The open-file limit is usually reached first: 64 handles
@@ -127,7 +136,8 @@ settings! {
         max_exchanges: Count<1, { u32::MAX as u64 }>;
         /// Bindings.
         max_bindings: Count<1, { u32::MAX as u64 }>;
-        /// Memory for the names and arguments of queues, exchanges and bindings, selectors and browsers.
+        /// Memory for the names and arguments of queues, exchanges and bindings, for selectors
+        /// and browsers, and for MQTT sessions, wills and retained topics.
         /// Each level of a topic binding counts as 350 bytes.
         max_topology_bytes: Size<{ 64 * KIB }, { 1024 * GIB }>;
         /// Unacknowledged deliveries on one channel. Its consumers then wait, as at a prefetch
@@ -143,6 +153,17 @@ settings! {
         max_transactions_per_channel: Count<1, { u32::MAX as u64 }>;
         /// Transactions that are prepared and not yet decided.
         max_prepared_transactions: Count<1, { u32::MAX as u64 }>;
+        /// Topics with a retained message, at about 200 bytes each. The messages stay on disk.
+        max_retained_messages: Count<0, { u32::MAX as u64 }>;
+        /// QoS 1 and 2 messages that an MQTT client is sent ahead of its acknowledgements. Its own
+        /// Receive Maximum holds if that is lower.
+        mqtt_max_in_flight: Count<1, 30_000>;
+        /// QoS 1 and 2 messages that an MQTT 5 client may send ahead of the broker's answers.
+        mqtt_receive_maximum: Count<1, 65_535>;
+        /// Topic aliases of an MQTT 5 connection, in each direction.
+        mqtt_max_topic_aliases: Count<0, 65_535>;
+        /// How long an MQTT session may outlast its connection. The default means for ever.
+        mqtt_max_session_seconds: Count<0, { u32::MAX as u64 }>;
     }
 }
 

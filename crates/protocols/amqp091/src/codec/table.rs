@@ -185,14 +185,15 @@ fn read_value(reader: &mut Reader<'_>) -> Result<Value, DecodeError> {
     })
 }
 
-/// The bytes of a [`RawTable`].
+/// The bytes of a [`RawTable`]. A name is cut to 255 bytes.
 pub fn encode_table(table: &Table) -> Vec<u8> {
     let mut entries = Vec::new();
-    let mut writer = Writer::new(&mut entries);
-    for (name, value) in table.iter() {
-        write_value(writer.write(name), value);
-    }
+    table.iter().for_each(|(name, value)| encode_entry(&mut entries, name, value));
     entries
+}
+
+pub fn encode_entry(entries: &mut Vec<u8>, name: &str, value: &Value) {
+    write_value(Writer::new(entries).write(&name[..name.floor_char_boundary(255)]), value);
 }
 
 fn write_value(writer: &mut Writer<'_>, value: &Value) {

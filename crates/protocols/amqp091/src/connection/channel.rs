@@ -162,12 +162,12 @@ impl Channel {
 
     #[inline]
     pub fn submit(&mut self, message: Message, effects: &mut Effects) {
-        let (mandatory, confirm) = (self.publish.mandatory, self.confirmed.is_some());
+        let (if_unroutable, confirm) = (self.publish.if_unroutable, self.confirmed.is_some());
         let (channel, transaction) = (self.id, self.transaction);
         effects.commands.push(Command::Publish {
             channel,
             message,
-            mandatory,
+            if_unroutable,
             confirm,
             transaction,
         });

@@ -14,6 +14,7 @@ use crate::codec::{
     Method, MethodId, write_content, write_content_header, write_method, write_shared_body,
 };
 use crate::exception::{Code, Exception};
+use crate::format::shortened;
 
 /// From this size a body is sent from where it is. Below it, a copy costs less.
 const SHARE_FROM_BYTES: usize = 16 << 10;
@@ -111,7 +112,7 @@ impl AmqpConnection {
             Event::ChannelFailed { during, error, .. } => {
                 self.channel_failed(id, during, &error, effects)?;
             }
-            Event::Blocked | Event::Unblocked | Event::Closed => {}
+            Event::Notice { .. } | Event::Blocked | Event::Unblocked | Event::Closed => {}
         }
         Ok(())
     }
@@ -140,7 +141,7 @@ impl AmqpConnection {
             Operation::Settle(Outcome::Acknowledge) => MethodId::BASIC_ACK,
             Operation::Settle(_) => channel.last_refusal,
             Operation::Request => channel.pending.front().map(|p| p.method).unwrap_or_default(),
-            Operation::Waiting => MethodId::default(),
+            Operation::Call | Operation::Waiting => MethodId::default(),
         };
         let exception = Exception::from_engine(error, method);
         if exception.is_hard() {
@@ -166,7 +167,7 @@ impl Channel {
             delivery_tag: delivery.tag.0,
             redelivered: delivery.redelivered,
             exchange: delivery.message.exchange(),
-            routing_key: delivery.message.routing_key(),
+            routing_key: shortened(delivery.message.routing_key()),
         };
         frames.delivery(&method, delivery)
     }
@@ -251,7 +252,7 @@ impl Channel {
                     delivery_tag: delivery.tag.0,
                     redelivered: delivery.redelivered,
                     exchange: delivery.message.exchange(),
-                    routing_key: delivery.message.routing_key(),
+                    routing_key: shortened(delivery.message.routing_key()),
                     messages: count(still_waiting),
                 };
                 return frames.delivery(&method, delivery);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use waybill_model::{Action, Credentials, Effects, Limits, Quoted, Refusal, Table, Value};
+use waybill_model::{Action, Credentials, Effects, Limits, Login, Quoted, Refusal, Table, Value};
 
 use super::{AmqpConnection, Phase};
 use crate::codec::{Long, Method, PROTOCOL_HEADER, RawTable, encode_table, write_method};
@@ -119,7 +119,7 @@ impl AmqpConnection {
                 self.client.note_capabilities(&properties.decode(self.limits.max_nesting_depth)?);
                 let credentials = credentials(mechanism, response.0, &self.limits)?;
                 self.client.user.clone_from(&credentials.user);
-                effects.actions.push(Action::Login(credentials));
+                effects.actions.push(Action::Login(Login::Password(credentials)));
                 Step::Authenticating
             }
             (Step::TuneOk, Method::ConnectionTuneOk { channel_max, frame_max, heartbeat }) => {
@@ -128,7 +128,10 @@ impl AmqpConnection {
                     // Section 4.2.7: two intervals without a byte end the connection.
                     let interval = Duration::from_secs(heartbeat.into());
                     let (send_after, give_up_after) = (interval / 2, interval * 2);
-                    effects.actions.push(Action::Keepalive { send_after, give_up_after });
+                    effects.actions.push(Action::Keepalive {
+                        send_after: Some(send_after),
+                        give_up_after: Some(give_up_after),
+                    });
                 }
                 Step::Open
             }

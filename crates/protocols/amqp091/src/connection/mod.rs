@@ -242,14 +242,14 @@ impl Connection for AmqpConnection {
     }
 
     #[inline]
-    fn handle_event(&mut self, event: Event, effects: &mut Effects) {
+    fn handle_event(&mut self, event: Event, _: Time, effects: &mut Effects) {
         if let Err(exception) = self.write_event(event, effects) {
             self.fail(exception, effects);
         }
     }
 
-    fn handle_login(&mut self, result: Result<(), Refusal>, effects: &mut Effects) {
-        self.finish_login(result, effects);
+    fn handle_login(&mut self, result: Result<&str, Refusal>, effects: &mut Effects) {
+        self.finish_login(result.map(drop), effects);
     }
 
     fn handle_open(&mut self, result: Result<(), Refusal>, effects: &mut Effects) {

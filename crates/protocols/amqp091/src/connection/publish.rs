@@ -1,12 +1,14 @@
 //! A message's way in: `basic.publish`, a header frame, and body frames (section 4.2.6).
 
 use waybill_model::{
-    ConsumerId, Envelope, FormatId, Limits, Message, MessageBuilder, Quoted, Time,
+    ConsumerId, Envelope, FormatId, IfUnroutable, Limits, Message, MessageBuilder, Quoted, Time,
+    topic,
 };
 
 use super::headers;
 use crate::codec::{BasicProperties, ContentHeader, RawTable};
 use crate::exception::{Code, Exception};
+use crate::format::TOPIC_ADDRESS;
 
 pub const DIRECT_REPLY_TO: &str = "amq.rabbitmq.reply-to";
 
@@ -16,7 +18,7 @@ pub struct Publish {
     expecting: Expecting,
     builder: MessageBuilder,
     held_bytes: usize,
-    pub mandatory: bool,
+    pub if_unroutable: IfUnroutable,
     /// The channel's consumer of direct replies, and the address that leads to it.
     pub replies: Option<(ConsumerId, String)>,
 }
@@ -49,9 +51,13 @@ impl Publish {
 
     #[inline]
     pub fn begin(&mut self, exchange: &[u8], routing_key: &[u8], mandatory: bool) {
-        self.builder.begin(FormatId::AMQP_0_9_1, exchange, routing_key);
+        match routing_key.strip_prefix(TOPIC_ADDRESS.as_bytes()).filter(|_| exchange.is_empty()) {
+            Some(key) => self.builder.begin(FormatId::AMQP_0_9_1, topic::EXCHANGE.as_bytes(), key),
+            None => self.builder.begin(FormatId::AMQP_0_9_1, exchange, routing_key),
+        };
         // As in RabbitMQ, a server does not hear that its answer came too late.
-        self.mandatory = mandatory && !(exchange.is_empty() && is_reply_address(routing_key));
+        let returns = mandatory && !(exchange.is_empty() && is_reply_address(routing_key));
+        self.if_unroutable = if returns { IfUnroutable::Return } else { IfUnroutable::Discard };
         self.expecting = Expecting::Header;
     }
 
@@ -81,13 +87,9 @@ impl Publish {
             Some(table) => headers::read(table, limits, &mut envelope, &mut self.builder)?,
             None => None,
         };
-        // As in RabbitMQ, the time to live begins when the delay ends.
-        let start = envelope.due.unwrap_or(now);
-        envelope.expires = decoded
-            .expiration
-            .map(expiration_millis)
-            .transpose()?
-            .map(|millis| start.plus_millis(millis));
+        if let Some(expiration) = decoded.expiration {
+            envelope.expire_after(expiration_millis(expiration)?);
+        }
 
         let wants_direct_reply = decoded.reply_to == Some(DIRECT_REPLY_TO.as_bytes());
         if edited_headers.is_none() && !wants_direct_reply {

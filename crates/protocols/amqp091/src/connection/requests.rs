@@ -166,7 +166,15 @@ impl Channel {
                 let (queue, arguments) = (self.queue_name(queue)?, table(arguments)?);
                 self.add_consumer(consumer_tag)?;
                 let (consumer, auto_ack) = (self.last_consumer, no_ack);
-                let consume = Consume { consumer, queue, auto_ack, exclusive, no_local, arguments };
+                let consume = Consume {
+                    consumer,
+                    queue,
+                    auto_ack,
+                    exclusive,
+                    no_local,
+                    arguments,
+                    ..Consume::default()
+                };
                 (self.consume(consume)?, Answer::Consuming(consumer), no_wait)
             }
             Method::BasicCancel { consumer_tag, no_wait } => {

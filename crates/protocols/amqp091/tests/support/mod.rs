@@ -81,7 +81,9 @@ impl Client {
             }
             for action in std::mem::take(&mut self.effects.actions) {
                 match action {
-                    Action::Login(_) => self.connection.handle_login(Ok(()), &mut self.effects),
+                    Action::Login(_) => {
+                        self.connection.handle_login(Ok("guest"), &mut self.effects)
+                    }
                     Action::Open { .. } => self.connection.handle_open(Ok(()), &mut self.effects),
                     Action::Close | Action::Release => self.hung_up = true,
                     _ => {}
@@ -91,7 +93,7 @@ impl Client {
     }
 
     pub fn event(&mut self, event: Event) {
-        self.connection.handle_event(event, &mut self.effects);
+        self.connection.handle_event(event, Time(0), &mut self.effects);
         self.send(&[]);
     }
 

@@ -1,0 +1,281 @@
+//! Retained messages: the latest of each topic, kept for subscribers that have yet to come.
+//!
+//! They wait in a queue without a name or consumers, so their bodies stay on disk and they expire
+//! as any message does. A stored table leads from each topic to its message.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Bound;
+
+use waybill_model::service::{Entries, ServiceId};
+use waybill_model::topic::Filter;
+use waybill_model::{
+    Change, Doom, Envelope, Error, IdSet, Label, LogIndex, Message, MessageId, Operation,
+    QueueSpec, Reply, Role,
+};
+
+use crate::arguments::QueueRules;
+use crate::load::Reader;
+use crate::queue::{Purpose, Queue};
+use crate::schedule::Wait;
+use crate::{ChannelKey, Engine, QueueKey};
+
+#[derive(Default)]
+pub struct Retained {
+    /// Made when the first message is retained.
+    queue: Option<QueueKey>,
+    by_topic: BTreeMap<Vec<u8>, MessageId>,
+    /// They take turns.
+    feeds: VecDeque<Feed>,
+}
+
+/// The copying for one request. It goes through the topics in slices, and so stalls nobody.
+struct Feed {
+    channel: ChannelKey,
+    target: QueueKey,
+    wanted: VecDeque<(Filter, Label)>,
+    /// How far the search for the first of `wanted` has come.
+    cursor: Cursor,
+    /// What it has found and not yet copied, oldest first.
+    found: VecDeque<MessageId>,
+    after: LogIndex,
+}
+
+enum Cursor {
+    Start,
+    After(Vec<u8>),
+    End,
+}
+
+enum Progress {
+    Done,
+    TurnIsOver,
+    Waiting,
+}
+
+impl Retained {
+    pub fn len(&self) -> u64 {
+        self.by_topic.len() as u64
+    }
+
+    /// The messages that are about to be copied.
+    pub fn upcoming(&self) -> impl Iterator<Item = MessageId> {
+        self.feeds.front().into_iter().flat_map(|feed| &feed.found).copied()
+    }
+}
+
+/// The journal has a copy of the index.
+fn weight_of(topic: &[u8]) -> u64 {
+    2 * topic.len() as u64
+}
+
+impl Engine {
+    pub(crate) fn restore_retained(&mut self, entries: Entries) {
+        let is_retained = |(_, queue): &(QueueKey, &Queue)| queue.purpose == Purpose::Retained;
+        self.retained.queue = self.queues.iter().find(is_retained).map(|(key, _)| key);
+        let lanes = self.retained.queue.map(|key| self.queues[key].backlog.ready.lanes());
+        let mut unnamed: IdSet =
+            lanes.into_iter().flat_map(|lanes| lanes.iter_from(MessageId(0))).collect();
+        // Only a salvage can part a message from its entry.
+        for (topic, id) in entries {
+            let id = id.try_into().map(u64::from_le_bytes).map(MessageId);
+            if let Some(id) = id.ok().filter(|&id| unnamed.remove(id)) {
+                self.quotas.topology_bytes += weight_of(&topic);
+                self.retained.by_topic.insert(topic, id);
+            } else {
+                self.cx.log.set_entry(ServiceId::RETAINED, topic, None);
+            }
+        }
+        unnamed.iter().for_each(|id| self.discard_retained(id));
+    }
+
+    /// Returns the index at which that is durable.
+    pub(crate) fn retain(&mut self, message: &Message) -> Result<LogIndex, Error> {
+        let topic = message.routing_key();
+        if message.body().is_empty() {
+            self.forget_retained(topic, None);
+            // Even if there is none: the removal may be somebody else's, and not yet durable.
+            return Ok(self.cx.log.set_entry(ServiceId::RETAINED, topic.to_vec(), None));
+        }
+        if !self.retained.by_topic.contains_key(topic) {
+            let limit = self.config.limits.max_retained_messages;
+            if !limit.allows(self.retained.len() + 1) {
+                return Err(Error::TooMany { what: "retained messages", limit });
+            }
+            self.check_room_for_definition(weight_of(topic), true)?;
+        }
+        if self.cx.memory.disk_room.new_bytes < message.size_bytes() as u64 {
+            return Err(Error::DiskFull);
+        }
+
+        // Each new subscriber is to get it, however many have had it before.
+        let envelope = Envelope { duplicate_id: None, due: None, ..message.envelope() };
+        let copy = if envelope == message.envelope() {
+            message.clone()
+        } else {
+            message.with_envelope(envelope)
+        };
+        let key = self.retained_queue();
+        self.route.lead_to(key, &self.queues);
+        let journaled = Envelope { persistent: true, ..envelope };
+        let (id, _) = self.store(copy, &journaled, false, |key, queue, entry, cx, schedule| {
+            queue.admit(&entry, cx);
+            schedule.add(key, queue);
+        });
+        self.forget_retained(topic, None);
+        self.retained.by_topic.insert(topic.to_vec(), id);
+        self.quotas.topology_bytes += weight_of(topic);
+        let entry = Some(id.0.to_le_bytes().to_vec());
+        Ok(self.cx.log.set_entry(ServiceId::RETAINED, topic.to_vec(), entry))
+    }
+
+    /// Removes a topic's message, or only if it is the one given.
+    pub(crate) fn forget_retained(&mut self, topic: &[u8], only: Option<MessageId>) {
+        let current = self.retained.by_topic.get(topic).copied();
+        let Some(id) = current.filter(|&id| only.is_none_or(|only| only == id)) else { return };
+        self.retained.by_topic.remove(topic);
+        self.quotas.topology_bytes -= weight_of(topic);
+        self.cx.log.set_entry(ServiceId::RETAINED, topic.to_vec(), None);
+        self.discard_retained(id);
+    }
+
+    fn discard_retained(&mut self, id: MessageId) {
+        let Some(key) = self.retained.queue else { return };
+        let queue = &mut self.queues[key];
+        if queue.backlog.withdraw(id) {
+            queue.doom(id, Doom::Purged, &mut self.cx);
+            self.schedule.add(key, queue);
+        }
+    }
+
+    fn retained_queue(&mut self) -> QueueKey {
+        if let Some(key) = self.retained.queue {
+            return key;
+        }
+        let spec = QueueSpec { durable: true, ..QueueSpec::default() };
+        let queue = self.new_queue(spec, QueueRules::default(), None);
+        queue.durable_id.inspect(|&queue| {
+            self.cx.log.append(Change::Became { queue, role: Role::Retained });
+        });
+        let key = self.queues.insert(Queue { purpose: Purpose::Retained, ..queue });
+        *self.retained.queue.insert(key)
+    }
+
+    pub(crate) fn copy_retained(
+        &mut self,
+        channel: ChannelKey,
+        target: Option<QueueKey>,
+        wanted: Vec<(Filter, Label)>,
+    ) {
+        let source = self.retained.queue.filter(|_| !wanted.is_empty());
+        let (Some(source), Some(target)) = (source, target) else {
+            return self.outbox.reply(
+                &mut self.channels[channel].address,
+                LogIndex(0),
+                Reply::Done,
+            );
+        };
+        self.queues[target].is_being_fed = true;
+        self.retained.feeds.push_back(Feed {
+            channel,
+            target,
+            wanted: wanted.into(),
+            cursor: Cursor::Start,
+            found: VecDeque::new(),
+            after: LogIndex(0),
+        });
+        self.schedule_queue(source);
+    }
+
+    /// Part of the turn of `source`, the queue of retained messages.
+    pub(crate) fn feed_subscriptions(&mut self, source: QueueKey) {
+        while let Some(mut feed) = self.retained.feeds.pop_front() {
+            let is_wanted =
+                self.channels.contains_key(feed.channel) && self.queues.contains_key(feed.target);
+            let progress =
+                if is_wanted { self.feed(source, &mut feed) } else { Ok(Progress::Done) };
+            match progress {
+                Ok(Progress::TurnIsOver) => return self.retained.feeds.push_back(feed),
+                Ok(Progress::Waiting) => return self.retained.feeds.push_front(feed),
+                Ok(Progress::Done) | Err(_) => self.end_feed(&feed, progress.map(drop)),
+            }
+        }
+    }
+
+    fn feed(&mut self, source: QueueKey, feed: &mut Feed) -> Result<Progress, Error> {
+        while let Some(&(_, label)) = feed.wanted.front() {
+            if !self.cx.has_work_left() {
+                return Ok(Progress::TurnIsOver);
+            }
+            self.cx.spend_work(1);
+            let Some(&id) = feed.found.front() else {
+                self.search(feed);
+                continue;
+            };
+            // One that has been replaced since it was found comes by way of the subscription.
+            let backlog = &self.queues[source].backlog;
+            if backlog.store.contains(id) && !backlog.doomed.values().any(|ids| ids.contains(id)) {
+                let Some(warm) = self.read(source, id, Reader::Feed) else {
+                    return Ok(Progress::Waiting);
+                };
+                self.route.lead_to(feed.target, &self.queues);
+                match self.may_move(&warm.message, true) {
+                    Ok(()) => {}
+                    Err(Wait::ForRoom) => return Err(Error::DiskFull),
+                    Err(Wait::ForDisk) => {
+                        self.schedule.wait(Wait::ForDisk, source, Reader::Feed);
+                        return Ok(Progress::Waiting);
+                    }
+                }
+                let copy = warm.message.with_label(label);
+                let (_, after) =
+                    self.store_own(copy, |_, queue, entry, cx, _| queue.admit(&entry, cx));
+                feed.after = feed.after.max(after).max(self.cx.log.index_of(id));
+                self.queues[source].cool_if_crowded(id, &mut self.cx);
+            }
+            feed.found.pop_front();
+        }
+        Ok(Progress::Done)
+    }
+
+    /// Looks at the next topics, or goes on to the next filter.
+    fn search(&mut self, feed: &mut Feed) {
+        const TOPICS_AT_ONCE: usize = 512;
+        let filter = &feed.wanted[0].0;
+        let prefix = filter.plain_prefix();
+        let from = match &feed.cursor {
+            Cursor::Start => Bound::Included(prefix),
+            Cursor::After(topic) => Bound::Excluded(&topic[..]),
+            Cursor::End => {
+                feed.wanted.pop_front();
+                feed.cursor = Cursor::Start;
+                return;
+            }
+        };
+        // A filter without wildcards is its own prefix, and the first topic settles it.
+        let most = if prefix == filter.key { 1 } else { TOPICS_AT_ONCE };
+        let topics = self.retained.by_topic.range::<[u8], _>((from, Bound::Unbounded));
+        let topics: Vec<_> =
+            topics.take_while(|(topic, _)| topic.starts_with(prefix)).take(most).collect();
+        feed.found.extend(topics.iter().filter(|(topic, _)| filter.matches(topic)).map(|t| *t.1));
+        feed.found.make_contiguous().sort_unstable();
+        self.cx.spend_work(topics.len() / 2);
+        feed.cursor = match topics.last() {
+            Some((last, _)) if topics.len() == TOPICS_AT_ONCE => Cursor::After((*last).clone()),
+            _ => Cursor::End,
+        };
+    }
+
+    fn end_feed(&mut self, feed: &Feed, result: Result<(), Error>) {
+        if let Some(target) = self.queues.get_mut(feed.target) {
+            // A connection that has taken the queue over may have a feed of its own by now.
+            target.is_being_fed =
+                self.retained.feeds.iter().any(|other| other.target == feed.target);
+            self.schedule.add(feed.target, target);
+        }
+        let Some(channel) = self.channels.get_mut(feed.channel) else { return };
+        match result {
+            Ok(()) => self.outbox.reply(&mut channel.address, feed.after, Reply::Done),
+            Err(error) => self.fail_channel(feed.channel, Operation::Request, error),
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! The engine as a service sees it.
+
+use waybill_model::service::{Caller, Desk, Published, ServiceId};
+use waybill_model::topic::Filter;
+use waybill_model::{
+    DeliveryTag, Error, Event, IfUnroutable, Label, LogIndex, Message, MessageId, Outcome,
+    QueueSpec, Reply, Request, Time,
+};
+
+use crate::arguments::QueueRules;
+use crate::{ChannelKey, Engine, QueueKey};
+
+pub struct ServiceDesk<'a> {
+    engine: &'a mut Engine,
+    service: ServiceId,
+    /// The latest batch with a message or an entry of its making.
+    written: LogIndex,
+    changes_before: u64,
+}
+
+impl<'a> ServiceDesk<'a> {
+    pub fn new(engine: &'a mut Engine, service: ServiceId) -> Self {
+        Self { changes_before: engine.cx.log.changes, engine, service, written: LogIndex(0) }
+    }
+
+    /// The index at which all that it has done is durable.
+    pub fn after(&self) -> LogIndex {
+        let log = &self.engine.cx.log;
+        if log.changes == self.changes_before {
+            self.written
+        } else {
+            self.written.max(log.last_change_index())
+        }
+    }
+
+    fn wait_for(&mut self, index: LogIndex) {
+        self.written = self.written.max(index);
+    }
+
+    fn channel(&self, caller: Caller) -> Result<ChannelKey, Error> {
+        self.engine.channel_of(caller).ok_or(Error::Abandoned)
+    }
+
+    fn queue(&self, name: &str) -> Result<QueueKey, Error> {
+        let key = self.engine.queues_by_name.get(name.as_bytes()).copied();
+        key.ok_or_else(|| Error::NotFound(self.engine.resource("queue", name)))
+    }
+
+    fn route(
+        &mut self,
+        channel: Option<ChannelKey>,
+        message: &Message,
+        if_unroutable: IfUnroutable,
+    ) -> Result<(), Error> {
+        match channel {
+            Some(channel) => self.engine.route_or_create(channel, message, if_unroutable),
+            None if if_unroutable == IfUnroutable::CreateQueue => {
+                self.engine.create_queue_for(None, message)?;
+                self.engine.find_route(message).map(drop)
+            }
+            None => self.engine.find_route(message).map(drop),
+        }
+    }
+}
+
+impl Desk for ServiceDesk<'_> {
+    fn now(&self) -> Time {
+        self.engine.cx.now
+    }
+
+    fn user_of(&self, caller: Caller) -> &str {
+        let engine = &*self.engine;
+        let connection = engine.connections_by_id.get(&caller.connection);
+        connection.map_or("", |&key| engine.quotas.name_of(engine.connections[key].user))
+    }
+
+    fn put(&mut self, key: Vec<u8>, value: Vec<u8>) {
+        self.written = self.engine.cx.log.set_entry(self.service, key, Some(value));
+    }
+
+    fn delete(&mut self, key: Vec<u8>) {
+        self.written = self.engine.cx.log.set_entry(self.service, key, None);
+    }
+
+    fn reserve(&mut self, bytes: usize) -> Result<(), Error> {
+        self.engine.check_room_for_definition(bytes as u64, true)?;
+        self.reserve_regardless(bytes);
+        Ok(())
+    }
+
+    fn reserve_regardless(&mut self, bytes: usize) {
+        self.engine.quotas.topology_bytes += bytes as u64;
+    }
+
+    fn release(&mut self, bytes: usize) {
+        self.engine.quotas.topology_bytes -= bytes as u64;
+    }
+
+    fn notify(&mut self, caller: Caller, body: Vec<u8>) {
+        let (Ok(channel), after) = (self.channel(caller), self.after()) else { return };
+        let to = &mut self.engine.channels[channel].address;
+        self.engine.outbox.send(to, after, Event::Notice { channel: to.channel, body });
+    }
+
+    fn dismiss(&mut self, caller: Caller, notice: Vec<u8>) {
+        self.notify(caller, notice);
+        if let Some(&connection) = self.engine.connections_by_id.get(&caller.connection) {
+            self.engine.close_connection(connection);
+        }
+    }
+
+    fn request(&mut self, caller: Caller, request: Request) -> Result<Reply, Error> {
+        self.engine.answer(self.channel(caller)?, request)
+    }
+
+    fn ensure_queue(&mut self, caller: Caller, spec: QueueSpec) -> Result<(), Error> {
+        let connection = self.engine.channels[self.channel(caller)?].connection;
+        if self.queue(&spec.name).is_err() {
+            let rules = QueueRules::read(&spec)?;
+            self.engine.create_queue(connection, spec, rules)?;
+        }
+        Ok(())
+    }
+
+    fn delete_queue(&mut self, name: &str) {
+        if let Ok(key) = self.queue(name) {
+            self.engine.remove_queue(key);
+        }
+    }
+
+    fn is_waiting(&self, queue: &str, id: MessageId) -> bool {
+        self.queue(queue).is_ok_and(|key| self.engine.queues[key].backlog.store.contains(id))
+    }
+
+    fn publish(
+        &mut self,
+        caller: Option<Caller>,
+        message: Message,
+        if_unroutable: IfUnroutable,
+        entry: Option<(Vec<u8>, Vec<u8>)>,
+    ) -> Result<Published, Error> {
+        let channel = caller.map(|caller| self.channel(caller)).transpose()?;
+        self.route(channel, &message, if_unroutable)?;
+        if self.engine.make_room_for(&message) {
+            self.route(channel, &message, if_unroutable)?;
+        }
+        let bindings = self.engine.route.bindings as u64;
+        let (after, id, is_refused) = if self.engine.route.queues.is_empty() {
+            (self.engine.count_unroutable(message, None), None, false)
+        } else {
+            let offer = self.engine.offer(&message, entry.is_some())?.ok_or(Error::DiskFull)?;
+            (offer.after, offer.id, offer.is_refused)
+        };
+        self.wait_for(after);
+        if let Some((key, value)) = entry.filter(|_| !is_refused) {
+            self.put(key, value);
+            id.inspect(|&id| self.engine.cx.log.postpone_from(id));
+        }
+        Ok(Published { bindings, is_refused })
+    }
+
+    fn enqueue(&mut self, queue: &str, message: Message) -> Result<(), Error> {
+        let key = self.queue(queue)?;
+        self.engine.route.lead_to(key, &self.engine.queues);
+        let after = self.engine.offer(&message, false)?.ok_or(Error::DiskFull)?.after;
+        self.wait_for(after);
+        Ok(())
+    }
+
+    fn transfer(
+        &mut self,
+        caller: Caller,
+        tag: DeliveryTag,
+        queue: &str,
+        copy: Message,
+    ) -> Result<(), Error> {
+        let channel = self.channel(caller)?;
+        if !self.engine.channels[channel].unacked.contains(tag) {
+            return Err(Error::UnknownDeliveryTag(tag));
+        }
+        self.enqueue(queue, copy)?;
+        let unacked = &mut self.engine.channels[channel].unacked;
+        let delivery = unacked.hollow_out(tag).map_err(Error::UnknownDeliveryTag)?;
+        let after = self.engine.conclude(delivery, Outcome::Acknowledge);
+        self.wait_for(after);
+        Ok(())
+    }
+
+    fn retain(&mut self, message: &Message) -> Result<(), Error> {
+        let after = self.engine.retain(message)?;
+        self.wait_for(after);
+        Ok(())
+    }
+
+    fn retained_count(&self) -> u64 {
+        self.engine.retained.len()
+    }
+
+    fn copy_retained(&mut self, caller: Caller, queue: &str, wanted: Vec<(Filter, Label)>) {
+        if let Ok(channel) = self.channel(caller) {
+            self.engine.copy_retained(channel, self.queue(queue).ok(), wanted);
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! The part of a protocol whose state spans connections, such as MQTT's sessions.
+
+use std::collections::BTreeMap;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::topic::Filter;
+use crate::{
+    ChannelId, ConnectionId, DeliveryTag, Error, IfUnroutable, Label, Message, MessageId,
+    QueueSpec, Reply, Request, Time,
+};
+
+/// Stored: a number never changes its meaning.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ServiceId(pub u8);
+
+impl ServiceId {
+    /// No service. The engine keeps its index of retained messages in this table.
+    pub const RETAINED: Self = Self(0);
+    pub const MQTT: Self = Self(1);
+    pub const REDIS: Self = Self(2);
+}
+
+/// A service's stored table.
+pub type Entries = BTreeMap<Vec<u8>, Vec<u8>>;
+
+/// A deterministic state machine that runs on the engine's thread, one for each virtual host.
+///
+/// A connection reaches it with a [`Call`], in order with its other commands, and hears from it by
+/// [`Event::Notice`](crate::Event::Notice). Both are bytes, so that they can cross a network.
+pub trait Service: Send {
+    fn id(&self) -> ServiceId;
+
+    /// Comes first. Every caller of the previous run is gone.
+    fn start(&mut self, entries: Entries, desk: &mut dyn Desk);
+
+    /// An error closes the caller's channel.
+    fn handle_call(&mut self, caller: Caller, call: Call, desk: &mut dyn Desk)
+    -> Result<(), Error>;
+
+    /// A channel that has called is closed. Not told while the broker is stopping.
+    fn handle_departure(&mut self, caller: Caller, desk: &mut dyn Desk);
+
+    /// When to call `handle_time`, which may also be called earlier.
+    fn next_alarm(&self) -> Option<Time> {
+        None
+    }
+
+    fn handle_time(&mut self, _desk: &mut dyn Desk) {}
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Caller {
+    pub connection: ConnectionId,
+    pub channel: ChannelId,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Call {
+    pub service: ServiceId,
+    pub body: Vec<u8>,
+    pub message: Option<Message>,
+}
+
+/// For calls, notices and entries.
+pub fn encode(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(value).expect("a vector grows")
+}
+
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    postcard::from_bytes(bytes).ok()
+}
+
+/// What a service can do. What is done for a caller is done with its rights, on its channel.
+///
+/// A crash keeps a prefix of what was done, and never parts a `put` or a `delete` from the step
+/// before it.
+pub trait Desk {
+    fn now(&self) -> Time;
+
+    /// The name under which the caller logged in.
+    fn user_of(&self, caller: Caller) -> &str;
+
+    fn put(&mut self, key: Vec<u8>, value: Vec<u8>);
+
+    fn delete(&mut self, key: Vec<u8>);
+
+    /// Counts memory that the service holds against `max_topology_bytes`.
+    fn reserve(&mut self, bytes: usize) -> Result<(), Error>;
+
+    /// Counts it even past the limit, for what is stored or promised already.
+    fn reserve_regardless(&mut self, bytes: usize);
+
+    fn release(&mut self, bytes: usize);
+
+    /// Leaves once all that this `handle_*` has done so far is durable.
+    fn notify(&mut self, caller: Caller, notice: Vec<u8>);
+
+    /// Closes the caller's whole connection. Its last events are this notice and `Closed`.
+    fn dismiss(&mut self, caller: Caller, notice: Vec<u8>);
+
+    /// Any request whose answer is known at once: not a get, a commit, a delete or a close. No event
+    /// is sent, and an error leaves the channel open.
+    fn request(&mut self, caller: Caller, request: Request) -> Result<Reply, Error>;
+
+    /// Makes the queue unless there is one of its name, which may be reserved.
+    fn ensure_queue(&mut self, caller: Caller, spec: QueueSpec) -> Result<(), Error>;
+
+    /// Whoever owns it.
+    fn delete_queue(&mut self, name: &str);
+
+    /// Whether the queue has this message, and has not handed it to a consumer.
+    fn is_waiting(&self, queue: &str, id: MessageId) -> bool;
+
+    /// If the message is accepted, `entry` is put with it, and nobody sees the message before that
+    /// is durable. A full disk is an error.
+    fn publish(
+        &mut self,
+        caller: Option<Caller>,
+        message: Message,
+        if_unroutable: IfUnroutable,
+        entry: Option<(Vec<u8>, Vec<u8>)>,
+    ) -> Result<Published, Error>;
+
+    /// Puts a message into one queue, whatever its address.
+    fn enqueue(&mut self, queue: &str, message: Message) -> Result<(), Error>;
+
+    /// Acknowledges a delivery and enqueues `copy` in one step. The tag keeps its place in its
+    /// consumer's prefetch until it is settled, which then does nothing else.
+    fn transfer(
+        &mut self,
+        caller: Caller,
+        tag: DeliveryTag,
+        queue: &str,
+        copy: Message,
+    ) -> Result<(), Error>;
+
+    /// Makes it the retained message of its routing key. One without a body only removes that.
+    fn retain(&mut self, message: &Message) -> Result<(), Error>;
+
+    fn retained_count(&self) -> u64;
+
+    /// Enqueues a copy of each retained message that a filter matches, with that filter's label.
+    /// The queue delivers nothing until the caller has been sent a `Reply::Done`, which may take a
+    /// while: the caller must make no other request meanwhile.
+    fn copy_retained(&mut self, caller: Caller, queue: &str, wanted: Vec<(Filter, Label)>);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Published {
+    /// How many bindings led it to a queue. One queue may have several.
+    pub bindings: u64,
+    /// One of its queues is full.
+    pub is_refused: bool,
+}
