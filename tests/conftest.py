@@ -1,12 +1,15 @@
 """Fixtures: every test gets a broker of its own, unless `--amqp-url` names one."""
 
 import contextlib
+import os
 import resource
 
 import pytest
 from pika.exceptions import AMQPError
 
 pytest.register_assert_rewrite("support")
+# Otherwise stomp.py asks DNS about this machine's name when it is imported.
+os.environ["STOMP_SKIP_HOSTNAME_SCAN"] = "1"
 
 from support.broker import Broker  # noqa: E402
 from support.client import connect, declare_queue  # noqa: E402
@@ -26,32 +29,48 @@ def pytest_configure():
 
 
 def pytest_runtest_setup(item):
-    needs_waybill = item.get_closest_marker("waybill_only") or "new_broker" in item.fixturenames
+    starts_waybill = {"new_broker", "shared_broker"} & set(item.fixturenames)
+    needs_waybill = item.get_closest_marker("waybill_only") or starts_waybill
     if needs_waybill and item.config.getoption("amqp_url"):
         pytest.skip("only for a Waybill that the test starts")
 
 
-@pytest.fixture
-def new_broker(tmp_path):
-    """Makes brokers that are not started yet, and fails the test if one of them panics."""
+@contextlib.contextmanager
+def brokers_in(folder):
+    """Makes brokers that are not started yet, and in the end fails if one of them has panicked."""
     brokers = []
 
     def new(**settings):
-        brokers.append(Broker(tmp_path / f"broker-{len(brokers)}", **settings))
+        brokers.append(Broker(folder / f"broker-{len(brokers)}", **settings))
         return brokers[-1]
 
-    yield new
-    for broker in brokers:
-        if broker.running:
-            broker.kill()
-        broker.port_lock.close()
-        print(broker.stderr[-5000:])
+    try:
+        yield new
+    finally:
+        for broker in brokers:
+            if broker.running:
+                broker.kill()
+            broker.port_lock.close()
+            print(broker.stderr[-5000:])
     assert not [broker for broker in brokers if "panicked" in broker.stderr]
+
+
+@pytest.fixture
+def new_broker(tmp_path):
+    with brokers_in(tmp_path) as new:
+        yield new
 
 
 @pytest.fixture
 def broker(new_broker):
     return new_broker().start()
+
+
+@pytest.fixture(scope="module")
+def shared_broker(tmp_path_factory):
+    """For a module of many short tests that cannot disturb each other."""
+    with brokers_in(tmp_path_factory.mktemp("shared")) as new:
+        yield new().start()
 
 
 @pytest.fixture

@@ -50,6 +50,11 @@ need_rust() {
     need cc build-essential
 }
 
+need_fuzzer() {
+    need c++ build-essential
+    cargo fuzz --version >/dev/null 2>&1 || cargo install --locked cargo-fuzz@0.13.2
+}
+
 need_python() {
     need python3 python3
     python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
@@ -68,17 +73,18 @@ create_venv() {
 unpack_python_suites() {
     local name suites=$clients/python
     rm -rf "$suites"
-    for name in aio-pika amqp kombu; do
+    for name in aio-pika amqp kombu paho-mqtt redis; do
         "$venv/bin/pip" download --quiet --disable-pip-version-check --no-deps \
             --no-binary "$name" --constraint tests/requirements.txt --dest "$suites/$name" "$name"
         tar -xzf "$suites/$name"/*.tar.gz -C "$suites/$name" --strip-components 1 --no-same-owner
     done
     cp tests/clients/aio_pika_adapter.py "$suites/aio-pika/tests/docker_client.py"
+    cp tests/clients/paho_adapter.py "$suites/paho-mqtt/tests/conftest.py"
 }
 
 need_python_suites() {
     need_python
-    unless_current unpack_python_suites tests/requirements.txt tests/clients/aio_pika_adapter.py
+    unless_current unpack_python_suites tests/requirements.txt tests/clients/*_adapter.py
 }
 
 need_node() {
@@ -112,6 +118,7 @@ build_go_clients() {
         go build -o "$clients/go-tutorials" .
         go test -c -vet=off -tags integration -o "$clients/amqp091-go-suite" \
             github.com/rabbitmq/amqp091-go
+        go test -c -vet=off -o "$clients/paho-go-suite" github.com/eclipse/paho.mqtt.golang
     )
 }
 
@@ -121,6 +128,9 @@ install_test_tools() {
     need_node
     need_java
     need_go
+    need mosquitto_pub mosquitto-clients
+    need redis-cli redis-tools
+    need chromium chromium
     if [[ $OSTYPE == linux* ]]; then
         need strace strace
     fi

@@ -71,16 +71,6 @@ def load_and_kill(broker, ledgers, *, after_confirms):
     assert not ended_early, "the broker dropped a connection before it was killed"
 
 
-def read_what_is_left(url, queue, ledger):
-    ledger.begin_consumer()
-    with RawClient(url) as client:
-        count = client.log_in().declare(queue).message_count
-        client.consume(queue, auto_ack=True)
-        for _ in range(count):
-            deliver, body = client.read_delivery()
-            ledger.acknowledged.add(ledger.record_delivery(body, redelivered=deliver.redelivered))
-
-
 @pytest.mark.timeout(900)
 def test_nothing_confirmed_is_lost_damaged_or_reordered(broker, pytestconfig):
     rounds = pytestconfig.getoption("kill_rounds")
@@ -95,7 +85,7 @@ def test_nothing_confirmed_is_lost_damaged_or_reordered(broker, pytestconfig):
         broker.start()
 
     for queue, ledger in ledgers.items():
-        read_what_is_left(broker.url, queue, ledger)
+        ledger.read_what_is_left(broker.url, queue)
         assert ledger.confirmed, f"{queue} took no part"
         assert ledger.lost() == [], f"{queue} lost messages"
     broker.stop()

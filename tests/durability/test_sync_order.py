@@ -5,7 +5,6 @@
 
 import contextlib
 import itertools
-import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,7 +15,7 @@ from support import strace, wire
 from support.client import Consumer, confirming_channel, declare_queue
 from support.features import declare_with, encoded_properties, store, transactional
 from support.raw import Confirms, RawClient
-from support.waiting import PATIENCE_SECONDS, wait_until
+from support.waiting import PATIENCE_SECONDS
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="strace needs Linux")
 
@@ -38,12 +37,6 @@ def publish_marked(url, channel, window):
         confirms.await_count(client, MESSAGES_EACH)
 
 
-def calls_of(broker, log):
-    last_line = re.compile(rf"^{broker.process.pid} +\+\+\+ ", re.MULTILINE)
-    wait_until(lambda: last_line.search(log.read_text()), "strace has logged the broker's exit")
-    return strace.parse(log.read_text())
-
-
 def test_every_confirm_and_delivery_follows_the_sync_of_its_message(new_broker, tmp_path):
     log = tmp_path / "strace.log"
     # Slow syncs give a confirm that does not wait every chance to overtake one.
@@ -59,7 +52,7 @@ def test_every_confirm_and_delivery_follows_the_sync_of_its_message(new_broker, 
             publisher.result()
     broker.stop()
 
-    calls = calls_of(broker, log)
+    calls = strace.calls_of(broker, log)
     durable = strace.durable_times(calls)
     for times in (strace.confirm_times(calls), strace.delivery_times(calls)):
         assert set(times) == messages
@@ -74,7 +67,7 @@ def traced(new_broker, tmp_path):
 
     def stop():
         broker.stop()
-        return calls_of(broker, log)
+        return strace.calls_of(broker, log)
 
     return broker.url, stop
 
@@ -165,7 +158,7 @@ def test_failed_sync_confirms_nothing_and_ends_the_process(new_broker, tmp_path)
 
     assert broker.process.wait(PATIENCE_SECONDS) != 0
     assert "Input/output error" in broker.stderr
-    calls = calls_of(broker, log)
+    calls = strace.calls_of(broker, log)
     confirmed = strace.confirm_times(calls)
     assert confirmed
     assert strace.too_early(confirmed, strace.durable_times(calls)) == []

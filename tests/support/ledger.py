@@ -3,12 +3,17 @@
 import hashlib
 
 from support import KIB, MIB
+from support.raw import RawClient
 
 
 def numbered_body(number):
     """A body that can be checked from its number."""
     prefix = number.to_bytes(8)
     return prefix + hashlib.shake_128(prefix).digest(_size_of(number))
+
+
+def number_of(body):
+    return int.from_bytes(body[:8])
 
 
 def _size_of(number):
@@ -37,18 +42,30 @@ class Ledger:
         self._previous = 0
 
     def record_delivery(self, body, *, redelivered):
-        number = int.from_bytes(body[:8])
+        number = number_of(body)
         assert 1 <= number <= self.sent_count, f"message {number} was never sent"
         assert body == numbered_body(number), f"message {number} is damaged"
         assert number > self._previous, f"message {number} came after {self._previous}"
         if number in self.delivered:
-            assert redelivered, f"message {number} came again without the redelivered flag"
+            # None: the consumer's protocol has no such flag.
+            assert redelivered is not False, (
+                f"message {number} came again without the redelivered flag"
+            )
         else:
             assert number > self._highest_delivered, f"message {number} was overtaken"
             self._highest_delivered = number
         self._previous = number
         self.delivered.add(number)
         return number
+
+    def read_what_is_left(self, url, queue):
+        self.begin_consumer()
+        with RawClient(url) as client:
+            count = client.log_in().declare(queue).message_count
+            client.consume(queue, auto_ack=True)
+            for _ in range(count):
+                deliver, body = client.read_delivery()
+                self.acknowledged.add(self.record_delivery(body, redelivered=deliver.redelivered))
 
     def lost(self):
         """A delivered message counts like a confirmed one: it is stored before it is forwarded."""

@@ -14,6 +14,7 @@ from pika.spec import Basic
 
 from support import MIB, wire
 from support.raw import Confirms
+from support.waiting import wait_until
 
 FILE_WRITES = ("pwrite64", "pwritev", "pwritev2")
 SOCKET_WRITES = ("write", "writev", "sendto", "sendmsg")
@@ -43,6 +44,13 @@ def command(log, fault):
 def marked_body(channel, tag):
     """A body that says which confirm belongs to it."""
     return f"<mark {channel}/{tag}>".encode()
+
+
+def calls_of(broker, log):
+    """For a broker that has ended."""
+    last_line = re.compile(rf"^{broker.process.pid} +\+\+\+ ", re.MULTILINE)
+    wait_until(lambda: last_line.search(log.read_text()), "strace has logged the broker's exit")
+    return parse(log.read_text())
 
 
 def parse(log_text):
@@ -87,6 +95,15 @@ def confirm_times(calls):
     return times
 
 
+def publisher_confirm_times(calls, row):
+    """For a log with one publisher, of this row, whose nth body is `marked_body(1, n)`."""
+    times = {}
+    for stream in _streams(calls):
+        for offset, count in row.confirms_in(stream.data):
+            times.update({(1, n + 1): stream.time_of(offset) for n in range(len(times), count)})
+    return times
+
+
 def method_times(calls, method_type):
     """When each such method was sent, for a log in which one connection gets them."""
     return [
@@ -109,10 +126,13 @@ def has_synced_write(calls, after, before):
 
 
 def delivery_times(calls):
-    bodies = (
-        (time, payload) for time, kind, _, payload in _frames_sent(calls) if kind == wire.BODY
-    )
-    return {message: time for time, body in bodies for message in _marks(body)}
+    """When each marked body was first written to a socket, in any protocol."""
+    times = {}
+    for stream in _streams(calls):
+        for mark in _MARK.finditer(stream.data):
+            (message,) = _marks(mark[0])
+            times[message] = min(times.get(message, math.inf), stream.time_of(mark.start()))
+    return times
 
 
 def too_early(times, durable):
@@ -122,22 +142,30 @@ def too_early(times, durable):
 
 
 def _frames_sent(calls):
-    """Yields each frame with the time at which the write of its first byte began."""
+    """Yields each AMQP frame with the time at which the write of its first byte began."""
+    for stream in _streams(calls):
+        for offset, *frame in wire.frames_from_broker(stream.data):
+            yield stream.time_of(offset), *frame
+
+
+def _streams(calls):
     sockets = defaultdict(list)
     for call in calls:
         if call.name in SOCKET_WRITES and call.path.startswith("socket:"):
             sockets[call.path].append(call)
-    for writes in sockets.values():
-        stream = b"".join(write.data for write in writes)
-        if stream[7:11] != b"\x00\x0a\x00\x0a":  # connection.start
-            continue
-        ends = list(itertools.accumulate(len(write.data) for write in writes))
-        at = 0
-        while at < len(stream):
-            kind, channel, size = wire.FRAME_PREFIX.unpack_from(stream, at)
-            payload = stream[at + wire.FRAME_PREFIX.size :][:size]
-            yield writes[bisect.bisect_right(ends, at)].began, kind, channel, payload
-            at += size + wire.FRAME_OVERHEAD_BYTES
+    return map(_Stream, sockets.values())
+
+
+class _Stream:
+    """All that was written to one socket."""
+
+    def __init__(self, writes):
+        self.data = b"".join(write.data for write in writes)
+        self._writes = writes
+        self._ends = list(itertools.accumulate(len(write.data) for write in writes))
+
+    def time_of(self, offset):
+        return self._writes[bisect.bisect_right(self._ends, offset)].began
 
 
 def _marks(data):

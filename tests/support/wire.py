@@ -10,6 +10,7 @@ FRAME_PREFIX = struct.Struct(">BHI")
 FRAME_END = b"\xce"
 FRAME_OVERHEAD_BYTES = FRAME_PREFIX.size + len(FRAME_END)
 FRAME_MAX_BYTES = 131072
+CONNECTION_START = b"\x00\x0a\x00\x0a"
 
 NO_PROPERTIES = b"\x00\x00"
 PERSISTENT_PROPERTIES = b"\x10\x00\x02"
@@ -38,6 +39,15 @@ def decode_method(payload):
     method = pika.spec.methods[int.from_bytes(payload[:4])]()
     method.decode(payload, 4)
     return method
+
+
+def frames_from_broker(stream):
+    """Yields each frame with its offset, or nothing if the stream is another protocol's."""
+    at = 0
+    while stream[7:11] == CONNECTION_START and at < len(stream):
+        kind, channel, size = FRAME_PREFIX.unpack_from(stream, at)
+        yield at, kind, channel, stream[at + FRAME_PREFIX.size :][:size]
+        at += size + FRAME_OVERHEAD_BYTES
 
 
 def short_string(data):

@@ -1,0 +1,49 @@
+"""paho's own suites, unmodified: Go for MQTT 3.1.1, and Python for MQTT 5.
+
+They mostly sleep, so each is cut into parts that can run side by side.
+"""
+
+import pytest
+
+from support.broker import LOOPBACK
+from support.suites import GoSuite, PythonSuite
+
+GO_SUITE = GoSuite(
+    "github.com/eclipse/paho.mqtt.golang",
+    "paho-go-suite",
+    files_that_need_a_broker=["fvt_client_test.go"],
+)
+GO_SKIPPED = {
+    "Test_MultipleURLs": "dials port 10000",
+    "Test_ConnectRetry": "looks up an invalid host name",
+    "Test_ConnectRetryPublish": "looks up an invalid host name",
+    "Test_ResumeSubs": "looks up an invalid host name",
+}
+GO_PASSING_COUNT = 31
+GO_PARTS = 3
+
+PYTHON_DESELECTED = {
+    "connect_fail": "dials port 1",
+    "subscribe_failure": "needs a user who may not subscribe to test/nosubscribe",
+}
+# Each part's cases, and how many they are.
+PYTHON_PARTS = {"expiry": 2, "will or subscri": 7, "not (expiry or will or subscri)": 10}
+
+
+@pytest.mark.timeout(300)
+@pytest.mark.parametrize("part", range(GO_PARTS))
+def test_every_go_case_passes_but_the_listed_ones(broker, part):
+    cases = [case for case in GO_SUITE.cases() if case not in GO_SKIPPED]
+    assert len(cases) == GO_PASSING_COUNT
+    # The suite appends ":1883" to make a URL. After a slash, that is a path, which it ignores.
+    address = f"{LOOPBACK}:{broker.mqtt_port}/"
+
+    GO_SUITE.check(cases[part::GO_PARTS], timeout_seconds=45, TEST_FVT_ADDR=address)
+
+
+@pytest.mark.parametrize(("part", "count"), PYTHON_PARTS.items(), ids=range(len(PYTHON_PARTS)))
+def test_every_python_case_passes_but_the_listed_ones(broker, tmp_path, part, count):
+    files = ["tests/test_mqttv5.py::Test"]
+    suite = PythonSuite("paho-mqtt", files, count, PYTHON_DESELECTED, part=part)
+
+    suite.check(tmp_path, MQTT_PORT=str(broker.mqtt_port))

@@ -1,0 +1,22 @@
+"""The table of protocols, which the matrix and the crash tests run over.
+
+A row is a subclass of `Client` around a real client library. A new protocol is one more row.
+"""
+
+from support.protocols.amqp import Amqp
+from support.protocols.mqtt import Mqtt3, Mqtt5
+from support.protocols.redis import Redis
+from support.protocols.stomp import Stomp
+
+ROWS = [Amqp, Mqtt3, Mqtt5, Stomp, Redis]
+
+WITH_QUEUES = [row for row in ROWS if row.has_queues]
+WITH_PROPERTIES = [row for row in ROWS if row.has_properties]
+WITH_TYPED_HEADERS = [row for row in ROWS if row.has_typed_headers]
+WITH_TEXT_HEADERS = [row for row in WITH_PROPERTIES if not row.has_typed_headers]
+CONFIRMATIONS = [(row, confirmation) for row in ROWS for confirmation in row.confirmations]
+
+
+def name_of(value):
+    """A row's or a kind of destination's part of a test's id."""
+    return value.__name__.lower() if isinstance(value, type) else None

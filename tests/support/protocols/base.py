@@ -1,0 +1,146 @@
+"""What every row of the table does, in no protocol's words."""
+
+import abc
+import collections
+import time
+from dataclasses import dataclass, field
+
+from support.waiting import PATIENCE_SECONDS
+
+SWAP_SEPARATORS = str.maketrans("./", "/.")
+
+
+@dataclass(frozen=True)
+class Queue:
+    name: str
+
+
+@dataclass(frozen=True)
+class Topic:
+    dotted: str
+
+    @property
+    def slashed(self):
+        return self.dotted.translate(SWAP_SEPARATORS)
+
+
+@dataclass(frozen=True)
+class Below(Topic):
+    """Every topic under this one, by the protocol's own wildcard."""
+
+
+@dataclass
+class Message:
+    body: bytes = b""
+    persistent: bool | None = True
+    headers: dict = field(default_factory=dict)
+    content_type: str | None = None
+    content_encoding: str | None = None
+    correlation_id: str | bytes | None = None
+    message_id: str | None = None
+    type: str | None = None
+    app_id: str | None = None
+    user_id: str | None = None
+    timestamp_seconds: int | None = None
+    priority: int | None = None
+    expiry_seconds: float | None = None
+    # As the client that sends or receives the message spells it.
+    reply_to: str | None = None
+
+
+@dataclass
+class Delivery(Message):
+    """What a protocol does not show is None."""
+
+    persistent: bool | None = None
+    # The topic, with the protocol's own separator.
+    topic: str | None = None
+    redelivered: bool | None = None
+    # Whatever the client library needs for an acknowledgement.
+    handle: object = None
+
+
+class Client(abc.ABC):
+    """One connection, made from a `Broker`. Once it is lost, a call raises `ConnectionError`."""
+
+    separator: str
+    # The ways in which a publisher learns that a message is stored. The first is the usual one.
+    confirmations: tuple[str, ...]
+    # Those of them that cover all the messages of one `publish`, or none.
+    atomic_confirmations = ()
+    # The protocol's own ways of getting replies, for `open_private_replies`.
+    private_replies = ()
+    has_queues = True
+    has_transient_messages = True
+    has_properties = True
+    has_typed_headers = False
+
+    def __init__(self):
+        self._arrived = collections.deque()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+    def send(self, destination, *messages):
+        """Returns once the messages are confirmed."""
+        assert len(list(self.publish(destination, messages))) == len(messages)
+
+    def receive(self):
+        self._wait(lambda: self._arrived, "a message arrives")
+        return self._arrived.popleft()
+
+    def bodies(self, count):
+        return [self.receive().body for _ in range(count)]
+
+    @abc.abstractmethod
+    def publish(self, destination, messages, confirmation=None):
+        """Sends all the messages at once if it can, and yields each when it is confirmed.
+
+        The destination may also be a reply address as it stands.
+        """
+
+    @abc.abstractmethod
+    def subscribe(self, source, *, acknowledging=False):
+        """Returns once the subscription is in force."""
+
+    @abc.abstractmethod
+    def close(self): ...
+
+    @staticmethod
+    @abc.abstractmethod
+    def confirms_in(stream):
+        """Reads what the broker wrote to one socket, of whichever protocol.
+
+        Yields the offset of each confirm, and how many messages are confirmed with it.
+        """
+
+    def acknowledge(self, delivery):
+        raise NotImplementedError("only for a protocol that has queues")
+
+    def reply_address(self, destination):
+        raise NotImplementedError("only for a protocol that has properties")
+
+    def open_private_replies(self, way):
+        """Starts to listen in one of the ways of `private_replies`, and returns the address."""
+        raise NotImplementedError("only for a protocol that has private replies")
+
+    @abc.abstractmethod
+    def _poll(self, seconds):
+        """Handles input, after waiting at most this long for some."""
+
+    def _wait(self, condition, what):
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not condition():
+            assert time.monotonic() < deadline, f"waited {PATIENCE_SECONDS} s until {what}"
+            self._poll(0.1)
+
+
+def present(fields):
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def optional(convert, value):
+    return None if value is None else convert(value)
