@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::topic::Filter;
 use crate::{
-    ChannelId, ConnectionId, DeliveryTag, Error, IfUnroutable, Label, Message, MessageId,
+    ChannelId, ConnectionId, DeliveryTag, Error, IfUnroutable, Label, Message, MessageId, Outcome,
     QueueSpec, Reply, Request, Time,
 };
 
@@ -68,6 +68,19 @@ pub fn encode(value: &impl Serialize) -> Vec<u8> {
     postcard::to_stdvec(value).expect("a vector grows")
 }
 
+pub fn encode_onto(value: &impl Serialize, bytes: &mut Vec<u8>) {
+    *bytes = postcard::to_extend(value, std::mem::take(bytes)).expect("a vector grows");
+}
+
+/// The values that were encoded one after the other.
+pub fn decode_each<T: DeserializeOwned>(mut bytes: &[u8]) -> impl Iterator<Item = T> {
+    std::iter::from_fn(move || {
+        let value;
+        (value, bytes) = postcard::take_from_bytes(bytes).ok()?;
+        Some(value)
+    })
+}
+
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
     postcard::from_bytes(bytes).ok()
 }
@@ -75,7 +88,7 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
 /// What a service can do. What is done for a caller is done with its rights, on its channel.
 ///
 /// A crash keeps a prefix of what was done, and never parts a `put` or a `delete` from the step
-/// before it.
+/// before it or from a `settle` after it.
 pub trait Desk {
     fn now(&self) -> Time;
 
@@ -123,8 +136,13 @@ pub trait Desk {
         entry: Option<(Vec<u8>, Vec<u8>)>,
     ) -> Result<Published, Error>;
 
+    /// What [`Published::bindings`] would be, without publishing it.
+    fn count_bindings(&mut self, message: &Message) -> u64;
+
     /// Puts a message into one queue, whatever its address.
     fn enqueue(&mut self, queue: &str, message: Message) -> Result<(), Error>;
+
+    fn settle(&mut self, caller: Caller, tag: DeliveryTag, outcome: Outcome) -> Result<(), Error>;
 
     /// Acknowledges a delivery and enqueues `copy` in one step. The tag keeps its place in its
     /// consumer's prefetch until it is settled, which then does nothing else.

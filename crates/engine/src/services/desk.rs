@@ -4,7 +4,7 @@ use waybill_model::service::{Caller, Desk, Published, ServiceId};
 use waybill_model::topic::Filter;
 use waybill_model::{
     DeliveryTag, Error, Event, IfUnroutable, Label, LogIndex, Message, MessageId, Outcome,
-    QueueSpec, Reply, Request, Time,
+    QueueSpec, Reply, Request, Tags, Time,
 };
 
 use crate::arguments::QueueRules;
@@ -159,11 +159,22 @@ impl Desk for ServiceDesk<'_> {
         Ok(Published { bindings, is_refused })
     }
 
+    fn count_bindings(&mut self, message: &Message) -> u64 {
+        self.engine.find_route(message).map_or(0, |_| self.engine.route.bindings as u64)
+    }
+
     fn enqueue(&mut self, queue: &str, message: Message) -> Result<(), Error> {
         let key = self.queue(queue)?;
         self.engine.route.lead_to(key, &self.engine.queues);
         let after = self.engine.offer(&message, false)?.ok_or(Error::DiskFull)?.after;
         self.wait_for(after);
+        Ok(())
+    }
+
+    fn settle(&mut self, caller: Caller, tag: DeliveryTag, outcome: Outcome) -> Result<(), Error> {
+        let channel = self.channel(caller)?;
+        self.engine.settle(channel, Tags::One(tag), outcome)?;
+        self.wait_for(self.engine.channels[channel].last_write);
         Ok(())
     }
 

@@ -1,0 +1,278 @@
+//! One MQTT client: packets in, commands out; events in, packets out.
+
+mod answers;
+mod client;
+mod connect;
+mod deliver;
+mod encode;
+mod flights;
+mod prepare;
+mod publish;
+mod subscribe;
+mod subscriptions;
+
+use std::sync::Arc;
+
+use waybill_model::{
+    Action, Command, Connection, Effects, Event, Formats, Interruption, Limit, Limits, Output,
+    Refusal, Setup, Time, service,
+};
+
+use self::answers::Answers;
+use self::client::Client;
+use self::connect::Greeting;
+use self::deliver::Outbound;
+use self::publish::Inbound;
+use self::subscribe::Change;
+use self::subscriptions::Subscriptions;
+use crate::calls::{Call, Notice};
+use crate::codec::{Fault, FixedHeader, Kind, Packet, Reason, write_packet};
+
+pub struct MqttConnection {
+    limits: Arc<Limits>,
+    formats: Formats,
+    nonce: u64,
+    phase: Phase,
+    client: Client,
+    inbound: Inbound,
+    answers: Answers,
+    subscriptions: Subscriptions,
+    /// The SUBSCRIBE or UNSUBSCRIBE that the service has yet to answer. Input waits meanwhile.
+    change: Option<Change>,
+    outbound: Outbound,
+}
+
+enum Phase {
+    AwaitingConnect,
+    /// From the CONNECT to the CONNACK.
+    Greeting(Box<Greeting>),
+    Open,
+    /// The answers that the client has earned go out first, and then the DISCONNECT, if any.
+    Closing(Option<Fault>),
+    Closed,
+}
+
+impl MqttConnection {
+    pub fn new(Setup { limits, formats, nonce, .. }: Setup) -> Self {
+        Self {
+            limits,
+            formats,
+            nonce,
+            phase: Phase::AwaitingConnect,
+            client: Client::default(),
+            inbound: Inbound::default(),
+            answers: Answers::default(),
+            subscriptions: Subscriptions::default(),
+            change: None,
+            outbound: Outbound::default(),
+        }
+    }
+
+    /// Takes a packet or a piece of a payload, and returns its size: 0 if more has to arrive.
+    #[inline]
+    fn take(&mut self, input: &[u8], now: Time, effects: &mut Effects) -> Result<usize, Fault> {
+        if self.inbound.is_under_way() {
+            return self.take_payload(input, effects);
+        }
+        let Some(header) = FixedHeader::decode(input, self.client.version)? else { return Ok(0) };
+        let body = &input[header.size_bytes..input.len().min(header.packet_bytes())];
+        if header.kind == Kind::Publish {
+            return self.take_publish(header, body, now, effects);
+        }
+        check_size("packet", header.remaining_bytes, self.limits.max_header_bytes)?;
+        if body.len() < header.remaining_bytes {
+            return Ok(0);
+        }
+        match Packet::decode(header.kind, body, self.client.version)? {
+            Packet::Puback(answer) => self.handle_puback(answer, now, effects)?,
+            Packet::Pubrec(answer) => self.handle_pubrec(answer, now, effects)?,
+            Packet::Pubcomp(id) => self.handle_pubcomp(id, now, effects),
+            Packet::Pubrel(id) => self.handle_pubrel(id, effects),
+            Packet::Subscribe { id, identifier, filters } => {
+                self.subscribe(id, identifier, &filters, effects)?
+            }
+            Packet::Unsubscribe { id, filters } => self.unsubscribe(id, &filters, effects)?,
+            Packet::Pingreq => write_packet(effects.output.buffer(), Kind::Pingresp, |_| {}),
+            Packet::Disconnect { is_normal, expiry_seconds } => {
+                self.disconnect(is_normal, expiry_seconds, effects)?
+            }
+        }
+        Ok(header.packet_bytes())
+    }
+
+    fn disconnect(
+        &mut self,
+        is_normal: bool,
+        expiry_seconds: Option<u32>,
+        effects: &mut Effects,
+    ) -> Result<(), Fault> {
+        if !self.client.asked_to_last && expiry_seconds > Some(0) {
+            // Section 3.14.2.2.2
+            return Err(Fault::protocol_error("the Session Expiry Interval was 0 in the CONNECT"));
+        }
+        let expiry_seconds = expiry_seconds.map(|seconds| self.granted_expiry(seconds));
+        Call::Detach { expiry_seconds, drops_will: is_normal }.send(None, effects);
+        effects.commands.push(Command::Close);
+        self.phase = Phase::Closing(None);
+        Ok(())
+    }
+
+    #[inline]
+    fn write_event(&mut self, event: Event, now: Time, effects: &mut Effects) -> Result<(), Fault> {
+        let is_open = matches!(self.phase, Phase::Open);
+        match event {
+            Event::Deliver { consumer, delivery, .. } if is_open => {
+                self.deliver(consumer.0 as u32, delivery, now, effects)?
+            }
+            Event::Confirmed { count, .. } => self.confirmed(count, effects)?,
+            Event::Returned { .. } => self.answers.is_unrouted = true,
+            Event::Refused { .. } => {
+                self.answer(
+                    Err(Reason::QuotaExceeded.because("a queue or the disk is full")),
+                    effects,
+                )?;
+            }
+            Event::Notice { body, .. } => {
+                let notice = service::decode(&body).expect("the service has encoded it");
+                self.handle_notice(notice, now, effects)?;
+            }
+            Event::Reply { .. } if is_open => self.finish_subscribe(effects)?,
+            Event::Cancelled { .. } => {
+                return Err(Reason::AdministrativeAction
+                    .because("a queue that this client takes from was deleted"));
+            }
+            Event::ChannelFailed { error, .. } => return Err((*error).into()),
+            Event::Closed => self.finish_close(effects),
+            Event::Deliver { .. } | Event::Reply { .. } | Event::Blocked | Event::Unblocked => {}
+        }
+        Ok(())
+    }
+
+    fn handle_notice(
+        &mut self,
+        notice: Notice,
+        now: Time,
+        effects: &mut Effects,
+    ) -> Result<(), Fault> {
+        match notice {
+            Notice::Answer(result) => return self.answer(result, effects),
+            Notice::TakenOver => {
+                return Err(Reason::SessionTakenOver
+                    .because("another connection has taken over its client id"));
+            }
+            Notice::Attached(attached) => self.finish_connect(*attached, effects),
+            _ if !matches!(self.phase, Phase::Open) => {}
+            Notice::Subscribed(results) => self.subscribed(results),
+            Notice::Unsubscribed(numbers) => self.finish_unsubscribe(&numbers, effects),
+            Notice::MaySend => self.may_send(now, effects),
+            Notice::MayRelease(id) => self.may_release(id, effects),
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn fail(&mut self, mut fault: Fault, effects: &mut Effects) {
+        let cause = self.client.describe(&fault);
+        match std::mem::replace(&mut self.phase, Phase::Closed) {
+            Phase::Open => {
+                effects.commands.push(Command::Close);
+                effects.actions.push(Action::Failed { cause });
+                self.phase = Phase::Closing(Some(fault));
+            }
+            Phase::AwaitingConnect | Phase::Greeting(_) => {
+                if matches!(
+                    fault.reason,
+                    Reason::ServerShuttingDown
+                        | Reason::KeepAliveTimeout
+                        | Reason::SessionTakenOver
+                ) {
+                    fault.reason = Reason::ServerUnavailable;
+                }
+                self.client.write_refusal(&fault, effects.output.buffer());
+                effects.actions.extend([Action::Failed { cause }, Action::Close]);
+            }
+            ending @ (Phase::Closing(_) | Phase::Closed) => self.phase = ending,
+        }
+        self.inbound = Inbound::default();
+    }
+
+    fn finish_close(&mut self, effects: &mut Effects) {
+        if let Phase::Closing(Some(fault)) = std::mem::replace(&mut self.phase, Phase::Closed) {
+            self.client.write_disconnect(&fault, effects.output.buffer());
+        }
+        effects.actions.push(Action::Close);
+    }
+}
+
+#[inline]
+fn check_size(what: &str, size_bytes: usize, limit: Limit) -> Result<(), Fault> {
+    if limit.allows(size_bytes as u64) {
+        return Ok(());
+    }
+    Err(Reason::PacketTooLarge
+        .because(format_args!("a {what} of {size_bytes} bytes is too large: {limit}")))
+}
+
+impl Connection for MqttConnection {
+    fn handle_bytes(&mut self, input: &[u8], now: Time, effects: &mut Effects) -> usize {
+        let mut rest = input;
+        while !rest.is_empty() && !self.is_waiting() {
+            let taken = match self.phase {
+                Phase::Open => self.take(rest, now, effects),
+                Phase::AwaitingConnect => self.take_connect(rest, now, effects),
+                _ => Ok(rest.len()),
+            };
+            match taken {
+                Ok(0) => break,
+                Ok(taken) => rest = &rest[taken..],
+                Err(fault) => self.fail(fault, effects),
+            }
+        }
+        input.len() - rest.len()
+    }
+
+    #[inline]
+    fn handle_event(&mut self, event: Event, now: Time, effects: &mut Effects) {
+        if let Err(fault) = self.write_event(event, now, effects) {
+            self.fail(fault, effects);
+        }
+    }
+
+    fn handle_login(&mut self, result: Result<&str, Refusal>, effects: &mut Effects) {
+        match result {
+            Ok(_) => effects.actions.push(Action::Open { virtual_host: "/".into() }),
+            Err(refusal) => self.fail(refusal.into(), effects),
+        }
+    }
+
+    fn handle_open(&mut self, result: Result<(), Refusal>, effects: &mut Effects) {
+        match result {
+            Ok(()) => self.attach(effects),
+            Err(refusal) => self.fail(refusal.into(), effects),
+        }
+    }
+
+    fn handle_interruption(&mut self, why: Interruption, effects: &mut Effects) {
+        self.fail(why.into(), effects);
+    }
+
+    /// Only the client pings.
+    fn write_keepalive(&mut self, _: &mut Output) {}
+
+    #[inline]
+    fn is_waiting(&self) -> bool {
+        match self.phase {
+            Phase::Open => self.change.is_some() || self.answers.is_crowded(),
+            Phase::Greeting(_) => true,
+            Phase::AwaitingConnect | Phase::Closing(_) | Phase::Closed => false,
+        }
+    }
+
+    fn unfinished_bytes(&self) -> usize {
+        self.inbound.held_bytes()
+    }
+
+    fn withheld_credit_bytes(&self) -> usize {
+        self.outbound.held_credit_bytes
+    }
+}
