@@ -23,7 +23,8 @@ pub(super) fn truth(selector: &Selector, subject: &Subject<'_>) -> Option<bool> 
             }
         }
     }
-    Scope { subject, headers: &headers }.truth(&selector.condition)
+    Scope { subject, headers: &headers, converts_strings: selector.converts_strings }
+        .truth(&selector.condition)
 }
 
 /// A value other than NULL.
@@ -39,11 +40,12 @@ enum Operand<'a> {
 struct Scope<'a> {
     subject: &'a Subject<'a>,
     headers: &'a [Option<&'a Value>],
+    converts_strings: bool,
 }
 
 impl<'a> Scope<'a> {
     fn truth(&self, expression: &'a Expression) -> Option<bool> {
-        match self.value(expression)? {
+        match self.as_bool(self.value(expression)?) {
             Operand::Bool(truth) => Some(truth),
             _ => None,
         }
@@ -57,7 +59,7 @@ impl<'a> Scope<'a> {
             Expression::Arithmetic(first, steps) => return self.arithmetic(first, steps),
             Expression::Bool(truth) => *truth,
             Expression::Compare(comparison, operands) => {
-                compare(self.value(&operands[0])?, *comparison, self.value(&operands[1])?)
+                self.compare(self.value(&operands[0])?, *comparison, self.value(&operands[1])?)
             }
             Expression::Between { negated, operands } => self.between(*negated, operands)?,
             Expression::In(field, texts) => matches!(self.field(*field)?,
@@ -80,7 +82,7 @@ impl<'a> Scope<'a> {
     ) -> Option<Operand<'a>> {
         let mut result = self.value(first)?;
         for (operator, operand) in steps {
-            result = match (result, self.value(operand)?) {
+            result = match (self.as_number(result), self.as_number(self.value(operand)?)) {
                 (Operand::Number(left), Operand::Number(right)) => {
                     Operand::Number(left.apply(*operator, right)?)
                 }
@@ -94,11 +96,46 @@ impl<'a> Scope<'a> {
     /// The two forms are defined separately, and both are false for a value that has no order.
     fn between(&self, negated: bool, [value, low, high]: &'a [Expression; 3]) -> Option<bool> {
         let value = self.value(value)?;
-        let is = |comparison, bound| Some(compare(value, comparison, self.value(bound)?));
+        let is = |comparison, bound| Some(self.compare(value, comparison, self.value(bound)?));
         if negated {
             join(true, [is(Comparison::Less, low), is(Comparison::Greater, high)])
         } else {
             join(false, [is(Comparison::GreaterOrEqual, low), is(Comparison::LessOrEqual, high)])
+        }
+    }
+
+    /// A string that is converted takes the other side's type. Two strings are numbers if they are
+    /// asked for their order.
+    fn compare(&self, left: Operand<'a>, comparison: Comparison, right: Operand<'a>) -> bool {
+        let (left, right) = match (left, comparison, right) {
+            _ if !self.converts_strings => (left, right),
+            (Operand::Text(_), Comparison::Equal | Comparison::NotEqual, Operand::Text(_)) => {
+                (left, right)
+            }
+            (Operand::Bool(_), ..) | (.., Operand::Bool(_)) => {
+                (self.as_bool(left), self.as_bool(right))
+            }
+            _ => (self.as_number(left), self.as_number(right)),
+        };
+        compare(left, comparison, right)
+    }
+
+    fn as_number(&self, operand: Operand<'a>) -> Operand<'a> {
+        match operand {
+            Operand::Text(text) if self.converts_strings => {
+                Number::of_text(text).map_or(Operand::Opaque, Operand::Number)
+            }
+            _ => operand,
+        }
+    }
+
+    fn as_bool(&self, operand: Operand<'a>) -> Operand<'a> {
+        match operand {
+            Operand::Text(text) if self.converts_strings => {
+                let is = |word| text.eq_ignore_ascii_case(word);
+                if is("true") || is("false") { Operand::Bool(is("true")) } else { operand }
+            }
+            _ => operand,
         }
     }
 

@@ -19,6 +19,10 @@ pub use error::SelectorError;
 use self::expression::{Expression, HeaderSlots};
 use crate::{Envelope, Limit, View};
 
+/// Begins a selector that reads a string as a number or a boolean where it needs one. ActiveMQ puts
+/// it before the selectors of STOMP clients, whose headers are all text.
+pub const CONVERTING_PREFIX: &str = "convert_string_expressions:";
+
 const MAX_SELECTOR_BYTES: usize = 128 << 10;
 
 /// Searching is the one thing whose cost is a selector's length times a header's.
@@ -29,6 +33,7 @@ const MAX_SEARCH_PASSES: usize = 256;
 pub struct Selector {
     condition: Expression,
     headers: HeaderSlots,
+    converts_strings: bool,
 }
 
 /// A message as a selector sees it.
@@ -45,7 +50,11 @@ impl Selector {
     /// Blank text matches every message. Each parenthesis, `NOT` and sign is a level of depth,
     /// and only depth uses the stack: up to 2 KiB a level, or 7 KiB in a debug build.
     pub fn parse(text: &str, max_depth: Limit) -> Result<Self, SelectorError> {
-        parse::selector(text, max_depth).map_err(|fault| fault.locate(text))
+        let after_prefix = text.strip_prefix(CONVERTING_PREFIX);
+        let text = after_prefix.unwrap_or(text);
+        let (condition, headers) =
+            parse::selector(text, max_depth).map_err(|fault| fault.locate(text))?;
+        Ok(Self { condition, headers, converts_strings: after_prefix.is_some() })
     }
 
     /// Whether the condition is true, rather than false or unknown.

@@ -26,6 +26,16 @@ enum Promoted {
 }
 
 impl Number {
+    /// A header's decimal digits. The length is bounded because each mention reads them again.
+    pub(super) fn of_text(text: &str) -> Option<Self> {
+        const MAX_BYTES: usize = 64;
+        if text.len() > MAX_BYTES {
+            return None;
+        }
+        let double = || text.parse().ok().filter(|number: &f64| number.is_finite());
+        text.parse().ok().map(Self::Long).or_else(|| double().map(Self::Double))
+    }
+
     /// `None` for an integer divided by zero, where Java would throw.
     pub(super) fn apply(self, operator: Operator, other: Self) -> Option<Self> {
         Some(match self.promote(other) {

@@ -21,7 +21,7 @@ use super::like::Pattern;
 use super::number::{Number, Operator};
 use super::numeral::Numeral;
 use super::token::{Kind, Token, tokens};
-use super::{MAX_SEARCH_PASSES, MAX_SELECTOR_BYTES, Selector};
+use super::{MAX_SEARCH_PASSES, MAX_SELECTOR_BYTES};
 use crate::Limit;
 
 type Input<'a> = Stateful<TokenSlice<'a, Token<'a>>, State>;
@@ -36,7 +36,7 @@ struct State {
     max_depth: Limit,
 }
 
-pub(super) fn selector(text: &str, max_depth: Limit) -> Result<Selector, Fault> {
+pub(super) fn selector(text: &str, max_depth: Limit) -> Result<(Expression, HeaderSlots), Fault> {
     if text.len() > MAX_SELECTOR_BYTES {
         return Err(Reason::TooLong.at(MAX_SELECTOR_BYTES));
     }
@@ -48,7 +48,7 @@ pub(super) fn selector(text: &str, max_depth: Limit) -> Result<Selector, Fault> 
         if start.kind == Kind::End { Expression::Bool(true) } else { disjunction(&mut input)? };
     expect(&mut input, &Kind::End, "an operator or the end")?;
     check(&condition, Type::Bool, start.offset)?;
-    Ok(Selector { condition, headers: input.state.headers })
+    Ok((condition, input.state.headers))
 }
 
 fn disjunction(input: &mut Input<'_>) -> Parsed {

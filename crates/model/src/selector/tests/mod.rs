@@ -1,4 +1,5 @@
 mod bounds;
+mod conversion;
 mod language;
 mod refusals;
 
@@ -27,6 +28,8 @@ fn truth(selector: &Selector) -> Option<bool> {
         ("due", Value::Timestamp(1_700_000_000_000)),
         ("country", "UK".into()),
         ("orders", "2".into()),
+        ("amount", "-150.5".into()),
+        ("urgent", "True".into()),
         ("quote", "it's".into()),
         ("file", "_50%\né".into()),
         ("bytes", Value::Bytes(b"UK".to_vec())),
