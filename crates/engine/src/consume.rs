@@ -30,6 +30,8 @@ pub struct Consumer {
     pub browsing: Option<Box<Lanes>>,
     /// The memory of its selector and of what it has to browse.
     weight: u64,
+    /// In place of its channel's limit for each consumer.
+    pub prefetch: Option<u32>,
     pub prefetched: u32,
     /// Why it is out of its queue's rotation.
     pub obstacle: Option<Obstacle>,
@@ -70,6 +72,7 @@ impl Engine {
             rank: (Reverse(rules.priority), self.consumers_made),
             selector: rules.selector.map(Box::new),
             timeout_millis: rules.timeout_millis.or(queue.rules.consumer_timeout_millis),
+            prefetch: rules.prefetch,
             browsing,
             weight,
             ..Consumer::default()

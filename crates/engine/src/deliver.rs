@@ -224,9 +224,10 @@ fn obstacle(
     max_unacked: Limit,
 ) -> Option<Obstacle> {
     let has_prefetch = consumer.id.is_some() && !consumer.auto_ack;
+    let own_limit = consumer.prefetch.unwrap_or(channel.prefetch_each);
     let channel_is_full = reached(channel.prefetched, channel.prefetch_whole)
         || !max_unacked.allows(channel.unacked.len() as u64 + 1);
-    if has_prefetch && reached(consumer.prefetched, channel.prefetch_each) {
+    if has_prefetch && reached(consumer.prefetched, own_limit) {
         Some(Obstacle::OwnPrefetch)
     } else if has_prefetch && channel_is_full {
         Some(Obstacle::Channel)

@@ -8,6 +8,7 @@ pub struct ConsumerRules {
     pub selector: Option<Selector>,
     pub browses: bool,
     pub timeout_millis: Option<u64>,
+    pub prefetch: Option<u32>,
 }
 
 impl ConsumerRules {
@@ -22,6 +23,7 @@ impl ConsumerRules {
             selector: arguments.text("x-selector")?.map(parse).transpose()?,
             browses: arguments.flag("x-browse")?,
             timeout_millis: arguments.count("x-consumer-timeout", 1..=MAX_MILLIS)?,
+            prefetch: arguments.count("x-prefetch", 0..=u32::MAX.into())?.map(|count| count as u32),
         };
         if rules.browses && (!consume.auto_ack || consume.exclusive) {
             let reason = "a browser takes nothing, so it must be no-ack and not exclusive";
