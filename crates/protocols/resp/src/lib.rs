@@ -1,68 +1,20 @@
 //! Redis pub/sub, over RESP2 and RESP3. Internal to Waybill: it changes without notice.
+//!
+//! A channel is a topic, and a subscriber is one exclusive queue with a binding for each channel or
+//! pattern. The connection answers what concerns it alone, and calls the service for the rest.
 
-use waybill_model::*;
+mod call;
+mod codec;
+mod commands;
+mod connection;
+mod error;
+mod format;
+mod patterns;
+mod service;
 
-pub struct RespConnection;
+pub use connection::RespConnection;
+pub use format::RespFormat;
+pub use service::new_service;
 
-impl RespConnection {
-    pub fn new(_: Setup) -> Self {
-        Self
-    }
-}
-
-impl Connection for RespConnection {
-    fn handle_bytes(&mut self, input: &[u8], _: Time, effects: &mut Effects) -> usize {
-        effects.actions.push(Action::Failed { cause: "this protocol is not supported yet".into() });
-        effects.actions.push(Action::Close);
-        input.len()
-    }
-    fn handle_event(&mut self, _: Event, _: Time, _: &mut Effects) {}
-    fn handle_login(&mut self, _: Result<&str, Refusal>, _: &mut Effects) {}
-    fn handle_open(&mut self, _: Result<(), Refusal>, _: &mut Effects) {}
-    fn handle_interruption(&mut self, _: Interruption, effects: &mut Effects) {
-        effects.actions.push(Action::Close);
-    }
-    fn write_keepalive(&mut self, _: &mut Output) {}
-    fn is_waiting(&self) -> bool {
-        false
-    }
-    fn unfinished_bytes(&self) -> usize {
-        0
-    }
-}
-
-pub struct RespFormat;
-
-impl Format for RespFormat {
-    fn id(&self) -> FormatId {
-        FormatId::REDIS
-    }
-    fn read<'a>(&self, _: &'a Message) -> Result<View<'a>, ConversionError> {
-        Err(ConversionError::UnknownFormat(self.id().0))
-    }
-    fn write(&self, source: &Message, view: &View<'_>, builder: &mut MessageBuilder) {
-        builder.head(source.envelope(), &[]).body(view.payload.as_bytes());
-    }
-}
-
-struct Idle;
-
-pub fn new_service(_: std::sync::Arc<Limits>) -> Box<dyn service::Service> {
-    Box::new(Idle)
-}
-
-impl service::Service for Idle {
-    fn id(&self) -> service::ServiceId {
-        service::ServiceId::REDIS
-    }
-    fn start(&mut self, _: service::Entries, _: &mut dyn service::Desk) {}
-    fn handle_call(
-        &mut self,
-        _: service::Caller,
-        _: service::Call,
-        _: &mut dyn service::Desk,
-    ) -> Result<(), Error> {
-        Ok(())
-    }
-    fn handle_departure(&mut self, _: service::Caller, _: &mut dyn service::Desk) {}
-}
+/// The version whose commands and replies these are. Clients choose what to send by it.
+const REDIS_VERSION: &str = "7.2.0";
