@@ -63,6 +63,8 @@ def test_each_message_arrives_once_and_in_order(broker, pytestconfig, version, t
             broker.start()
             for client in (till, books):
                 client.reconnect()
+                # Until then, paho would send a new message ahead of those that it must repeat.
+                run_until(client.is_connected, "CONNACK arrives", client)
 
         till.publish(topic, sent_count, qos=2)
         run_until(lambda: sent_count in received, "the last message arrives", till, books)

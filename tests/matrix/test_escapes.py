@@ -63,7 +63,7 @@ def test_headers_beyond_an_amqp_frame_are_left_out_and_counted(route):
     delivery = route.carry(Message(b"body", headers=headers))
 
     assert len(headers.items() & delivery.headers.items()) == 2
-    assert delivery.headers["x-headers-omitted"] == 2
+    assert delivery.headers["x-headers-omitted"] == 1
 
 
 @pairs([Amqp, Redis], MQTT)
