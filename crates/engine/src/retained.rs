@@ -9,13 +9,13 @@ use std::ops::Bound;
 use waybill_model::service::{Entries, ServiceId};
 use waybill_model::topic::Filter;
 use waybill_model::{
-    Change, Doom, Envelope, Error, IdSet, Label, LogIndex, Message, MessageId, Operation,
-    QueueSpec, Reply, Role,
+    Change, Doom, Envelope, Error, Label, LogIndex, Message, MessageId, Operation, QueueSpec,
+    Reply, Role,
 };
 
 use crate::arguments::QueueRules;
 use crate::load::Reader;
-use crate::queue::{Purpose, Queue};
+use crate::queue::{Lanes, Purpose, Queue};
 use crate::schedule::Wait;
 use crate::{ChannelKey, Engine, QueueKey};
 
@@ -73,8 +73,7 @@ impl Engine {
         let is_retained = |(_, queue): &(QueueKey, &Queue)| queue.purpose == Purpose::Retained;
         self.retained.queue = self.queues.iter().find(is_retained).map(|(key, _)| key);
         let lanes = self.retained.queue.map(|key| self.queues[key].backlog.ready.lanes());
-        let mut unnamed: IdSet =
-            lanes.into_iter().flat_map(|lanes| lanes.iter_from(MessageId(0))).collect();
+        let mut unnamed = lanes.map(Lanes::to_set).unwrap_or_default();
         // Only a salvage can part a message from its entry.
         for (topic, id) in entries {
             let id = id.try_into().map(u64::from_le_bytes).map(MessageId);

@@ -182,6 +182,23 @@ impl Change {
     /// Sets of ids are cut to this size, so that no record grows with a backlog.
     pub const MAX_IDS_BYTES: usize = 512 << 10;
 
+    /// In slices, so that no record grows with a table.
+    pub fn entries(
+        service: ServiceId,
+        mut rest: impl Iterator<Item = (Vec<u8>, Option<Vec<u8>>)>,
+    ) -> impl Iterator<Item = Self> {
+        std::iter::from_fn(move || {
+            let (mut entries, mut size_bytes) = (Vec::new(), 0);
+            while size_bytes < Self::MAX_IDS_BYTES
+                && let Some((key, value)) = rest.next()
+            {
+                size_bytes += key.len() + value.as_ref().map_or(0, Vec::len) + 4;
+                entries.push((key, value));
+            }
+            (!entries.is_empty()).then_some(Self::Entries { service, entries })
+        })
+    }
+
     /// Roughly the stored size of the parts that can be large.
     fn size_hint_bytes(&self) -> usize {
         match self {

@@ -6,6 +6,7 @@
 mod bank;
 mod body;
 mod disk;
+mod fleet;
 mod format;
 mod lockstep;
 mod plain;

@@ -4,7 +4,7 @@ use std::hash::Hasher;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::run::{Run, Workload};
-use crate::{PlantedBug, Tally, bank, lockstep, plain};
+use crate::{PlantedBug, Tally, bank, fleet, lockstep, plain};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -14,14 +14,17 @@ pub enum Kind {
     Lockstep,
     /// Concurrent transactions, groups and dead letters, against invariants.
     Bank,
+    /// MQTT clients on the real connection and service, against what the protocol promises.
+    Fleet,
 }
 
 impl Kind {
     pub fn of(seed: u64) -> Self {
-        match seed % 5 {
+        match seed % 6 {
             0 => Self::Plain,
             1 | 2 => Self::Lockstep,
-            _ => Self::Bank,
+            3 | 4 => Self::Bank,
+            _ => Self::Fleet,
         }
     }
 }
@@ -53,6 +56,7 @@ pub fn simulate_with(seed: u64, bug: Option<PlantedBug>) -> Result<Summary, Fail
         Kind::Plain => play::<plain::Reference>(seed, bug),
         Kind::Lockstep => play::<lockstep::Lockstep>(seed, bug),
         Kind::Bank => play::<bank::Books>(seed, bug),
+        Kind::Fleet => play::<fleet::Fleet>(seed, bug),
     }
 }
 

@@ -33,6 +33,7 @@ reached! {
     QueueExpired FellDue DelayRecovered DroppedForLength DroppedForBytes RefusedByLimit
     Overtook ConsumerPreferred ActiveConsumerChanged HeldByPause Browsed SelectorSkipped
     RoutedByHeaders RoutedByHash RoutedToExchange RoutedToAlternate RoutedByCopyKey Returned
+    MqttLinkReplaced MqttSentAgain MqttRepeatIgnored MqttRefused MqttRetained MqttWill
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -5,8 +5,9 @@ const SEEDS: u64 = 100;
 #[test]
 fn every_promise_holds_and_every_fault_is_reached() {
     let mut tally = Tally::default();
-    // The bank runs have no rare cases of their own.
-    for seed in (0..30 * SEEDS).filter(|&seed| seed < SEEDS || Kind::of(seed) != Kind::Bank) {
+    // The other kinds have no rare cases of their own.
+    let is_varied = |seed| matches!(Kind::of(seed), Kind::Plain | Kind::Lockstep);
+    for seed in (0..30 * SEEDS).filter(|&seed| seed < SEEDS || is_varied(seed)) {
         // Any change shuffles what the seeds do, and the rarest cases may then need more of them.
         if seed >= SEEDS && tally.never_reached().is_empty() {
             break;
@@ -20,8 +21,8 @@ fn every_promise_holds_and_every_fault_is_reached() {
 
 #[test]
 fn a_seed_replays_identically() {
-    for seed in 5..10 {
-        let [first, again, other] = [seed, seed, seed + 5].map(|seed| simulate(seed).unwrap());
+    for seed in 6..12 {
+        let [first, again, other] = [seed, seed, seed + 6].map(|seed| simulate(seed).unwrap());
         assert_eq!(first, again);
         assert_ne!(first.fingerprint, other.fingerprint);
     }
@@ -40,6 +41,7 @@ fn a_sync_that_does_nothing_is_caught() {
 #[test]
 fn a_confirm_before_the_write_is_caught_as_a_loss() {
     assert!(is_caught(PlantedBug::ConfirmBeforeWrite, Kind::Plain, "is lost from queue"));
+    assert!(is_caught(PlantedBug::ConfirmBeforeWrite, Kind::Fleet, "is Promised"));
 }
 
 #[test]

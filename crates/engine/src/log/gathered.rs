@@ -57,7 +57,7 @@ impl Gathered {
             each(Change::DelayedSize { queue, size_bytes });
         }
         for (service, entries) in entries {
-            each(Change::Entries { service, entries: entries.into_iter().collect() });
+            Change::entries(service, entries.into_iter()).for_each(&mut each);
         }
         for ((queue, why), Messages { ids, size_bytes }) in removed {
             each(Change::Removed { queue, why, ids: set_of(ids), size_bytes });

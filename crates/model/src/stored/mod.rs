@@ -160,7 +160,12 @@ impl StoredState {
             .chain(bound)
             .chain(arrivals.iter().map(|&(first, at)| Change::Arrived { first, at }))
             .chain(self.queues.iter().flat_map(|(&id, queue)| queue.to_changes(id)))
-            .chain(self.tables.iter().flat_map(|(&service, table)| changes_of(service, table)))
+            .chain(self.tables.iter().flat_map(|(&service, table)| {
+                Change::entries(
+                    service,
+                    table.iter().map(|(key, value)| (key.clone(), Some(value.clone()))),
+                )
+            }))
     }
 
     /// The messages that some queue still holds.
@@ -182,21 +187,6 @@ impl StoredState {
     fn queue(&mut self, id: QueueId) -> Result<&mut StoredQueue, Inconsistency> {
         self.queues.get_mut(&id).ok_or(Inconsistency(id))
     }
-}
-
-/// In slices, so that no record grows with a table.
-fn changes_of(service: ServiceId, table: &Entries) -> impl Iterator<Item = Change> {
-    let mut rest = table.iter();
-    std::iter::from_fn(move || {
-        let (mut entries, mut size_bytes) = (Vec::new(), 0);
-        while size_bytes < Change::MAX_IDS_BYTES
-            && let Some((key, value)) = rest.next()
-        {
-            size_bytes += key.len() + value.len() + 4;
-            entries.push((key.clone(), Some(value.clone())));
-        }
-        (!entries.is_empty()).then_some(Change::Entries { service, entries })
-    })
 }
 
 #[cfg(test)]

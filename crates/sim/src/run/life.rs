@@ -3,7 +3,7 @@
 use std::hash::Hash;
 
 use waybill_host::Input;
-use waybill_model::{Command, ConnectionId, LogIndex, QueueStatus};
+use waybill_model::{Command, ConnectionId, LogIndex, Message, QueueStatus};
 
 use super::{Ending, PlantedBug, Run, Workload};
 use crate::verdict::{Verdict, ensure};
@@ -162,6 +162,9 @@ impl<'a, W: Workload> Life<'a, W> {
     ) -> Progress<usize> {
         let size_of = |command: &Command| match command {
             Command::Publish { message, .. } => 100 + message.size_bytes(),
+            Command::Call { call, .. } => {
+                100 + call.message.as_ref().map_or(0, Message::size_bytes)
+            }
             _ => 20,
         };
         let size_bytes = commands.iter().map(size_of).sum();

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use fastrand::Rng;
-use waybill_host::Config;
+use waybill_host::{Config, NewService};
 use waybill_journal::Options;
-use waybill_model::Limits;
+use waybill_model::{Formats, Limits};
 
 use crate::FORMATS;
 
@@ -18,6 +18,8 @@ pub struct Setup {
     pub has_staged_messages: bool,
     pub persistent_percent: u8,
     pub max_stamps: usize,
+    pub formats: Formats,
+    pub services: &'static [NewService],
     max_segment_bytes: u64,
 }
 
@@ -31,6 +33,8 @@ impl Setup {
             has_staged_messages,
             persistent_percent: [20, 60, 90, 100][random.usize(..4)],
             max_stamps: [8, 64, 256, 512][random.usize(..4)],
+            formats: FORMATS,
+            services: &[],
             max_segment_bytes: (32 * KIB) << random.u8(..4),
         }
     }
@@ -51,8 +55,8 @@ impl Setup {
         Config {
             virtual_host: "/".into(),
             limits: Arc::new(limits),
-            services: &[],
-            formats: FORMATS,
+            formats: self.formats,
+            services: self.services,
             seed: random.u64(..),
         }
     }

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use waybill_model::service::ServiceId;
 use waybill_model::{
     BindingId, Body, Branch, Change, CopyKey, Death, Doom, DuplicateId, Envelope, ExchangeKind,
-    ExchangeSpec, FormatId, GroupId, History, IdSet, Ledger, Locked, Mark, Message, MessageBuilder,
-    MessageId, Outcome, QueueId, Reason, Record, Removal, Role, Run, StagingId, StoredBinding,
-    Table, Time, Timer, Value, Window,
+    ExchangeSpec, FormatId, GroupId, History, IdSet, Label, Ledger, Locked, Mark, Message,
+    MessageBuilder, MessageId, Outcome, QueueId, Reason, Record, Removal, Role, Run, StagingId,
+    StoredBinding, Table, Time, Timer, Value, Window,
 };
 
 use crate::scenario::durable;
@@ -62,6 +63,10 @@ fn every_definition() -> Vec<Change> {
         exchange_bound(4),
         ExchangeUnbound { id: BindingId(3) },
         Paused { queue: QUEUE, paused: true },
+        Entries {
+            service: ServiceId::MQTT,
+            entries: vec![(b"kept".into(), Some(b"value".into())), (b"gone".into(), None)],
+        },
     ]);
     changes
 }
@@ -84,7 +89,13 @@ fn every_role() -> Vec<Change> {
     };
     let locked = [Acknowledge, Requeue, Reject, Release].map(lock).into();
     let branch = Branch { name: b"xid".into(), prepared_at: Time(9), locked };
-    let roles = [Role::Ordinary, Role::Retired, Role::Preparing, Role::Prepared(branch.into())];
+    let roles = [
+        Role::Ordinary,
+        Role::Retired,
+        Role::Preparing,
+        Role::Retained,
+        Role::Prepared(branch.into()),
+    ];
     let became = roles.map(|role| Change::Became { queue: QueueId(3), role });
     [declared(QueueId(3), "branch")].into_iter().chain(became).collect()
 }
@@ -163,6 +174,7 @@ fn message_with_every_option() -> Message {
         .copy_key(CopyKey { key: b"cc", blind: false })
         .copy_key(CopyKey { key: b"bcc", blind: true })
         .history(&history)
+        .label(Label(9))
         .head(envelope, b"head")
         .body(b"body")
         .finish()
