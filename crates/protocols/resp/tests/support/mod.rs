@@ -1,0 +1,117 @@
+//! One connection and the real host, on a disk that syncs when it is told to. The fuzzer uses it too.
+
+use std::sync::Arc;
+
+use bytes::Buf;
+use waybill_host::{Config, Host, Input};
+use waybill_model::*;
+use waybill_resp::{RespConnection, RespFormat, new_service};
+
+const ID: ConnectionId = ConnectionId(0);
+const NOW: Time = Time(0);
+
+pub struct Broker {
+    pub connection: RespConnection,
+    pub host: Host,
+    /// Whether a client without a name is let in.
+    pub admits_unnamed: bool,
+    pub is_disk_stuck: bool,
+    pub has_hung_up: bool,
+    pub unparsed: Vec<u8>,
+    written: LogIndex,
+    effects: Effects,
+    output: Vec<u8>,
+}
+
+/// A command as a client library sends it.
+pub fn command(words: &[impl AsRef<[u8]>]) -> Vec<u8> {
+    let mut bytes = format!("*{}\r\n", words.len()).into_bytes();
+    for word in words.iter().map(AsRef::as_ref) {
+        bytes.extend([format!("${}\r\n", word.len()).as_bytes(), word, b"\r\n"].concat());
+    }
+    bytes
+}
+
+impl Broker {
+    pub fn new(limits: Limits) -> Self {
+        let (limits, formats) = (Arc::new(limits), Formats(&[&RespFormat]));
+        let (virtual_host, services) = ("/".into(), &[new_service as _]);
+        let config = Config { virtual_host, limits: limits.clone(), formats, services, seed: 0 };
+        let mut host = Host::start(config, StoredState::default(), LogIndex(0), NOW);
+        host.handle_disk_room(DiskRoom { new_bytes: u64::MAX, moved_bytes: u64::MAX });
+        let address = ([127, 0, 0, 1], 6379).into();
+        let setup = Setup { id: ID, peer: address, local: address, nonce: 0, limits, formats };
+        Self {
+            connection: RespConnection::new(setup),
+            host,
+            admits_unnamed: true,
+            is_disk_stuck: false,
+            has_hung_up: false,
+            unparsed: Vec::new(),
+            written: LogIndex(0),
+            effects: Effects::default(),
+            output: Vec::new(),
+        }
+    }
+
+    /// Returns all that the broker has to say.
+    pub fn send(&mut self, bytes: impl AsRef<[u8]>) -> Vec<u8> {
+        self.unparsed.extend_from_slice(bytes.as_ref());
+        while self.step() {}
+        std::mem::take(&mut self.output)
+    }
+
+    /// Returns whether anything happened.
+    fn step(&mut self) -> bool {
+        let mut taken = 0;
+        if !self.unparsed.is_empty() {
+            taken = self.connection.handle_bytes(&self.unparsed, NOW, &mut self.effects);
+            self.unparsed.drain(..taken);
+        }
+        let actions = std::mem::take(&mut self.effects.actions);
+        let has_acted = !actions.is_empty();
+        actions.into_iter().for_each(|action| self.act(action));
+
+        let commands = std::mem::take(&mut self.effects.commands);
+        let input = Input { commands, credit_bytes: 1 << 20, size_bytes: 0, arrived: NOW };
+        self.host.handle_input(ID, input);
+        self.host.resume(NOW);
+        let work = self.host.poll();
+        self.written = work.batches.last().map_or(self.written, |batch| batch.index);
+        let syncs = !self.is_disk_stuck && self.written > self.host.durable_index();
+        if syncs {
+            self.host.handle_durable(self.written);
+        }
+        let has_mail = !work.mail.is_empty();
+        let own_mail = work.mail.into_iter().filter(|(to, _)| *to == ID);
+        for event in own_mail.flat_map(|(_, mail)| mail.events) {
+            self.connection.handle_event(event, NOW, &mut self.effects);
+        }
+        let output = &mut self.effects.output;
+        self.output.extend_from_slice(&output.copy_to_bytes(output.remaining()));
+        taken > 0 || has_acted || syncs || has_mail || self.host.can_resume()
+    }
+
+    /// Any user's password is `secret`.
+    fn act(&mut self, action: Action) {
+        let Self { connection, effects, .. } = self;
+        match action {
+            Action::Login(Login::Unnamed) => {
+                let user = self.admits_unnamed.then_some("guest");
+                connection.handle_login(user.ok_or(Refusal::Unnamed), effects);
+            }
+            Action::Login(Login::Password(Credentials { user, password })) => {
+                let known = (password == b"secret").then_some(user.as_str());
+                connection
+                    .handle_login(known.ok_or(Refusal::BadCredentials(user.clone())), effects);
+            }
+            Action::Open { .. } => {
+                self.host.handle_connect(ID, "guest");
+                connection.handle_open(Ok(()), effects);
+            }
+            Action::Failed { cause } => assert!(!cause.starts_with("internal error"), "{cause}"),
+            Action::Close => self.has_hung_up = true,
+            other => panic!("Redis has no use for {other:?}"),
+        }
+    }
+}
