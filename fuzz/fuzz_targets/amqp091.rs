@@ -6,35 +6,25 @@
 
 #![no_main]
 
-use std::sync::Arc;
-
-use bytes::Buf;
+use waybill_amqp091::AmqpConnection;
 use waybill_amqp091::codec::{
     Frame, FrameKind, Long, Method, PROTOCOL_HEADER, RawTable, write_method,
 };
-use waybill_amqp091::{AmqpConnection, AmqpFormat};
-use waybill_host::{Config, Host, Input};
-use waybill_model::{
-    Action, Command, Connection, ConnectionId, DiskRoom, Effects, Format, Formats, Limits,
-    LogIndex, StoredState, Time,
-};
-
-const ID: ConnectionId = ConnectionId(1);
+use waybill_fuzz::Broker;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let Some((depth, rest)) = data.split_first() else { return };
-    let mut broker = Broker::new();
+    let mut broker = Broker::new(&[]);
+    let client = broker.connect(|setup| AmqpConnection::new(setup.limits, setup.formats, 0, 0));
     match depth % 3 {
-        0 => broker.receive(&[PROTOCOL_HEADER, rest].concat()),
-        1 => broker.receive(&[&login()[..], rest].concat()),
+        0 => broker.receive(client, &[PROTOCOL_HEADER, rest].concat()),
+        1 => broker.receive(client, &[&login()[..], rest].concat()),
         _ => {
-            broker.receive(&login());
-            framed(rest).for_each(|frame| broker.receive(&frame));
+            broker.receive(client, &login());
+            framed(rest).for_each(|frame| broker.receive(client, &frame));
         }
     }
-    broker.effects.commands.push(Command::Close);
-    broker.receive(&[]);
-    check_answers(&mut broker.effects);
+    check_answers(&broker.close(client));
 });
 
 fn login() -> Vec<u8> {
@@ -59,73 +49,7 @@ fn framed(mut data: &[u8]) -> impl Iterator<Item = Vec<u8>> {
     })
 }
 
-/// One connection and one host, on a disk that syncs at once.
-struct Broker {
-    connection: AmqpConnection,
-    host: Host,
-    effects: Effects,
-    unparsed: Vec<u8>,
-    /// A millisecond passes with each step.
-    now: Time,
-}
-
-impl Broker {
-    fn new() -> Self {
-        let limits = Arc::new(Limits::DEFAULT);
-        let formats = Formats(&[&AmqpFormat]);
-        let config = Config { virtual_host: "/".into(), limits: limits.clone(), formats, services: &[], seed: 0 };
-        let mut host = Host::start(config, StoredState::default(), LogIndex(0), Time(0));
-        host.handle_disk_room(DiskRoom { new_bytes: u64::MAX, moved_bytes: u64::MAX });
-        let connection = AmqpConnection::new(limits, formats, 0, 0);
-        Self { connection, host, effects: Effects::default(), unparsed: Vec::new(), now: Time(0) }
-    }
-
-    fn receive(&mut self, bytes: &[u8]) {
-        self.unparsed.extend_from_slice(bytes);
-        while self.step() {}
-    }
-
-    fn step(&mut self) -> bool {
-        let Self { connection, host, effects, unparsed, now } = self;
-        *now = now.plus_millis(1);
-        let taken = connection.handle_bytes(unparsed, *now, effects);
-        unparsed.drain(..taken);
-        let actions = std::mem::take(&mut effects.actions);
-        for action in &actions {
-            match action {
-                Action::Login(_) => connection.handle_login(Ok("guest"), effects),
-                Action::Open { .. } => {
-                    host.handle_connect(ID, "guest");
-                    connection.handle_open(Ok(()), effects);
-                }
-                _ => {}
-            }
-        }
-
-        let commands = std::mem::take(&mut effects.commands);
-        for command in &commands {
-            if let Command::Publish { message, .. } = command {
-                AmqpFormat.read(message).expect("what was accepted can be read");
-            }
-        }
-        host.handle_input(
-            ID,
-            Input { commands, credit_bytes: 1 << 20, size_bytes: 0, arrived: *now },
-        );
-        host.resume(*now);
-        let work = host.poll();
-        let busy = !(actions.is_empty() && work.mail.is_empty() && work.batches.is_empty());
-        work.batches.last().inspect(|batch| host.handle_durable(batch.index));
-        for event in work.mail.into_iter().flat_map(|(_, mail)| mail.events) {
-            connection.handle_event(event, Time(0), effects);
-        }
-        busy
-    }
-}
-
-fn check_answers(effects: &mut Effects) {
-    let answers = effects.output.copy_to_bytes(effects.output.remaining());
-    let mut rest = &answers[..];
+fn check_answers(mut rest: &[u8]) {
     while !rest.is_empty() {
         let frame = Frame::decode(rest, u32::MAX).expect("a sound frame").expect("a whole frame");
         if frame.kind == FrameKind::Method {

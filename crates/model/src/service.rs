@@ -113,6 +113,9 @@ pub trait Desk {
     /// Closes the caller's whole connection. Its last events are this notice and `Closed`.
     fn dismiss(&mut self, caller: Caller, notice: Vec<u8>);
 
+    /// Deliveries are put off so as to make them in bulk. This makes them now, ahead of a notice.
+    fn deliver_pending(&mut self);
+
     /// Any request whose answer is known at once: not a get, a commit, a delete or a close. No event
     /// is sent, and an error leaves the channel open.
     fn request(&mut self, caller: Caller, request: Request) -> Result<Reply, Error>;

@@ -109,6 +109,10 @@ impl Desk for ServiceDesk<'_> {
         }
     }
 
+    fn deliver_pending(&mut self) {
+        self.engine.run_queues();
+    }
+
     fn request(&mut self, caller: Caller, request: Request) -> Result<Reply, Error> {
         self.engine.answer(self.channel(caller)?, request)
     }

@@ -23,6 +23,7 @@ impl MqttService {
         wanted: Vec<(String, Terms, RetainHandling)>,
         desk: &mut dyn Desk,
     ) {
+        desk.deliver_pending();
         let (mut results, mut retained) = (Vec::new(), Vec::new());
         for (filter, terms, handling) in wanted {
             let is_new = !self.sessions[&id].subscriptions.contains_key(&filter[..]);
@@ -117,6 +118,8 @@ impl MqttService {
         filters: &[String],
         desk: &mut dyn Desk,
     ) -> Result<Notice, Error> {
+        // What was published before is still wanted.
+        desk.deliver_pending();
         let mut session = self.sessions.remove(&id).expect("a caller has its session");
         let mut remove = |filter: &String| {
             let Some((number, _)) = session.subscriptions.remove(&filter[..]) else {
