@@ -4,34 +4,56 @@
 use crate::BenchError;
 use crate::link::Handshake;
 use crate::stamp::Stamp;
+use crate::template::Template;
 
-/// A broker, seen through one protocol and set up for one workload.
+/// A broker, seen through one protocol and set up for one workload. The defaults suit a
+/// protocol that has no way to manage queues.
 pub trait Broker {
     type Publisher: Publisher;
     type Subscriber: Subscriber;
 
     /// Refuses to take over a queue that exists, because the run would consume and remove it.
-    fn create_queues(&self) -> Result<(), BenchError>;
-    fn remove_queues(&self) -> Result<(), BenchError>;
-    /// How many messages wait in each of the workload's queues.
-    fn queue_depths(&self) -> Result<Vec<u64>, BenchError>;
+    fn create_queues(&self) -> Result<(), BenchError> {
+        Ok(())
+    }
+
+    fn remove_queues(&self) -> Result<(), BenchError> {
+        Ok(())
+    }
+
+    /// How many messages wait in each of the workload's queues. Empty if there is no way to ask.
+    fn queue_depths(&self) -> Result<Vec<u64>, BenchError> {
+        Ok(Vec::new())
+    }
+
+    /// Makes the broker forget what it keeps for this run's connections after they have closed.
+    fn end_sessions(&self) -> Result<(), BenchError> {
+        Ok(())
+    }
+
     fn connect_publisher(&self) -> Result<(Handshake, Self::Publisher), BenchError>;
     fn connect_subscriber(&self, queue: &str) -> Result<(Handshake, Self::Subscriber), BenchError>;
 }
 
 pub trait Publisher {
-    /// One whole encoded message, to be copied and stamped.
-    fn template(&self) -> &[u8];
+    fn template(&self) -> &Template;
     /// Turns a copy of the template, which may have been stamped before, into the next message.
     fn stamp(&self, message: &mut [u8], stamp: Stamp);
-    /// Handles what has arrived whole, and returns how many bytes that was.
+    /// Handles what has arrived whole, and returns how many bytes that was. Replies go to `out`.
     fn handle_bytes(
         &mut self,
         input: &[u8],
+        out: &mut Vec<u8>,
         on_answer: impl FnMut(Answer) -> Result<(), BenchError>,
     ) -> Result<usize, BenchError>;
     /// The broker's reason, while it says that it takes no messages.
-    fn blocked_reason(&self) -> Option<&str>;
+    fn blocked_reason(&self) -> Option<&str> {
+        None
+    }
+    /// How many unconfirmed messages the broker allows.
+    fn max_unconfirmed(&self) -> u64 {
+        u64::MAX
+    }
     fn close(&mut self, out: &mut Vec<u8>);
     fn is_closed(&self) -> bool;
 }

@@ -10,8 +10,8 @@ use crate::Fault;
 pub enum BenchError {
     #[error("{0}")]
     Options(&'static str),
-    #[error("--url is not valid: {0}")]
-    Url(&'static str),
+    #[error("{flag} is not valid: {problem}")]
+    Url { flag: &'static str, problem: &'static str },
     #[error("cannot connect to {} port {port}: {cause}; is a broker running there?", Quoted(.host))]
     Connect { host: String, port: u16, cause: io::Error },
     #[error("cannot {action}: {cause}")]
@@ -24,6 +24,8 @@ pub enum BenchError {
     Broken(io::Error),
     #[error("the broker closed the {what} with {code} {}", Quoted(.text))]
     Closed { what: &'static str, code: u16, text: String },
+    #[error("the broker refused {what}: {}", Quoted(.reason))]
+    Refused { what: &'static str, reason: String },
     #[error("the broker cancelled a consumer; was its queue deleted?")]
     Cancelled,
     #[error("the broker broke the protocol: {0}")]

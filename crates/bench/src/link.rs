@@ -9,7 +9,7 @@ use mio::{Interest, Registry, Token};
 
 use crate::BenchError;
 
-/// A protocol's largest frame must be smaller. Pages that are never read into cost no memory.
+/// More than any frame, not counting its body. Pages that are never read into cost no memory.
 const INPUT_BYTES: usize = 256 * 1024;
 
 pub struct Handshake {
@@ -25,7 +25,8 @@ impl Handshake {
             port,
             cause,
         })?;
-        Ok(Self { socket, input: Input { bytes: vec![0; INPUT_BYTES], filled: 0 }, timeout })
+        let input = Input { bytes: vec![0; INPUT_BYTES], filled: 0, max_bytes: INPUT_BYTES };
+        Ok(Self { socket, input, timeout })
     }
 
     pub fn send(&mut self, bytes: &[u8]) -> Result<(), BenchError> {
@@ -48,13 +49,20 @@ impl Handshake {
         }
     }
 
-    pub fn into_link(self, registry: &Registry, token: Token) -> Result<Link, BenchError> {
+    /// The input can grow to hold a frame with a body of `body_bytes`.
+    pub fn into_link(
+        self,
+        registry: &Registry,
+        token: Token,
+        body_bytes: usize,
+    ) -> Result<Link, BenchError> {
         self.socket.set_nonblocking(true).map_err(BenchError::system("set up a socket"))?;
         let mut socket = mio::net::TcpStream::from_std(self.socket);
         registry
             .register(&mut socket, token, Interest::READABLE | Interest::WRITABLE)
             .map_err(BenchError::system("poll a socket"))?;
-        Ok(Link { socket, input: self.input, readable: true, writable: true, hung_up: false })
+        let input = Input { max_bytes: INPUT_BYTES + body_bytes, ..self.input };
+        Ok(Link { socket, input, readable: true, writable: true, hung_up: false })
     }
 }
 
@@ -102,7 +110,7 @@ impl Link {
     ) -> Result<(), BenchError> {
         self.input.read_from(&mut self.socket)?;
         // A read that leaves room has emptied the socket, and more bytes will raise a new event.
-        self.readable = self.input.filled == INPUT_BYTES;
+        self.readable = self.input.is_full();
         let used_bytes = parse(self.input.unparsed())?;
         self.input.discard(used_bytes);
         Ok(())
@@ -135,11 +143,15 @@ impl Link {
 struct Input {
     bytes: Vec<u8>,
     filled: usize,
+    max_bytes: usize,
 }
 
 impl Input {
     /// Returns 0 if the socket had nothing in time.
     fn read_from(&mut self, socket: &mut impl Read) -> Result<usize, BenchError> {
+        if self.is_full() {
+            self.grow()?;
+        }
         loop {
             match socket.read(&mut self.bytes[self.filled..]) {
                 Ok(0) => return Err(BenchError::Disconnected),
@@ -152,6 +164,20 @@ impl Input {
                 Err(error) => return Err(BenchError::Broken(error)),
             }
         }
+    }
+
+    fn is_full(&self) -> bool {
+        self.filled == self.bytes.len()
+    }
+
+    #[cold]
+    fn grow(&mut self) -> Result<(), BenchError> {
+        if self.filled == self.max_bytes {
+            let problem = format!("a frame is longer than {} bytes", self.max_bytes);
+            return Err(BenchError::Protocol(problem));
+        }
+        self.bytes.resize(self.max_bytes, 0);
+        Ok(())
     }
 
     fn unparsed(&self) -> &[u8] {

@@ -4,12 +4,17 @@ use clap::value_parser;
 
 use crate::stamp::Stamp;
 
-/// Send load to any AMQP 0-9-1 broker, and fail if a message is lost, doubled or out of order.
+/// Send load to any AMQP 0-9-1, MQTT or STOMP broker, and check every message.
 #[derive(Clone, Debug, clap::Args)]
 pub struct Options {
-    /// The broker, as amqp://USER:PASSWORD@HOST:PORT/VHOST; only the host is required
+    /// The broker, as amqp://USER:PASSWORD@HOST:PORT/VHOST, or the same with mqtt:// or stomp://;
+    /// only the host is required
     #[arg(long, default_value = "amqp://guest:guest@127.0.0.1:5672")]
     pub url: String,
+
+    /// Where the consumers connect, in any of the protocols [default: --url]
+    #[arg(long, value_name = "URL")]
+    pub consumer_url: Option<String>,
 
     /// Publish for this long [default: 10]
     #[arg(long, short, value_parser = parse_seconds, conflicts_with = "count")]
@@ -37,7 +42,7 @@ pub struct Options {
     #[arg(value_parser = value_parser!(u32).range(Stamp::BYTES as i64..=1 << 30))]
     pub size: u32,
 
-    /// Mark the messages as persistent
+    /// Mark the messages as persistent. In MQTT, use sessions that outlive their connections
     #[arg(long, help_heading = "Producers")]
     pub persistent: bool,
 
@@ -50,7 +55,9 @@ pub struct Options {
     #[arg(long, help_heading = "Producers")]
     pub dedup: bool,
 
-    /// Ask for confirms, and let each producer have this many messages unconfirmed
+    /// Ask for confirms, and let each producer have this many messages unconfirmed. In STOMP
+    /// they are receipts. MQTT has them at QoS 1 and 2, and keeps within the broker's Receive
+    /// Maximum [default: none; in MQTT, 20]
     #[arg(long, value_name = "IN_FLIGHT", help_heading = "Producers")]
     #[arg(value_parser = value_parser!(u32).range(1..))]
     pub confirms: Option<u32>,
@@ -62,16 +69,18 @@ pub struct Options {
     pub rate: Option<u32>,
 
     /// Let the producers get at most this many messages ahead of the slowest queue's consumers
-    /// [default: 20000]
+    /// [default: 20000; for MQTT consumers 1000, past which Mosquitto drops messages]
     #[arg(long, value_name = "N", help_heading = "Producers")]
     #[arg(value_parser = value_parser!(u64).range(1..))]
     pub max_ahead: Option<u64>,
 
-    /// Connections that consume each queue; 0 fills --queue with --count messages and keeps it
+    /// Connections that consume each queue; 0 fills --queue with --count messages and keeps it.
+    /// In MQTT, more than one share a subscription
     #[arg(long, value_name = "N", default_value_t = 1, help_heading = "Consumers")]
     pub consumers: u16,
 
-    /// Let each consumer have this many messages unacknowledged [default: 2000]
+    /// Let each consumer have this many messages unacknowledged. In MQTT 5 this is its Receive
+    /// Maximum [default: 2000]
     #[arg(long, value_name = "N", help_heading = "Consumers")]
     #[arg(value_parser = value_parser!(u16).range(1..))]
     pub prefetch: Option<u16>,
@@ -88,7 +97,8 @@ pub struct Options {
     #[arg(conflicts_with_all = ["seconds", "persistent", "groups", "dedup", "confirms", "rate", "max_ahead", "queue_type"])]
     pub drain: bool,
 
-    /// The name of the durable queue to create, which must not exist yet [default: a random one]
+    /// The name of the durable queue to create, which must not exist yet, and of the topic if there
+    /// is one. STOMP cannot remove a queue, and leaves it empty [default: a random one]
     #[arg(long, value_name = "NAME", help_heading = "Queues")]
     pub queue: Option<String>,
 
@@ -96,16 +106,59 @@ pub struct Options {
     #[arg(long, value_name = "TYPE", help_heading = "Queues")]
     pub queue_type: Option<QueueType>,
 
-    /// Publish to a fanout exchange NAME with this many queues: NAME.0, NAME.1 and so on
+    /// Publish to a fanout exchange NAME with this many queues: NAME.0, NAME.1 and so on. With
+    /// MQTT or STOMP, publish to the topic NAME with this many subscriptions
     #[arg(long, value_name = "QUEUES", help_heading = "Queues")]
     #[arg(value_parser = value_parser!(u16).range(1..))]
     pub fanout: Option<u16>,
+
+    /// Publish and subscribe at this QoS [default: 1 with --confirms or --persistent, otherwise 0]
+    #[arg(long, value_name = "0|1|2", help_heading = "MQTT")]
+    #[arg(value_parser = value_parser!(u8).range(..=2))]
+    pub qos: Option<u8>,
+
+    /// The version to speak [default: 3.1.1]
+    #[arg(long, value_name = "VERSION", help_heading = "MQTT")]
+    pub mqtt_version: Option<MqttVersion>,
+
+    /// Publish to this many topics under NAME in turn, and subscribe with a wildcard
+    #[arg(long, value_name = "N", help_heading = "MQTT")]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
+    pub topics: Option<u32>,
+
+    /// How the consumers acknowledge [default: client]
+    #[arg(long, value_name = "MODE", help_heading = "STOMP")]
+    pub ack: Option<AckMode>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum MqttVersion {
+    #[value(name = "3.1.1")]
+    V3_1_1,
+    #[value(name = "5")]
+    V5,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum AckMode {
+    Auto,
+    Client,
+    ClientIndividual,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum QueueType {
     Classic,
     Quorum,
+}
+
+impl QueueType {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Classic => "classic",
+            Self::Quorum => "quorum",
+        }
+    }
 }
 
 fn parse_seconds(text: &str) -> Result<f64, &'static str> {

@@ -2,8 +2,18 @@
 
 use crate::BenchError;
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protocol {
+    Amqp,
+    Mqtt,
+    Stomp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BrokerUrl {
+    pub protocol: Protocol,
+    /// Without one, the user and the password are `guest`, if the protocol needs them.
+    pub has_login: bool,
     pub user: String,
     pub password: String,
     pub host: String,
@@ -13,12 +23,17 @@ pub struct BrokerUrl {
 
 impl BrokerUrl {
     /// An error never repeats the URL, which may hold a password.
-    pub fn parse(url: &str) -> Result<Self, BenchError> {
-        Self::parse_parts(url).map_err(BenchError::Url)
+    pub fn parse(url: &str, flag: &'static str) -> Result<Self, BenchError> {
+        Self::parse_parts(url).map_err(|problem| BenchError::Url { flag, problem })
     }
 
     fn parse_parts(url: &str) -> Result<Self, &'static str> {
-        let rest = url.strip_prefix("amqp://").ok_or("it must start with amqp://")?;
+        let (protocol, usual_port, rest) = match url.split_once("://") {
+            Some(("amqp", rest)) => (Protocol::Amqp, 5672, rest),
+            Some(("mqtt", rest)) => (Protocol::Mqtt, 1883, rest),
+            Some(("stomp", rest)) => (Protocol::Stomp, 61613, rest),
+            _ => return Err("it must start with amqp://, mqtt:// or stomp://"),
+        };
         if rest.contains(['?', '#']) {
             return Err("it takes no parameters; write '?' as %3F and '#' as %23");
         }
@@ -26,14 +41,19 @@ impl BrokerUrl {
         if path.contains(['/', '@']) {
             return Err("write a '/' or an '@' in a password or a virtual host as %2F or %40");
         }
+        if protocol == Protocol::Mqtt && !path.is_empty() {
+            return Err("MQTT has no virtual hosts");
+        }
         let (login, address) = authority.rsplit_once('@').unwrap_or(("guest", authority));
         let (user, password) = login.split_once(':').unwrap_or((login, "guest"));
-        let (host, port) = split_address(address)?;
+        let (host, port) = split_address(address, usual_port)?;
         let virtual_host = if path.is_empty() { "/".to_owned() } else { percent_decode(path)? };
         if virtual_host.len() > 255 {
             return Err("the virtual host is longer than 255 bytes");
         }
         Ok(Self {
+            protocol,
+            has_login: authority.contains('@'),
             user: percent_decode(user)?,
             password: percent_decode(password)?,
             host: host.to_owned(),
@@ -43,7 +63,7 @@ impl BrokerUrl {
     }
 }
 
-fn split_address(address: &str) -> Result<(&str, u16), &'static str> {
+fn split_address(address: &str, usual_port: u16) -> Result<(&str, u16), &'static str> {
     let (host, rest) = match address.strip_prefix('[') {
         Some(bracketed) => bracketed.split_once(']').ok_or("the IPv6 address lacks its ']'")?,
         None => address.split_at(address.find(':').unwrap_or(address.len())),
@@ -52,7 +72,7 @@ fn split_address(address: &str) -> Result<(&str, u16), &'static str> {
         return Err("it has no host");
     }
     if rest.is_empty() {
-        return Ok((host, 5672));
+        return Ok((host, usual_port));
     }
     let port = rest.strip_prefix(':').and_then(|port| port.parse().ok()).filter(|&port| port != 0);
     Ok((host, port.ok_or("the port must be a number from 1 to 65535")?))
@@ -76,7 +96,8 @@ mod tests {
     use super::*;
 
     fn parts(url: &str) -> String {
-        let BrokerUrl { user, password, host, port, virtual_host } = BrokerUrl::parse(url).unwrap();
+        let BrokerUrl { user, password, host, port, virtual_host, .. } =
+            BrokerUrl::parse(url, "--url").unwrap();
         format!("{user} {password} {host} {port} {virtual_host}")
     }
 
@@ -84,6 +105,12 @@ mod tests {
     fn only_the_host_is_required() {
         assert_eq!(parts("amqp://broker"), "guest guest broker 5672 /");
         assert_eq!(parts("amqp://broker/"), "guest guest broker 5672 /");
+    }
+
+    #[test]
+    fn each_protocol_has_its_usual_port() {
+        assert_eq!(parts("mqtt://broker"), "guest guest broker 1883 /");
+        assert_eq!(parts("stomp://ann:secret@broker/shop"), "ann secret broker 61613 shop");
     }
 
     #[test]
@@ -100,6 +127,7 @@ mod tests {
     fn a_mistake_is_explained_without_showing_the_password() {
         for (url, complaint) in [
             ("amqps://ann:secret@broker", "must start with amqp://"),
+            ("mqtt://ann:secret@broker/shop", "no virtual hosts"),
             ("amqp://ann:secret@", "no host"),
             ("amqp://ann:secret@broker:99999", "the port"),
             ("amqp://ann:secret@[::1", "']'"),
@@ -107,7 +135,7 @@ mod tests {
             ("amqp://ann:secret/x@broker", "%2F"),
             ("amqp://ann:secret@broker?heartbeat=5", "no parameters"),
         ] {
-            let error = BrokerUrl::parse(url).unwrap_err().to_string();
+            let error = BrokerUrl::parse(url, "--url").unwrap_err().to_string();
             assert!(error.contains(complaint) && !error.contains("secret"), "{url}: {error}");
         }
     }

@@ -1,18 +1,25 @@
-//! What a run does, with the defaults filled in and contradictions refused.
+//! What a run does, with the defaults filled in.
 
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
-use crate::{BenchError, Options, QueueType};
+use waybill_mqtt::codec::{Qos, Version};
+
+use crate::conflicts::find_conflict;
+use crate::url::{BrokerUrl, Protocol};
+use crate::{AckMode, BenchError, MqttVersion, Options, QueueType};
 
 const DEFAULT_SECONDS: f64 = 10.0;
 const DEFAULT_MAX_AHEAD: u64 = 20_000;
 const DEFAULT_PREFETCH: u16 = 2_000;
-/// Leaves room for a fanout queue's suffix in the 255 bytes that brokers allow.
-const MAX_NAME_BYTES: usize = 249;
+/// What Mosquitto holds for a client, and what it takes from one, unless it is told otherwise.
+const DEFAULT_MQTT_MAX_AHEAD: u64 = 1_000;
+const DEFAULT_MQTT_IN_FLIGHT: u64 = 20;
 
 #[derive(Debug)]
 pub struct Workload {
+    pub producer_url: BrokerUrl,
+    pub consumer_url: BrokerUrl,
     pub mode: Mode,
     pub length: Length,
     pub timeout: Duration,
@@ -29,9 +36,24 @@ pub struct Workload {
     pub ack_every: u64,
     /// What producers publish to: the only queue, or else what fans out to all of them.
     pub destination: String,
-    pub fans_out: bool,
+    pub route: Route,
+    /// How many topics under the destination take turns, if it is not the topic itself.
+    pub topics: Option<u64>,
+    /// For a topic in MQTT or STOMP, these only name its subscriptions.
     pub queues: Vec<String>,
     pub queue_type: Option<QueueType>,
+    pub qos: Qos,
+    pub mqtt_version: Version,
+    pub ack_mode: AckMode,
+}
+
+/// What kind of thing the destination is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    Queue,
+    /// Only from AMQP to AMQP.
+    FanoutExchange,
+    Topic,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,13 +71,28 @@ pub enum Length {
 
 impl Workload {
     pub fn new(options: &Options) -> Result<Self, BenchError> {
-        if let Some(conflict) = find_conflict(options) {
-            return Err(BenchError::Options(conflict));
+        let workload = Self::with_defaults(options)?;
+        match find_conflict(options, &workload) {
+            Some(conflict) => Err(BenchError::Options(conflict)),
+            None => Ok(workload),
         }
+    }
+
+    fn with_defaults(options: &Options) -> Result<Self, BenchError> {
+        let producer_url = BrokerUrl::parse(&options.url, "--url")?;
+        let consumer_url = match &options.consumer_url {
+            Some(url) => BrokerUrl::parse(url, "--consumer-url")?,
+            None => producer_url.clone(),
+        };
+        let (inlet, outlet) = (producer_url.protocol, consumer_url.protocol);
+        let qos = options.qos.unwrap_or(u8::from(options.persistent || options.confirms.is_some()));
+        let mqtt_in_flight = (inlet == Protocol::Mqtt && qos > 0).then_some(DEFAULT_MQTT_IN_FLIGHT);
         let prefetch = options.prefetch.unwrap_or(DEFAULT_PREFETCH);
         let duration = Duration::from_secs_f64(options.seconds.unwrap_or(DEFAULT_SECONDS));
         let destination = options.queue.clone().unwrap_or_else(random_name);
         Ok(Self {
+            producer_url,
+            consumer_url,
             mode: match (options.drain, options.consumers) {
                 (true, _) => Mode::Drain,
                 (false, 0) => Mode::Fill,
@@ -68,19 +105,33 @@ impl Workload {
             persistent: options.persistent,
             groups: options.groups.map(u64::from),
             has_duplicate_ids: options.dedup,
-            confirms_in_flight: options.confirms.map(u64::from),
+            confirms_in_flight: options.confirms.map(u64::from).or(mqtt_in_flight),
             rate_per_second: options.rate.map(u64::from),
-            max_ahead: options.max_ahead.unwrap_or(DEFAULT_MAX_AHEAD),
+            max_ahead: options.max_ahead.unwrap_or(match outlet {
+                Protocol::Mqtt => DEFAULT_MQTT_MAX_AHEAD,
+                Protocol::Amqp | Protocol::Stomp => DEFAULT_MAX_AHEAD,
+            }),
             consumers_per_queue: options.consumers.into(),
             prefetch,
             ack_every: options.ack_every.unwrap_or(prefetch.div_ceil(4)).into(),
-            fans_out: options.fanout.is_some(),
+            route: match (inlet, outlet, options.fanout) {
+                (Protocol::Amqp, Protocol::Amqp, Some(_)) => Route::FanoutExchange,
+                (Protocol::Mqtt, ..) | (_, Protocol::Mqtt, _) | (.., Some(_)) => Route::Topic,
+                (.., None) => Route::Queue,
+            },
+            topics: options.topics.map(u64::from),
             queues: match options.fanout {
                 Some(count) => (0..count).map(|index| format!("{destination}.{index}")).collect(),
                 None => vec![destination.clone()],
             },
             destination,
             queue_type: options.queue_type,
+            qos: Qos::from_bits(qos).expect("--qos is at most 2"),
+            mqtt_version: match options.mqtt_version {
+                Some(MqttVersion::V5) => Version::V5,
+                Some(MqttVersion::V3_1_1) | None => Version::V3_1_1,
+            },
+            ack_mode: options.ack.unwrap_or(AckMode::Client),
         })
     }
 
@@ -90,47 +141,9 @@ impl Workload {
     }
 }
 
-/// The conflicts that depend on a value. [`Options`] declares the others.
-fn find_conflict(options: &Options) -> Option<&'static str> {
-    let fills = options.consumers == 0;
-    let tunes_consumers =
-        options.prefetch.is_some() || options.ack_every.is_some() || options.max_ahead.is_some();
-    let conflicts = [
-        (fills && options.drain, "--drain needs at least one consumer"),
-        (
-            fills && (options.queue.is_none() || options.count.is_none()),
-            "--consumers 0 keeps its messages for --drain, so it needs --queue and --count",
-        ),
-        (
-            fills && tunes_consumers,
-            "--prefetch, --ack-every and --max-ahead have no effect with --consumers 0",
-        ),
-        (
-            options.groups.is_some() && options.consumers > 1,
-            "--groups needs one consumer: with more, groups overtake each other, which is checked for",
-        ),
-        (
-            options.ack_every > Some(options.prefetch.unwrap_or(DEFAULT_PREFETCH)),
-            "--ack-every cannot be more than --prefetch",
-        ),
-        (
-            !fills
-                && !options.drain
-                && options.max_ahead.unwrap_or(DEFAULT_MAX_AHEAD)
-                    < u64::from(options.producers) * u64::from(options.confirms.unwrap_or(1)),
-            "--max-ahead (20000 by default) must be at least --producers times --confirms",
-        ),
-        (
-            options.queue.as_ref().is_some_and(|name| !(1..=MAX_NAME_BYTES).contains(&name.len())),
-            "--queue must be 1 to 249 bytes long",
-        ),
-    ];
-    conflicts.into_iter().find_map(|(found, conflict)| found.then_some(conflict))
-}
-
 /// Short, because it travels with every message.
-fn random_name() -> String {
-    format!("bench-{:06x}", RandomState::new().hash_one(()) >> 40)
+pub fn random_name() -> String {
+    format!("bench{:06x}", RandomState::new().hash_one(()) >> 40)
 }
 
 #[cfg(test)]
@@ -165,6 +178,30 @@ mod tests {
     }
 
     #[test]
+    fn the_route_is_one_that_both_protocols_have() {
+        for (flags, route) in [
+            ("--fanout 2", Route::FanoutExchange),
+            ("--url stomp://broker", Route::Queue),
+            ("--url stomp://broker --fanout 2", Route::Topic),
+            ("--url mqtt://broker --consumer-url amqp://broker", Route::Topic),
+            ("--consumer-url mqtt://broker", Route::Topic),
+        ] {
+            assert_eq!(Workload::from_flags(flags).unwrap().route, route, "{flags}");
+        }
+    }
+
+    #[test]
+    fn confirms_and_qos_imply_each_other_in_mqtt() {
+        let implied = |flags| {
+            let workload = Workload::from_flags(&format!("--url mqtt://broker {flags}")).unwrap();
+            (workload.qos, workload.confirms_in_flight)
+        };
+        assert_eq!(implied(""), (Qos::AtMostOnce, None));
+        assert_eq!(implied("--confirms 5"), (Qos::AtLeastOnce, Some(5)));
+        assert_eq!(implied("--qos 2"), (Qos::ExactlyOnce, Some(20)));
+    }
+
+    #[test]
     fn acknowledgements_keep_within_a_small_prefetch() {
         assert_eq!(Workload::from_flags("--prefetch 1").unwrap().ack_every, 1);
     }
@@ -174,25 +211,5 @@ mod tests {
         let workload = Workload::from_flags("--producers 3").unwrap();
         assert_eq!([0, 1, 2].map(|producer| workload.share(7, producer)), [3, 2, 2]);
         assert_eq!([0, 1, 2].map(|producer| workload.share(1, producer)), [1, 0, 0]);
-    }
-
-    #[test]
-    fn options_that_would_have_no_effect_are_refused() {
-        for (flags, complaint) in [
-            ("--seconds 1 --count 5", "cannot be used with"),
-            ("--seconds NaN", "a number of seconds"),
-            ("--size 19", "not in 20.."),
-            ("--drain --count 5", "--queue"),
-            ("--drain --queue q --count 5 --persistent", "cannot be used with"),
-            ("--drain --queue q --count 5 --consumers 0", "at least one consumer"),
-            ("--consumers 0 --count 5", "needs --queue and --count"),
-            ("--consumers 0 --queue q --count 5 --prefetch 9", "no effect"),
-            ("--ack-every 2001", "more than --prefetch"),
-            ("--producers 64 --confirms 1000", "--max-ahead"),
-            ("--queue=", "1 to 249 bytes"),
-        ] {
-            let error = Workload::from_flags(flags).unwrap_err();
-            assert!(error.contains(complaint), "{flags}: {error}");
-        }
     }
 }

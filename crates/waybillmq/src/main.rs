@@ -24,7 +24,9 @@ enum Command {
     ///
     /// Exits with 0 if the data is sound or has been salvaged, and with 1 if it is damaged.
     Check(check::Options),
-    /// Put load on any AMQP 0-9-1 broker, and fail if a message is lost, doubled or out of order
+    /// Put load on any AMQP 0-9-1, MQTT or STOMP broker, and check every message
+    ///
+    /// Fails if a message is lost, doubled or out of order.
     Bench(Box<waybill_bench::Options>),
 }
 

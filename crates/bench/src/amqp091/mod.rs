@@ -8,42 +8,52 @@ mod subscriber;
 use waybill_amqp091::codec::{Method, RawTable, encode_table};
 use waybill_model::Table;
 
+use crate::BenchError;
 use crate::broker::Broker;
 use crate::link::Handshake;
 use crate::url::BrokerUrl;
-use crate::workload::Workload;
-use crate::{BenchError, QueueType};
+use crate::workload::{Route, Workload};
 use publisher::AmqpPublisher;
 use session::Session;
 use subscriber::AmqpSubscriber;
 
 const NO_ARGUMENTS: RawTable<'_> = RawTable(&[]);
+/// Where brokers keep the topics of their other protocols.
+const TOPIC_EXCHANGE: &str = "amq.topic";
 
 pub struct AmqpBroker<'a> {
-    url: BrokerUrl,
+    url: &'a BrokerUrl,
     workload: &'a Workload,
 }
 
 impl<'a> AmqpBroker<'a> {
-    pub fn new(url: BrokerUrl, workload: &'a Workload) -> Self {
+    pub fn new(url: &'a BrokerUrl, workload: &'a Workload) -> Self {
         Self { url, workload }
     }
 
     fn open(&self) -> Result<Session, BenchError> {
-        Session::open(&self.url, self.workload.timeout)
+        Session::open(self.url, self.workload.timeout)
     }
 
+    /// The exchange that the run creates, if any.
     fn exchange(&self) -> Option<&str> {
-        self.workload.fans_out.then_some(&self.workload.destination)
+        (self.workload.route == Route::FanoutExchange).then_some(&self.workload.destination)
+    }
+
+    /// The exchange and the key that the queues are bound with.
+    fn binding(&self) -> Option<(&str, String)> {
+        let name = &self.workload.destination;
+        match (self.workload.route, self.workload.topics) {
+            (Route::Queue, _) => None,
+            (Route::FanoutExchange, _) => Some((name, String::new())),
+            (Route::Topic, None) => Some((TOPIC_EXCHANGE, name.clone())),
+            (Route::Topic, Some(_)) => Some((TOPIC_EXCHANGE, format!("{name}.*"))),
+        }
     }
 
     fn queue_arguments(&self) -> Vec<u8> {
-        let queue_type = match self.workload.queue_type {
-            None => return Vec::new(),
-            Some(QueueType::Classic) => "classic",
-            Some(QueueType::Quorum) => "quorum",
-        };
-        encode_table(&Table::from([("x-queue-type", queue_type.into())]))
+        let Some(queue_type) = self.workload.queue_type else { return Vec::new() };
+        encode_table(&Table::from([("x-queue-type", queue_type.name().into())]))
     }
 }
 
@@ -68,12 +78,12 @@ impl Broker for AmqpBroker<'_> {
         }
         for queue in &self.workload.queues {
             session.call(&declare_queue(queue, false, RawTable(&self.queue_arguments())))?;
-            if let Some(exchange) = self.exchange() {
+            if let Some((exchange, key)) = self.binding() {
                 session.call(&Method::QueueBind {
                     ticket: 0,
                     queue,
                     exchange,
-                    routing_key: b"",
+                    routing_key: key.as_bytes(),
                     no_wait: false,
                     arguments: NO_ARGUMENTS,
                 })?;

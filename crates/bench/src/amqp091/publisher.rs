@@ -4,22 +4,16 @@ use waybill_amqp091::codec::{
     BasicProperties, FRAME_OVERHEAD_BYTES, FrameKind, Method, RawTable, write_content, write_method,
 };
 
+use super::TOPIC_EXCHANGE;
 use super::frames::{CHANNEL, malformed, misplaced_content, next_frame, unexpected, write_close};
 use crate::BenchError;
 use crate::broker::{Answer, Publisher};
 use crate::stamp::Stamp;
-use crate::workload::Workload;
-
-/// Stands for a header's value in the template, until a number is written over it in hexadecimal.
-const GROUP_BLANK: &[u8; 16] = b"\0 group number \0";
-const DUPLICATE_BLANK: &[u8; 16] = b"\0 duplicate id \0";
+use crate::template::{Template, numbered_headers};
+use crate::workload::{Route, Workload};
 
 pub struct AmqpPublisher {
-    template: Vec<u8>,
-    body_offset: usize,
-    /// Where the group goes, and how many there are.
-    group: Option<(usize, u64)>,
-    duplicate_id_offset: Option<usize>,
+    template: Template,
     asks_for_confirms: bool,
     blocked_reason: Option<String>,
     is_closed: bool,
@@ -28,15 +22,15 @@ pub struct AmqpPublisher {
 impl AmqpPublisher {
     pub fn new(workload: &Workload, frame_max: usize) -> Self {
         let destination = workload.destination.as_bytes();
-        let (exchange, routing_key) =
-            if workload.fans_out { (destination, &[][..]) } else { (&[][..], destination) };
+        let (exchange, routing_key) = match workload.route {
+            Route::Queue => (&[][..], destination),
+            Route::FanoutExchange => (destination, &[][..]),
+            Route::Topic => (TOPIC_EXCHANGE.as_bytes(), destination),
+        };
         let (ticket, mandatory, immediate) = (0, false, false);
         let publish = Method::BasicPublish { ticket, exchange, routing_key, mandatory, immediate };
         let delivery_mode = workload.persistent.then_some(BasicProperties::PERSISTENT);
-        let group = workload.groups.map(|_| text_entry("x-group-id", GROUP_BLANK));
-        let duplicate_id =
-            workload.has_duplicate_ids.then(|| text_entry("x-dedup-id", DUPLICATE_BLANK));
-        let entries: Vec<u8> = group.into_iter().chain(duplicate_id).flatten().collect();
+        let entries: Vec<u8> = numbered_headers(workload).flat_map(text_entry).collect();
         let headers = (!entries.is_empty()).then_some(RawTable(&entries));
         let properties = BasicProperties { delivery_mode, headers, ..Default::default() }.encode();
         let body = vec![b'.'; workload.body_bytes];
@@ -47,13 +41,12 @@ impl AmqpPublisher {
         // All of a frame's overhead but its end marker comes before its payload.
         let body_frames = body.len().div_ceil(frame_max - FRAME_OVERHEAD_BYTES);
         let first_body_frame = template.len() - body.len() - body_frames * FRAME_OVERHEAD_BYTES;
-        let offset_of =
-            |blank: &[u8]| template.windows(blank.len()).position(|found| found == blank);
         Self {
-            group: offset_of(GROUP_BLANK).zip(workload.groups),
-            duplicate_id_offset: offset_of(DUPLICATE_BLANK),
-            template,
-            body_offset: first_body_frame + FRAME_OVERHEAD_BYTES - 1,
+            template: Template::new(
+                template,
+                first_body_frame + FRAME_OVERHEAD_BYTES - 1,
+                workload,
+            ),
             asks_for_confirms: workload.confirms_in_flight.is_some(),
             blocked_reason: None,
             is_closed: false,
@@ -81,27 +74,19 @@ impl AmqpPublisher {
 }
 
 impl Publisher for AmqpPublisher {
-    fn template(&self) -> &[u8] {
+    fn template(&self) -> &Template {
         &self.template
     }
 
     #[inline]
     fn stamp(&self, message: &mut [u8], stamp: Stamp) {
-        stamp.write_to(&mut message[self.body_offset..]);
-        if let Some((offset, groups)) = self.group {
-            write_hexadecimal(&mut message[offset..], stamp.sequence % groups);
-        }
-        if let Some(offset) = self.duplicate_id_offset {
-            write_hexadecimal(
-                &mut message[offset..],
-                u64::from(stamp.producer) << 48 | stamp.sequence,
-            );
-        }
+        self.template.stamp(message, stamp);
     }
 
     fn handle_bytes(
         &mut self,
         input: &[u8],
+        _out: &mut Vec<u8>,
         mut on_answer: impl FnMut(Answer) -> Result<(), BenchError>,
     ) -> Result<usize, BenchError> {
         let mut used_bytes = 0;
@@ -132,15 +117,9 @@ impl Publisher for AmqpPublisher {
     }
 }
 
-fn text_entry(name: &str, value: &[u8; 16]) -> Vec<u8> {
-    [&[name.len() as u8], name.as_bytes(), b"S\0\0\0\x10", value].concat()
-}
-
-#[inline]
-fn write_hexadecimal(out: &mut [u8], number: u64) {
-    for (position, digit) in out[..16].iter_mut().rev().enumerate() {
-        *digit = b"0123456789abcdef"[(number >> (4 * position)) as usize & 15];
-    }
+fn text_entry((name, value): (&str, &str)) -> Vec<u8> {
+    let value_bytes = (value.len() as u32).to_be_bytes();
+    [&[name.len() as u8], name.as_bytes(), b"S", &value_bytes, value.as_bytes()].concat()
 }
 
 #[cfg(test)]
@@ -153,7 +132,7 @@ mod tests {
             let workload = Workload::from_flags(&format!("--size {size} --persistent")).unwrap();
             let publisher = AmqpPublisher::new(&workload, 4096);
             let stamp = Stamp { producer: 1, sequence: 2, sent_nanos: 3 };
-            let mut message = publisher.template().to_vec();
+            let mut message = publisher.template().bytes.clone();
             publisher.stamp(&mut message, stamp);
 
             let (mut rest, mut body) = (&message[..], Vec::new());

@@ -12,7 +12,7 @@ use hdrhistogram::Histogram;
 use mio::{Events, Poll, Token};
 
 use crate::BenchError;
-use crate::broker::Broker;
+use crate::broker::{Broker, Publisher, Subscriber};
 use crate::checker::Checker;
 use crate::interrupt::Interrupt;
 use crate::progress::Progress;
@@ -25,12 +25,13 @@ use producer::Producer;
 /// How often the loop looks for idle consumers and a stalled broker.
 const TICK: Duration = Duration::from_millis(20);
 
-pub fn run<B: Broker>(
-    broker: &B,
+pub fn run(
+    inlet: &impl Broker,
+    outlet: &impl Broker,
     workload: &Workload,
     interrupt: &Interrupt,
 ) -> Result<Report, BenchError> {
-    let mut driver = Driver::connect(broker, workload, interrupt)?;
+    let mut driver = Driver::connect(inlet, outlet, workload, interrupt)?;
     if let Some(rate) = workload.rate_per_second {
         driver.metronome = Some(Metronome::start(driver.poll.registry(), driver.start, rate)?);
     }
@@ -46,12 +47,12 @@ pub fn run<B: Broker>(
 }
 
 /// Tokens number the producers, and then the consumers.
-struct Driver<'a, B: Broker> {
+struct Driver<'a, P, S> {
     workload: &'a Workload,
     interrupt: &'a Interrupt,
     poll: Poll,
-    producers: Vec<Producer<B::Publisher>>,
-    consumers: Vec<Consumer<B::Subscriber>>,
+    producers: Vec<Producer<P>>,
+    consumers: Vec<Consumer<S>>,
     checker: Checker,
     metronome: Option<Metronome>,
     latency_nanos: Option<Histogram<u64>>,
@@ -62,9 +63,10 @@ struct Driver<'a, B: Broker> {
     activity: (u64, Duration),
 }
 
-impl<'a, B: Broker> Driver<'a, B> {
+impl<'a, P: Publisher, S: Subscriber> Driver<'a, P, S> {
     fn connect(
-        broker: &B,
+        inlet: &impl Broker<Publisher = P>,
+        outlet: &impl Broker<Subscriber = S>,
         workload: &'a Workload,
         interrupt: &'a Interrupt,
     ) -> Result<Self, BenchError> {
@@ -76,15 +78,15 @@ impl<'a, B: Broker> Driver<'a, B> {
                 checker.set_published(index, workload.share(count, index));
                 continue;
             }
-            let (handshake, publisher) = broker.connect_publisher()?;
-            let link = handshake.into_link(poll.registry(), Token(index))?;
+            let (handshake, publisher) = inlet.connect_publisher()?;
+            let link = handshake.into_link(poll.registry(), Token(index), 0)?;
             producers.push(Producer::new(index, link, publisher, workload));
         }
         for (queue, name) in workload.queues.iter().enumerate() {
             for _ in 0..workload.consumers_per_queue {
-                let (handshake, subscriber) = broker.connect_subscriber(name)?;
+                let (handshake, subscriber) = outlet.connect_subscriber(name)?;
                 let token = Token(producers.len() + consumers.len());
-                let link = handshake.into_link(poll.registry(), token)?;
+                let link = handshake.into_link(poll.registry(), token, workload.body_bytes)?;
                 consumers.push(Consumer::new(link, subscriber, name, checker.new_consumer(queue)));
             }
         }

@@ -21,7 +21,8 @@ pub struct Producer<P> {
     batch: Vec<u8>,
     batch_messages: u64,
     unsent: Range<usize>,
-    closing_bytes: Vec<u8>,
+    /// What is not a message. It leaves between batches.
+    out: Vec<u8>,
     published: u64,
     max_unconfirmed: Option<u64>,
     confirmed: SequenceSet,
@@ -29,18 +30,21 @@ pub struct Producer<P> {
 
 impl<P: Publisher> Producer<P> {
     pub fn new(index: usize, link: Link, publisher: P, workload: &Workload) -> Self {
-        let fitting = BATCH_BYTES.div_ceil(publisher.template().len()) as u64;
-        let batch_messages = fitting.min(workload.confirms_in_flight.unwrap_or(u64::MAX));
+        let template = &publisher.template().bytes;
+        let max_unconfirmed =
+            workload.confirms_in_flight.map(|wanted| wanted.min(publisher.max_unconfirmed()));
+        let fitting = BATCH_BYTES.div_ceil(template.len()) as u64;
+        let batch_messages = fitting.min(max_unconfirmed.unwrap_or(u64::MAX));
         Self {
             link,
             id: index as u32,
-            batch: publisher.template().repeat(batch_messages as usize),
+            batch: template.repeat(batch_messages as usize),
             batch_messages,
             publisher,
             unsent: 0..0,
-            closing_bytes: Vec::new(),
+            out: Vec::new(),
             published: 0,
-            max_unconfirmed: workload.confirms_in_flight,
+            max_unconfirmed,
             confirmed: SequenceSet::default(),
         }
     }
@@ -51,7 +55,7 @@ impl<P: Publisher> Producer<P> {
             return Ok(false);
         }
         self.link.receive(|input| {
-            self.publisher.handle_bytes(input, |answer| {
+            self.publisher.handle_bytes(input, &mut self.out, |answer| {
                 record(answer, self.id, self.published, &mut self.confirmed)
                     .map_err(BenchError::Confirm)
             })
@@ -62,20 +66,27 @@ impl<P: Publisher> Producer<P> {
     /// Sends a batch of at most `allowance` messages, and returns whether more could follow at
     /// once. Given the run's `start`, it stamps them with the time.
     pub fn send(&mut self, allowance: u64, start: Option<Instant>) -> bool {
-        self.link.flush(&mut self.closing_bytes);
+        self.send_unsent();
         let window = self.max_unconfirmed.map_or(u64::MAX, |max| max - self.unconfirmed());
         let mut wanted = allowance.min(window);
-        if wanted > 0 && self.unsent.is_empty() {
+        if wanted > 0 && self.unsent.is_empty() && self.out.is_empty() {
             let count = wanted.min(self.batch_messages);
             self.stamp_batch(count, start.map_or(0, |start| start.elapsed().as_nanos() as u64));
             wanted -= count;
+            self.send_unsent();
         }
-        self.unsent.start += self.link.send(&self.batch[self.unsent.clone()]);
         wanted > 0 && self.link.is_writable()
     }
 
+    fn send_unsent(&mut self) {
+        self.unsent.start += self.link.send(&self.batch[self.unsent.clone()]);
+        if self.unsent.is_empty() {
+            self.link.flush(&mut self.out);
+        }
+    }
+
     fn stamp_batch(&mut self, count: u64, sent_nanos: u64) {
-        let message_bytes = self.publisher.template().len();
+        let message_bytes = self.publisher.template().bytes.len();
         self.unsent = 0..count as usize * message_bytes;
         let messages = self.batch[self.unsent.clone()].chunks_exact_mut(message_bytes);
         for (message, sequence) in messages.zip(self.published..) {
@@ -109,7 +120,7 @@ impl<P: Publisher> Producer<P> {
     }
 
     pub fn close(&mut self) {
-        self.publisher.close(&mut self.closing_bytes);
+        self.publisher.close(&mut self.out);
     }
 
     pub fn is_closed(&self) -> bool {
