@@ -52,9 +52,12 @@ def test_every_confirm_and_delivery_follows_the_sync_of_its_message(
 
     calls = strace.calls_of(broker, log)
     durable = strace.durable_times(calls)
-    for times in (strace.publisher_confirm_times(calls, row), strace.delivery_times(calls)):
+    confirmed = strace.publisher_confirm_times(calls, row)
+    for times in (confirmed, strace.delivery_times(calls)):
         assert set(times) == {(1, number + 1) for number in range(sum(WINDOWS))}
         assert strace.too_early(times, durable) == []
+    # A row that took a later confirm for this one would hide an early one.
+    assert confirmed[1, 1] < durable[1, 2]
 
 
 def test_failed_sync_confirms_nothing(new_broker, tmp_path, row, confirmation):

@@ -58,7 +58,8 @@ def test_long_header_name_is_cut(route):
 
 @routes(WITH_TEXT_HEADERS, [Amqp])
 def test_headers_beyond_an_amqp_frame_are_left_out_and_counted(route):
-    headers = dict.fromkeys(["h1", "h2", "h3", "h4"], "x" * (50 * KIB))
+    # In all, more than 124 KiB and less than the default `max_header_bytes`.
+    headers = dict.fromkeys(["h1", "h2", "h3"], "x" * (42 * KIB))
 
     delivery = route.carry(Message(b"body", headers=headers))
 

@@ -93,7 +93,7 @@ class Stomp(Client):
             frame = self._listener.frames.get(timeout=seconds)
             if frame is None:
                 raise ConnectionError("the broker closed the socket")
-            assert frame.cmd != "ERROR", frame
+            assert frame.cmd != "ERROR", frame.headers
             if frame.cmd == "RECEIPT":
                 self._receipts.add(frame.headers["receipt-id"])
             else:
