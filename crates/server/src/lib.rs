@@ -8,28 +8,33 @@ mod clock;
 mod data_dir;
 mod driver;
 mod error;
-mod listener;
+mod handle;
 mod login;
 mod mailbox;
 mod protocols;
+mod transport;
 mod virtual_host;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use waybill_model::{ConnectionId, Limits, Role, Setup};
+use waybill_model::{Limits, Role};
 
 use self::budget::Budget;
 pub use self::data_dir::DataDir;
+use self::driver::Client;
 pub use self::error::Error;
-pub use self::listener::{Listener, Sockets};
+pub use self::handle::Handle;
 use self::login::Logins;
 pub use self::login::Users;
-pub use self::protocols::Protocol;
+pub use self::protocols::{PROTOCOLS, Port, Ports, Protocol, WebSocketRoute};
+pub use self::transport::{
+    Admission, Listener, Peer, Proxies, ProxyHeader, Socket, Sockets, Tls, TlsError, TlsFiles,
+};
 use self::virtual_host::VirtualHost;
 
 /// How long clients get to finish their goodbyes, and then the journal its last write.
@@ -44,19 +49,6 @@ pub struct Config {
     pub busy_poll: Duration,
 }
 
-/// What the HTTP interface may know of the broker. It exists before the broker does.
-#[derive(Clone, Default)]
-pub struct Handle {
-    ready: Arc<AtomicBool>,
-}
-
-impl Handle {
-    /// Whether recovery has ended and clients are being accepted.
-    pub fn is_ready(&self) -> bool {
-        self.ready.load(Ordering::Relaxed)
-    }
-}
-
 /// What a start found in the journal.
 pub struct Recovered {
     pub queues: usize,
@@ -66,7 +58,6 @@ pub struct Recovered {
 pub struct Broker {
     shared: Arc<Shared>,
     handle: Handle,
-    connections: TaskTracker,
     failures: mpsc::UnboundedReceiver<Error>,
 }
 
@@ -79,6 +70,7 @@ struct Shared {
     login_timeout: Duration,
     heartbeat_seconds: u16,
     stopping: CancellationToken,
+    connections: TaskTracker,
     last_connection: AtomicU64,
 }
 
@@ -124,14 +116,15 @@ impl Broker {
             login_timeout: config.login_timeout,
             heartbeat_seconds: config.heartbeat_seconds,
             stopping: CancellationToken::new(),
+            connections: TaskTracker::new(),
             last_connection: AtomicU64::new(0),
         });
-        Ok((Self { shared, handle, connections: TaskTracker::new(), failures }, recovered))
+        Ok((Self { shared, handle, failures }, recovered))
     }
 
     /// Call once the client listeners are open.
     pub fn report_ready(&self) {
-        self.handle.ready.store(true, Ordering::Relaxed);
+        self.handle.attach(self.shared.clone());
     }
 
     /// Resolves if the journal fails. The process must then end: nothing more can be confirmed.
@@ -144,12 +137,11 @@ impl Broker {
 
     /// Closes the connections and then the journal.
     pub async fn stop(mut self) -> Result<(), Error> {
-        self.handle.ready.store(false, Ordering::Relaxed);
         self.shared.host.begin_stop();
         self.shared.stopping.cancel();
-        self.connections.close();
+        self.shared.connections.close();
         // A client that takes longer is cut off, and loses nothing by it.
-        let _ = tokio::time::timeout(STOP_TIMEOUT, self.connections.wait()).await;
+        let _ = tokio::time::timeout(STOP_TIMEOUT, self.shared.connections.wait()).await;
 
         let stopped = tokio::time::timeout(STOP_TIMEOUT, self.shared.host.finish_stop()).await;
         match self.failures.try_recv() {
@@ -158,20 +150,12 @@ impl Broker {
         }
     }
 
-    pub fn accept(&self, listener: Listener, protocol: Protocol) {
-        let (shared, connections) = (self.shared.clone(), self.connections.clone());
-        tokio::spawn(async move {
-            while let Some((socket, peer, slot)) =
-                shared.stopping.run_until_cancelled(listener.accept()).await
-            {
-                let id = ConnectionId(shared.last_connection.fetch_add(1, Ordering::Relaxed));
-                let local = socket.local_addr().unwrap_or(listener.address());
-                let (limits, formats) = (shared.limits.clone(), protocols::FORMATS);
-                let setup = Setup { id, peer, local, nonce: clock::random(), limits, formats };
-                let (reader, writer) = socket.into_split();
-                let served = protocol.serve(reader, writer, setup, shared.clone());
-                connections.spawn(slot.hold_during(served));
-            }
+    /// Serves the listener's clients until the broker stops.
+    pub fn accept(&self, listener: Listener, protocol: &'static Protocol) {
+        let shared = self.shared.clone();
+        let serving = listener.serve(ProxyHeader::Required, move |socket, peer| {
+            (protocol.serve)(Client { stream: socket.into(), peer, shared });
         });
+        tokio::spawn(self.shared.stopping.clone().run_until_cancelled_owned(serving));
     }
 }

@@ -1,55 +1,127 @@
-//! Every protocol that the broker speaks: its connection, its format and its service.
+//! Every protocol that the broker speaks. Its settings, listeners and routes all follow from its row.
 
-use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::LazyLock;
 
-use tokio::io::{AsyncRead, AsyncWrite};
 use waybill_amqp091::{AmqpConnection, AmqpFormat};
 use waybill_host::NewService;
-use waybill_model::{Formats, Setup};
+use waybill_model::{Format, Formats};
 use waybill_mqtt::{MqttConnection, MqttFormat};
 use waybill_resp::{RespConnection, RespFormat};
 use waybill_stomp::{StompConnection, StompFormat};
 
-use crate::{Shared, driver};
+use crate::driver::Client;
+use crate::transport::Framing;
 
-pub const FORMATS: Formats = Formats(&[&AmqpFormat, &MqttFormat, &StompFormat, &RespFormat]);
+/// Listeners open from the last row to the first, so whoever waits for AMQP's finds them all open.
+pub static PROTOCOLS: &[Protocol] = &[
+    Protocol {
+        ports: Ports {
+            name: "AMQP 0-9-1",
+            plain: Port { setting: "amqp_port", default: 5672, scheme: "amqp" },
+            tls: Port { setting: "amqp_tls_port", default: 5671, scheme: "amqps" },
+            are_essential: true,
+        },
+        websocket: None,
+        format: &AmqpFormat,
+        service: None,
+        serve: serve_amqp,
+    },
+    Protocol {
+        ports: Ports {
+            name: "MQTT",
+            plain: Port { setting: "mqtt_port", default: 1883, scheme: "mqtt" },
+            tls: Port { setting: "mqtt_tls_port", default: 8883, scheme: "mqtts" },
+            are_essential: false,
+        },
+        websocket: Some(WebSocketRoute {
+            path: "/mqtt",
+            subprotocols: &["mqtt", "mqttv3.1"],
+            is_default: false,
+            framing: Framing::Binary,
+        }),
+        format: &MqttFormat,
+        service: Some(waybill_mqtt::new_service),
+        serve: |client| client.drive(MqttConnection::new),
+    },
+    Protocol {
+        ports: Ports {
+            name: "STOMP",
+            plain: Port { setting: "stomp_port", default: 61613, scheme: "stomp" },
+            tls: Port { setting: "stomp_tls_port", default: 61614, scheme: "stomp+ssl" },
+            are_essential: false,
+        },
+        websocket: Some(WebSocketRoute {
+            path: "/stomp",
+            subprotocols: &["v12.stomp", "v11.stomp", "v10.stomp"],
+            is_default: true,
+            framing: Framing::WholeFrames(waybill_stomp::outgoing_frame_bytes),
+        }),
+        format: &StompFormat,
+        service: None,
+        serve: |client| client.drive(StompConnection::new),
+    },
+    Protocol {
+        ports: Ports {
+            name: "Redis",
+            plain: Port { setting: "redis_port", default: 6379, scheme: "redis" },
+            tls: Port { setting: "redis_tls_port", default: 6380, scheme: "rediss" },
+            are_essential: false,
+        },
+        websocket: None,
+        format: &RespFormat,
+        service: Some(waybill_resp::new_service),
+        serve: |client| client.drive(RespConnection::new),
+    },
+];
 
-pub const SERVICES: &[NewService] = &[waybill_mqtt::new_service, waybill_resp::new_service];
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Protocol {
-    Amqp,
-    Mqtt,
-    Stomp,
-    Redis,
+pub struct Protocol {
+    pub ports: Ports,
+    pub websocket: Option<WebSocketRoute>,
+    format: &'static dyn Format,
+    service: Option<NewService>,
+    pub(crate) serve: fn(Client),
 }
 
-impl Protocol {
-    /// Boxed, so that a connection takes the memory of its own protocol and not of the largest.
-    pub(crate) fn serve(
-        self,
-        reader: impl AsyncRead + Unpin + Send + 'static,
-        writer: impl AsyncWrite + Unpin + Send + 'static,
-        setup: Setup,
-        shared: Arc<Shared>,
-    ) -> Pin<Box<dyn Future<Output = ()> + Send>> {
-        let (id, peer) = (setup.id, setup.peer);
-        match self {
-            Self::Amqp => {
-                let Setup { limits, formats, nonce, .. } = setup;
-                let amqp = AmqpConnection::new(limits, formats, shared.heartbeat_seconds, nonce);
-                Box::pin(driver::run(amqp, reader, writer, id, peer, shared))
-            }
-            Self::Mqtt => {
-                Box::pin(driver::run(MqttConnection::new(setup), reader, writer, id, peer, shared))
-            }
-            Self::Stomp => {
-                Box::pin(driver::run(StompConnection::new(setup), reader, writer, id, peer, shared))
-            }
-            Self::Redis => {
-                Box::pin(driver::run(RespConnection::new(setup), reader, writer, id, peer, shared))
-            }
-        }
-    }
+pub struct Ports {
+    pub name: &'static str,
+    pub plain: Port,
+    pub tls: Port,
+    /// Whether the broker refuses to start without them, even if nobody has set them.
+    pub are_essential: bool,
+}
+
+pub struct Port {
+    pub setting: &'static str,
+    pub default: u16,
+    pub scheme: &'static str,
+}
+
+pub struct WebSocketRoute {
+    pub path: &'static str,
+    /// The best first.
+    pub subprotocols: &'static [&'static str],
+    /// Whether it takes the clients that name neither a protocol's path nor a subprotocol.
+    pub is_default: bool,
+    pub(crate) framing: Framing,
+}
+
+pub fn formats() -> Formats {
+    static FORMATS: LazyLock<Vec<&dyn Format>> =
+        LazyLock::new(|| PROTOCOLS.iter().map(|protocol| protocol.format).collect());
+    Formats(&FORMATS)
+}
+
+pub fn services() -> &'static [NewService] {
+    static SERVICES: LazyLock<Vec<NewService>> =
+        LazyLock::new(|| PROTOCOLS.iter().filter_map(|protocol| protocol.service).collect());
+    &SERVICES
+}
+
+fn serve_amqp(client: Client) {
+    let heartbeat_seconds = client.shared.heartbeat_seconds;
+    let has_certificate = client.peer.certified_name().is_some();
+    client.drive(|setup| {
+        AmqpConnection::new(setup.limits, setup.formats, heartbeat_seconds, setup.nonce)
+            .offer_external(has_certificate)
+    });
 }

@@ -2,37 +2,37 @@
 //!
 //! One read becomes one batch of commands, and one batch of events becomes one write.
 
+mod client;
 mod intake;
 mod session;
 mod timers;
 
-use std::net::SocketAddr;
+use std::future::poll_fn;
+use std::io;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::task::{Context, Poll};
 
 use bytes::Buf;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until};
 use waybill_host::Mail;
 use waybill_model::{
-    Action, Command, Connection, ConnectionId, Effects, Event, Interruption, Refusal,
+    Action, Command, Connection, ConnectionId, Effects, Event, Interruption, Login, Refusal,
 };
 
+pub use self::client::Client;
 use self::intake::Intake;
 use self::session::Session;
 use self::timers::{Due, Timers};
 use crate::budget::Unfinished;
-use crate::login::Account;
+use crate::login::Evidence;
 use crate::mailbox::Mailbox;
-use crate::{Shared, clock};
+use crate::transport::Stream;
+use crate::{Peer, Shared, clock};
 
 /// A client that asks and never reads is not listened to once this many answers are waiting.
 /// Deliveries do not count: they have a limit of their own, and its acknowledgements must be read.
 const MAX_UNREAD_ANSWER_BYTES: usize = 1 << 20;
-
-/// Closing a socket with unread input resets it, which can destroy the error just sent.
-const LINGER: Duration = Duration::from_secs(1);
 
 struct Driver<P> {
     protocol: P,
@@ -41,10 +41,10 @@ struct Driver<P> {
     unfinished: Unfinished,
     timers: Timers,
     id: ConnectionId,
-    peer: SocketAddr,
+    peer: Peer,
     shared: Arc<Shared>,
     mailbox: Arc<Mailbox>,
-    account: Option<Arc<Account>>,
+    user: Option<Arc<str>>,
     session: Option<Session>,
     /// The client has sent its last byte.
     input_ended: bool,
@@ -63,59 +63,40 @@ enum Pause {
     Memory,
 }
 
-pub async fn run<P: Connection>(
-    protocol: P,
-    mut reader: impl AsyncRead + Unpin,
-    mut writer: impl AsyncWrite + Unpin,
-    id: ConnectionId,
-    peer: SocketAddr,
-    shared: Arc<Shared>,
-) {
-    let mut driver = Driver {
-        protocol,
-        effects: Effects::default(),
-        intake: Intake::default(),
-        unfinished: Unfinished::new(shared.budget.clone()),
-        timers: Timers::new(shared.login_timeout),
-        id,
-        peer,
-        shared,
-        mailbox: Arc::default(),
-        account: None,
-        session: None,
-        input_ended: false,
-        finished: false,
-        client_closes_first: false,
-    };
-    let ended = driver.serve(&mut reader, &mut writer).await;
-    let client_closes_first = driver.client_closes_first;
-    drop(driver);
-    match ended {
-        Ok(()) => {
-            if !client_closes_first {
-                let _ = writer.shutdown().await;
-            }
-            let mut sink = tokio::io::sink();
-            let _ = timeout(LINGER, tokio::io::copy(&mut reader, &mut sink)).await;
-        }
-        Err(error) => tracing::debug!("lost the connection from {peer}: {error}"),
-    }
+/// What has passed through the socket.
+enum Traffic {
+    Sent,
+    Read(usize),
 }
 
 impl<P: Connection> Driver<P> {
-    async fn serve(
-        &mut self,
-        reader: &mut (impl AsyncRead + Unpin),
-        writer: &mut (impl AsyncWrite + Unpin),
-    ) -> std::io::Result<()> {
+    fn new(protocol: P, id: ConnectionId, peer: Peer, shared: Arc<Shared>) -> Self {
+        Self {
+            protocol,
+            effects: Effects::default(),
+            intake: Intake::default(),
+            unfinished: Unfinished::new(shared.budget.clone()),
+            timers: Timers::new(peer.arrived, shared.login_timeout),
+            id,
+            peer,
+            shared,
+            mailbox: Arc::default(),
+            user: None,
+            session: None,
+            input_ended: false,
+            finished: false,
+            client_closes_first: false,
+        }
+    }
+
+    async fn serve(&mut self, stream: &mut Stream) -> io::Result<()> {
         let (shared, mailbox) = (self.shared.clone(), self.mailbox.clone());
         let mut stopping = pin!(shared.stopping.cancelled());
         let mut told_to_stop = false;
         let mut timer = pin!(sleep_until(Instant::now()));
         loop {
             self.advance();
-            let has_output = self.effects.output.has_remaining();
-            if self.finished && !has_output {
+            if self.finished && !self.has_output(stream) {
                 return Ok(());
             }
             let pause = self.pause();
@@ -125,21 +106,19 @@ impl<P: Connection> Driver<P> {
             }
 
             let wants_overdraft = pause == Some(Pause::Memory) && self.session.is_some();
-            let sparing = shared.budget.is_tight() || self.session.is_none();
             tokio::select! {
                 mail = mailbox.receive(pause == Some(Pause::Window)) => self.handle_mail(mail),
-                written = writer.write_buf(&mut self.effects.output), if has_output => {
-                    written?;
-                    self.timers.note_write(pause);
-                }
-                read = self.intake.read(reader, sparing), if pause.is_none() => {
-                    self.handle_read(read?);
-                    if self.intake.is_flooded() {
-                        // Let the host and the consumers have this batch while it is in the cache.
-                        self.advance();
-                        tokio::task::yield_now().await;
+                traffic = poll_fn(|context| self.poll_traffic(context, stream, pause)) => match traffic? {
+                    Traffic::Sent => self.timers.note_write(pause),
+                    Traffic::Read(read_bytes) => {
+                        self.handle_read(read_bytes);
+                        if self.intake.is_flooded() {
+                            // Let the host and the consumers have this batch while it is in the cache.
+                            self.advance();
+                            tokio::task::yield_now().await;
+                        }
                     }
-                }
+                },
                 overdraft = shared.budget.overdraft(), if wants_overdraft => self.unfinished.grant(overdraft),
                 () = &mut timer => self.handle_timer()?,
                 () = &mut stopping, if !told_to_stop => {
@@ -148,6 +127,29 @@ impl<P: Connection> Driver<P> {
                 }
             }
         }
+    }
+
+    fn has_output(&self, stream: &Stream) -> bool {
+        self.effects.output.has_remaining() || stream.has_unsent()
+    }
+
+    /// Sending cannot starve reading: it ends when the output is gone or the socket is full.
+    fn poll_traffic(
+        &mut self,
+        context: &mut Context<'_>,
+        stream: &mut Stream,
+        pause: Option<Pause>,
+    ) -> Poll<io::Result<Traffic>> {
+        if self.has_output(stream)
+            && stream.poll_send(context, &mut self.effects.output)?.is_ready()
+        {
+            return Poll::Ready(Ok(Traffic::Sent));
+        }
+        if pause.is_some() {
+            return Poll::Pending;
+        }
+        let sparing = self.shared.budget.is_tight() || self.session.is_none();
+        self.intake.poll_read(context, stream, sparing).map_ok(Traffic::Read)
     }
 
     /// Gives the protocol its input, and carries out what it wants.
@@ -176,11 +178,7 @@ impl<P: Connection> Driver<P> {
 
     fn act(&mut self, action: Action) {
         match action {
-            Action::Login(login) => {
-                let account = self.shared.logins.check(&login, self.peer.ip());
-                let result = account.map(|account| self.account.insert(account).name());
-                self.protocol.handle_login(result, &mut self.effects);
-            }
+            Action::Login(login) => self.log_in(&login),
             Action::Open { virtual_host } => {
                 let result = self.open(virtual_host);
                 self.protocol.handle_open(result, &mut self.effects);
@@ -205,15 +203,34 @@ impl<P: Connection> Driver<P> {
         }
     }
 
+    fn log_in(&mut self, login: &Login) {
+        let evidence = Evidence {
+            is_on_this_machine: self.peer.is_on_this_machine(),
+            certified_name: self.peer.certified_name(),
+        };
+        let user = self.shared.logins.check(login, evidence);
+        if user.is_err() && self.peer.is_foreign_page() {
+            tracing::warn!(
+                "{} needs a real user's password, because of its WebSocket's Host or Origin \
+                 (setting allowed_origins)",
+                self.peer
+            );
+        }
+        let result = user.map(|user| &**self.user.insert(user));
+        self.protocol.handle_login(result, &mut self.effects);
+    }
+
     fn open(&mut self, virtual_host: String) -> Result<(), Refusal> {
-        let account = self.account.as_ref().expect("a protocol logs in before it opens");
+        let user = self.user.as_ref().expect("a protocol logs in before it opens");
         if virtual_host != self.shared.host.name() {
             return Err(Refusal::UnknownVirtualHost(virtual_host));
         }
-        let seat = self.shared.logins.take_seat(account)?;
-        let link = self.shared.host.connect(self.id, account.name(), self.mailbox.clone());
+        let seat = self.shared.logins.take_seat(user)?;
+        let link = self.shared.host.connect(self.id, user, self.mailbox.clone());
         self.session = Some(Session::new(link, seat));
-        self.timers.end_login();
+        if !self.finished {
+            self.timers.end_login();
+        }
         Ok(())
     }
 
@@ -271,7 +288,7 @@ impl<P: Connection> Driver<P> {
         }
     }
 
-    fn handle_timer(&mut self) -> std::io::Result<()> {
+    fn handle_timer(&mut self) -> io::Result<()> {
         match self.timers.take_due() {
             None => {}
             Some(Due::Keepalive) if self.effects.output.has_remaining() => {}
@@ -279,7 +296,7 @@ impl<P: Connection> Driver<P> {
             Some(Due::OverdraftCheck) if self.timers.is_deaf() => {}
             Some(Due::OverdraftCheck) => self.check_overdraft(),
             Some(Due::Interrupt(why)) => self.protocol.handle_interruption(why, &mut self.effects),
-            Some(Due::HangUp) => return Err(std::io::ErrorKind::TimedOut.into()),
+            Some(Due::HangUp) => return Err(io::ErrorKind::TimedOut.into()),
         }
         Ok(())
     }

@@ -48,10 +48,10 @@ struct Keepalive {
 }
 
 impl Timers {
-    pub fn new(login_timeout: Duration) -> Self {
+    pub fn new(arrived: Instant, login_timeout: Duration) -> Self {
         let now = Instant::now();
         Self {
-            login: Some((now + login_timeout, login_timeout)),
+            login: Some((arrived + login_timeout, login_timeout)),
             keepalive: None,
             closing_since: None,
             last_heard: now,
@@ -62,8 +62,10 @@ impl Timers {
         }
     }
 
+    /// A protocol may answer its login timeout by logging in unnamed, and is then not closing after all.
     pub fn end_login(&mut self) {
         self.login = None;
+        self.closing_since = None;
     }
 
     pub fn start_keepalive(

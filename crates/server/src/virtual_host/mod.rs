@@ -21,7 +21,7 @@ use self::storage::Storage;
 use self::vigil::Vigil;
 use crate::budget::Budget;
 use crate::mailbox::Mailbox;
-use crate::protocols::{FORMATS, SERVICES};
+use crate::protocols;
 use crate::{Error, clock};
 
 /// How long acknowledgements wait for a write that somebody is waiting for, before they get one
@@ -99,8 +99,8 @@ impl VirtualHost {
         let config = waybill_host::Config {
             virtual_host: name.to_owned(),
             limits,
-            formats: FORMATS,
-            services: SERVICES,
+            formats: protocols::formats(),
+            services: protocols::services(),
             seed: clock::random(),
         };
         let runner = Runner {

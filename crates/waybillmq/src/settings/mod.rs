@@ -1,18 +1,23 @@
 //! Every setting, declared once: its key, type, default and description.
 
+mod ports;
 #[cfg(test)]
 mod reference;
 mod sources;
 mod values;
 
-use std::net::{IpAddr, SocketAddr};
+use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use tracing::level_filters::LevelFilter;
+use waybill_admin::Origins;
 use waybill_model::{Credentials, Limits};
-use waybill_server::Users;
+use waybill_server::{Proxies, TlsFiles, Users};
 
+use self::ports::Choice;
+pub use self::ports::Endpoint;
 pub use self::sources::Flag;
 use self::values::{Count, Interval, Size, Value};
 
@@ -21,6 +26,7 @@ const MIB: u64 = 1 << 20;
 const GIB: u64 = 1 << 30;
 
 /// A setting under `limits` is the field of [`Limits`] with its name, and has its default there.
+/// The ports' settings come from the table of protocols.
 macro_rules! settings {
     (
         $($(#[doc = $doc:literal])+ $key:ident: $type:ty = $default:literal;)*
@@ -29,15 +35,20 @@ macro_rules! settings {
         pub struct Settings {
             $(pub $key: $type,)*
             limits: Limits,
+            /// Only those that have been set.
+            ports: BTreeMap<&'static str, Choice>,
         }
 
-        const KEYS: &[&str] = &[$(stringify!($key),)* $(stringify!($limit),)*];
+        fn keys() -> impl Iterator<Item = &'static str> {
+            [$(stringify!($key),)* $(stringify!($limit),)*].into_iter().chain(ports::keys())
+        }
 
         impl Default for Settings {
             fn default() -> Self {
                 Self {
                     $($key: Value::parse($default).expect("defaults are valid"),)*
                     limits: Limits::DEFAULT,
+                    ports: BTreeMap::new(),
                 }
             }
         }
@@ -49,7 +60,7 @@ macro_rules! settings {
                     $(stringify!($key) => Value::parse(text).map(|value| self.$key = value),)*
                     $(stringify!($limit) => <$limit_type>::parse(text)
                         .map(|value| self.limits.$limit.value = value.0),)*
-                    _ => return None,
+                    _ => return self.set_port(key, text),
                 })
             }
         }
@@ -73,27 +84,34 @@ macro_rules! settings {
 settings! {
     /// Where messages are stored. It is created if it is missing.
     data_dir: PathBuf = "waybill-data";
-    /// The address to listen on. Any but a loopback address needs `user` and `password`.
+    /// The address to listen on. Any but a loopback address needs `user` and `password`, or
+    /// `tls_client_ca`. `::` takes both IPv6 and IPv4.
     bind: IpAddr = "127.0.0.1";
     /// Added to every port other than 0.
     port_offset: u16 = "0";
-    /// The port for AMQP 0-9-1. With 0, the system picks one and the start-up summary shows it.
-    amqp_port: u16 = "5672";
-    /// The port for MQTT.
-    mqtt_port: u16 = "1883";
-    /// The port for STOMP.
-    stomp_port: u16 = "61613";
-    /// The port for Redis pub/sub.
-    redis_port: u16 = "6379";
-    /// The port for `/health/ready`.
-    http_port: u16 = "15672";
+    /// A PEM file with the broker's certificate, and after it the rest of its chain. With one, the
+    /// [TLS](transports.md#tls) ports open.
+    tls_cert: Option<PathBuf> = "";
+    /// A PEM file with that certificate's private key, unless the key is in `tls_cert`.
+    tls_key: Option<PathBuf> = "";
+    /// A PEM file of authorities. A client certificate that one of them signed is a login.
+    tls_client_ca: Option<PathBuf> = "";
+    /// Whether the TLS ports refuse a client that has no such certificate.
+    tls_require_client_cert: bool = "false";
+    /// Who sends a [PROXY header](transports.md#behind-a-load-balancer): `off`, `on` for everybody,
+    /// or addresses and networks with commas between them.
+    proxy_protocol: Proxies = "off";
+    /// [Web pages](transports.md#web-pages) that may log in as `guest` or by certificate, with commas
+    /// between them, such as `https://app.example.com`.
+    allowed_origins: Origins = "";
     /// A user who may log in from anywhere.
     user: String = "";
     /// That user's password.
     password: String = "";
     /// Whether `guest` may log in with the password `guest`. That never works from another machine.
     allow_guest: bool = "true";
-    /// How long a client has from connecting until it has logged in, or sent an HTTP request.
+    /// How long a client has from connecting until it has logged in, or sent an HTTP request. A
+    /// PROXY header and the TLS handshake count against it.
     login_timeout: Interval<1, 3_600_000> = "10s";
     /// The heartbeat interval that is proposed to AMQP clients, in whole seconds. The client
     /// decides, and 0 proposes none.
@@ -180,27 +198,38 @@ impl Settings {
             "`user` cannot be guest, which is for this machine only; choose another name"
         );
         ensure!(
-            has_user || self.bind.to_canonical().is_loopback(),
-            "listening on {} needs a real user: set WAYBILL_USER and WAYBILL_PASSWORD",
+            self.tls_cert.is_some() || (self.tls_key.is_none() && self.tls_client_ca.is_none()),
+            "`tls_key` and `tls_client_ca` need `tls_cert`"
+        );
+        ensure!(
+            self.tls_client_ca.is_some() || !self.tls_require_client_cert,
+            "`tls_require_client_cert` needs `tls_client_ca`"
+        );
+        let has_real_users = has_user || self.tls_client_ca.is_some();
+        ensure!(
+            has_real_users || self.bind.to_canonical().is_loopback(),
+            "listening on {} needs a real user: set WAYBILL_USER and WAYBILL_PASSWORD, or \
+             WAYBILL_TLS_CLIENT_CA",
             self.bind
         );
         ensure!(
-            has_user || self.allow_guest,
-            "nobody could log in: `allow_guest` is false, and there is no `user`"
+            has_real_users || self.allow_guest,
+            "nobody could log in: `allow_guest` is false, and there is no `user` or `tls_client_ca`"
         );
         ensure!(
             self.heartbeat.0.subsec_nanos() == 0,
             "`heartbeat` must be a whole number of seconds"
         );
-        self.address(self.amqp_port.max(self.http_port)).map(drop)
+        self.check_ports()
     }
 
-    pub fn address(&self, port: u16) -> Result<SocketAddr> {
-        let offset = if port == 0 { 0 } else { self.port_offset };
-        let shifted = port.checked_add(offset);
-        let shifted = shifted
-            .ok_or_else(|| anyhow!("port {port} plus `port_offset` {offset} is above 65535"))?;
-        Ok(SocketAddr::new(self.bind, shifted))
+    pub fn tls_files(&self) -> Option<TlsFiles> {
+        Some(TlsFiles {
+            cert: self.tls_cert.clone()?,
+            key: self.tls_key.clone(),
+            client_ca: self.tls_client_ca.clone(),
+            require_client_cert: self.tls_require_client_cert,
+        })
     }
 
     /// One core is left for the journal's threads and the kernel's side of the network.

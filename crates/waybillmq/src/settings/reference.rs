@@ -10,7 +10,9 @@ fn the_reference_lists_every_setting_as_it_is_declared() {
     let page = std::fs::read_to_string(PAGE).unwrap();
     let (introduction, _) = page.split_once(TABLE_HEAD).unwrap();
     let mut expected = format!("{introduction}{TABLE_HEAD}");
-    for (key, default, meaning) in super::describe() {
+    let declared =
+        super::describe().into_iter().map(|(key, default, doc)| (key, default, doc.into()));
+    for (key, default, meaning) in super::ports::describe().chain(declared) {
         let default = if default.is_empty() { "none".to_owned() } else { format!("`{default}`") };
         writeln!(expected, "| `{key}` | {default} |{meaning} |").unwrap();
     }

@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow, bail};
 use toml::de::{DeTable, DeValue};
 use waybill_model::Quoted;
 
-use super::{KEYS, Settings};
+use super::{Settings, keys};
 
 const PREFIX: &str = "WAYBILL_";
 
@@ -117,7 +117,7 @@ fn lookalike_hint(line: Option<&str>) -> &'static str {
 fn nearest(key: &str) -> &'static str {
     let key = key.to_ascii_lowercase();
     let likeness = |known: &str| strsim::jaro_winkler(&key, known);
-    KEYS.iter().copied().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default()
+    keys().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -131,9 +131,10 @@ mod tests {
 
     #[test]
     fn reads_a_file_as_windows_saves_it() {
-        let file = "\u{feff}amqp_port = 5_673\r\nmax_message_bytes = '2 MiB'\r\nheartbeat = 30\r\n";
+        let file =
+            "\u{feff}port_offset = 5_673\r\nmax_message_bytes = '2 MiB'\r\nheartbeat = 30\r\n";
         let settings = read(file.as_bytes()).unwrap();
-        assert_eq!(settings.amqp_port, 5673);
+        assert_eq!(settings.port_offset, 5673);
         assert_eq!(settings.limits.max_message_bytes.value, 2 << 20);
         assert_eq!(settings.heartbeat.0.as_secs(), 30);
     }

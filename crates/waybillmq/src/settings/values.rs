@@ -5,7 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use ipnet::IpNet;
 use tracing::level_filters::LevelFilter;
+use waybill_admin::Origins;
+use waybill_server::Proxies;
 
 pub trait Value: Sized {
     /// The error says what was expected.
@@ -92,6 +95,34 @@ impl Value for PathBuf {
     fn parse(text: &str) -> Result<Self, String> {
         if text.is_empty() { Err("a path".into()) } else { Ok(text.into()) }
     }
+}
+
+impl Value for Option<PathBuf> {
+    fn parse(text: &str) -> Result<Self, String> {
+        Ok(PathBuf::parse(text).ok())
+    }
+}
+
+impl Value for Proxies {
+    fn parse(text: &str) -> Result<Self, String> {
+        if let Ok(is_on) = bool::parse(text) {
+            return Ok(if is_on { Self::Everybody } else { Self::None });
+        }
+        let network = |item: &str| item.parse().or_else(|_| IpAddr::parse(item).map(IpNet::from));
+        let networks = list(text).map(network).collect::<Result<_, _>>();
+        networks.map(Self::Within).map_err(|_| "on, off, or a list such as 10.0.0.0/8, ::1".into())
+    }
+}
+
+impl Value for Origins {
+    fn parse(text: &str) -> Result<Self, String> {
+        Self::new(list(text))
+            .ok_or_else(|| "a list such as https://app.example.com, http://10.0.0.5:8080".into())
+    }
+}
+
+fn list(text: &str) -> impl Iterator<Item = &str> {
+    text.split(',').map(str::trim).filter(|item| !item.is_empty())
 }
 
 impl Value for IpAddr {

@@ -35,6 +35,7 @@ pub struct Client {
     pub wants_cancel_notices: bool,
     pub wants_blocked_notices: bool,
     wants_login_failure: bool,
+    has_certificate: bool,
 }
 
 impl Client {
@@ -48,7 +49,35 @@ impl Client {
             wants_cancel_notices: false,
             wants_blocked_notices: false,
             wants_login_failure: false,
+            has_certificate: false,
         }
+    }
+
+    fn mechanisms(&self) -> &'static str {
+        if self.has_certificate { "PLAIN AMQPLAIN EXTERNAL" } else { "PLAIN AMQPLAIN" }
+    }
+
+    fn login(&self, mechanism: &str, response: &[u8], limits: &Limits) -> Result<Login, Exception> {
+        let credentials = match mechanism {
+            "PLAIN" => plain(response),
+            "AMQPLAIN" => amqplain(&RawTable(response).decode(limits.max_nesting_depth)?),
+            // The certificate alone says who it is. Some clients fill the response with rubbish.
+            "EXTERNAL" if self.has_certificate => return Ok(Login::Unnamed),
+            "EXTERNAL" => {
+                return Err(Code::CommandInvalid.because(
+                    "EXTERNAL needs a client certificate with a name (setting tls_client_ca)",
+                ));
+            }
+            _ => {
+                return Err(Code::CommandInvalid.because(format_args!(
+                    "unknown authentication mechanism {}; use PLAIN or AMQPLAIN",
+                    Quoted(mechanism)
+                )));
+            }
+        };
+        let malformed =
+            || Code::SyntaxError.because(format_args!("malformed {mechanism} response"));
+        credentials.map(Login::Password).ok_or_else(malformed)
     }
 
     fn note_capabilities(&mut self, properties: &Table) {
@@ -83,6 +112,12 @@ impl Client {
 }
 
 impl AmqpConnection {
+    /// The EXTERNAL mechanism is for a client whose certificate names a user.
+    pub fn offer_external(mut self, has_certificate: bool) -> Self {
+        self.client.has_certificate = has_certificate;
+        self
+    }
+
     pub(super) fn take_protocol_header(&mut self, input: &[u8], effects: &mut Effects) -> usize {
         let header = &input[..input.len().min(PROTOCOL_HEADER.len())];
         if !PROTOCOL_HEADER.starts_with(header) && !OLD_PROTOCOL_HEADER.starts_with(header) {
@@ -100,7 +135,7 @@ impl AmqpConnection {
             major: 0,
             minor: 9,
             properties: RawTable(&properties),
-            mechanisms: Long(b"PLAIN AMQPLAIN"),
+            mechanisms: Long(self.client.mechanisms().as_bytes()),
             locales: Long(b"en_US"),
         };
         write_method(effects.output.buffer(), 0, &start);
@@ -117,9 +152,8 @@ impl AmqpConnection {
         let next = match (step, method) {
             (Step::StartOk, Method::ConnectionStartOk { properties, mechanism, response, .. }) => {
                 self.client.note_capabilities(&properties.decode(self.limits.max_nesting_depth)?);
-                let credentials = credentials(mechanism, response.0, &self.limits)?;
-                self.client.user.clone_from(&credentials.user);
-                effects.actions.push(Action::Login(Login::Password(credentials)));
+                let login = self.client.login(mechanism, response.0, &self.limits)?;
+                effects.actions.push(Action::Login(login));
                 Step::Authenticating
             }
             (Step::TuneOk, Method::ConnectionTuneOk { channel_max, frame_max, heartbeat }) => {
@@ -148,12 +182,13 @@ impl AmqpConnection {
         Ok(())
     }
 
-    pub(super) fn finish_login(&mut self, result: Result<(), Refusal>, effects: &mut Effects) {
+    pub(super) fn finish_login(&mut self, result: Result<&str, Refusal>, effects: &mut Effects) {
         if !matches!(self.phase, Phase::Handshake(Step::Authenticating)) {
             return;
         }
         match result {
-            Ok(()) => {
+            Ok(user) => {
+                self.client.user = user.to_owned();
                 let tune = Method::ConnectionTune {
                     channel_max: self.client.channel_max,
                     frame_max: FRAME_MAX,
@@ -202,25 +237,6 @@ fn server_properties() -> Table {
         ("platform", "Rust".into()),
         ("capabilities", Value::Table(capabilities.map(|name| (name, Value::Bool(true))).into())),
     ])
-}
-
-fn credentials(
-    mechanism: &str,
-    response: &[u8],
-    limits: &Limits,
-) -> Result<Credentials, Exception> {
-    let credentials = match mechanism {
-        "PLAIN" => plain(response),
-        "AMQPLAIN" => amqplain(&RawTable(response).decode(limits.max_nesting_depth)?),
-        _ => {
-            return Err(Code::CommandInvalid.because(format_args!(
-                "unknown authentication mechanism {}; use PLAIN or AMQPLAIN",
-                Quoted(mechanism)
-            )));
-        }
-    };
-    credentials
-        .ok_or_else(|| Code::SyntaxError.because(format_args!("malformed {mechanism} response")))
 }
 
 /// RFC 4616: the identity to act as, the user and the password, between NULs. Nobody may act as

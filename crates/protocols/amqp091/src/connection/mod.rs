@@ -249,7 +249,7 @@ impl Connection for AmqpConnection {
     }
 
     fn handle_login(&mut self, result: Result<&str, Refusal>, effects: &mut Effects) {
-        self.finish_login(result.map(drop), effects);
+        self.finish_login(result, effects);
     }
 
     fn handle_open(&mut self, result: Result<(), Refusal>, effects: &mut Effects) {

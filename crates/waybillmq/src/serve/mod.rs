@@ -1,14 +1,16 @@
 //! `waybill serve`.
 
+mod listeners;
+
 use std::io::Write;
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
-use waybill_server::{Broker, DataDir, Handle, Listener, Protocol, Recovered, Sockets};
+use waybill_server::{Broker, DataDir, Handle, PROTOCOLS, Recovered, Tls};
 
+use self::listeners::Listeners;
 use crate::settings::{Flag, Settings};
 
 #[derive(clap::Args)]
@@ -55,32 +57,30 @@ async fn serve(settings: Settings) -> Result<()> {
     let started = Instant::now();
     let open_files = crate::raise_open_file_limit();
     let mut stop_signal = std::pin::pin!(stop_signal()?);
+    let tls = settings.tls_files().map(Tls::load).transpose()?;
+    if let Some(tls) = &tls {
+        tokio::spawn(tls.clone().keep_fresh(signal(SignalKind::hangup())?));
+    }
     let data_dir = Box::leak(Box::new(DataDir::create_or_open(&settings.data_dir)?));
 
-    let (handle, sockets) = (Handle::default(), Sockets::within(open_files));
-    let http = Listener::bind(settings.address(settings.http_port)?, "http_port", &sockets)?;
-    let http_address = http.address();
-    tokio::spawn(waybill_admin::serve(http, handle.clone(), settings.login_timeout.0));
+    let (handle, mut listeners) = (Handle::default(), Listeners::new(&settings, tls, open_files));
+    for listener in listeners.open(&waybill_admin::PORTS)? {
+        let (origins, timeout) = (settings.allowed_origins.clone(), settings.login_timeout.0);
+        tokio::spawn(waybill_admin::serve(listener, handle.clone(), origins, timeout));
+    }
 
     let (mut broker, recovered) = tokio::select! {
         started = Broker::start(settings.broker_config(), data_dir, handle) => started?,
         () = &mut stop_signal => return Ok(()),
     };
-    for (protocol, port, setting) in [
-        (Protocol::Mqtt, settings.mqtt_port, "mqtt_port"),
-        (Protocol::Stomp, settings.stomp_port, "stomp_port"),
-        (Protocol::Redis, settings.redis_port, "redis_port"),
-    ] {
-        match settings.address(port).and_then(|at| Ok(Listener::bind(at, setting, &sockets)?)) {
-            Ok(listener) => broker.accept(listener, protocol),
-            Err(error) => tracing::warn!("{error}"),
-        }
+    // No client is served until it is certain that the broker stays.
+    let mut opened = Vec::new();
+    for protocol in PROTOCOLS.iter().rev() {
+        opened.extend(listeners.open(&protocol.ports)?.into_iter().map(|each| (each, protocol)));
     }
-    let amqp = Listener::bind(settings.address(settings.amqp_port)?, "amqp_port", &sockets)?;
-    let amqp_address = amqp.address();
-    broker.accept(amqp, Protocol::Amqp);
+    opened.into_iter().for_each(|(listener, protocol)| broker.accept(listener, protocol));
     broker.report_ready();
-    let summary = summary(&settings, amqp_address, http_address, &recovered, open_files, started);
+    let summary = summary(&settings, &listeners, &recovered, open_files, started);
     // Nobody may be reading, and that is no reason to stop.
     let _ = std::io::stdout().write_all(summary.as_bytes());
 
@@ -107,8 +107,7 @@ fn stop_signal() -> Result<impl Future<Output = ()>> {
 
 fn summary(
     settings: &Settings,
-    amqp: SocketAddr,
-    http: SocketAddr,
+    listeners: &Listeners,
     Recovered { queues, messages }: &Recovered,
     open_files: Option<u64>,
     started: Instant,
@@ -116,14 +115,13 @@ fn summary(
     let guest = settings.allow_guest.then(|| "guest/guest, from this machine only".to_owned());
     let user =
         (!settings.user.is_empty()).then(|| waybill_model::Quoted(&settings.user).to_string());
-    let logins = user.into_iter().chain(guest).collect::<Vec<_>>().join("; ");
+    let certificates = settings.tls_client_ca.as_ref().map(|_| "client certificates".to_owned());
+    let logins = user.into_iter().chain(certificates).chain(guest).collect::<Vec<_>>().join("; ");
     let data_dir =
         std::path::absolute(&settings.data_dir).unwrap_or_else(|_| settings.data_dir.clone());
     format!(
         "Waybill {version} is ready after {millis} ms
-  AMQP 0-9-1  amqp://{amqp}
-  Health      http://{http}/health/ready
-  Login       {logins}
+{listeners}  Login       {logins}
   Data        {data_dir} (queues: {queues}, messages: {messages})
   Open files  {open_files}
 ",

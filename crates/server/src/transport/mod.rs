@@ -1,0 +1,16 @@
+//! What lies between a port and a protocol's bytes, in this order: the PROXY header, TLS and
+//! WebSocket. Each is optional, and a connection pays only for those that it uses.
+
+mod listener;
+mod peer;
+mod proxy;
+mod stream;
+mod tls;
+mod websocket;
+
+pub use self::listener::{Admission, Listener, Socket, Sockets};
+pub use self::peer::Peer;
+pub use self::proxy::{Proxies, ProxyHeader};
+pub use self::stream::Stream;
+pub use self::tls::{Tls, TlsError, TlsFiles};
+pub use self::websocket::{Duplex, Framing, WebSocket};

@@ -1,0 +1,84 @@
+//! TLS 1.2 and 1.3, with certificates that can be replaced while the broker runs.
+
+mod files;
+mod name;
+
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use rustls::ServerConfig;
+use tokio::net::TcpStream;
+use tokio::signal::unix::Signal;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
+
+use self::files::Contents;
+pub use self::files::{TlsError, TlsFiles};
+
+/// The files are read and compared, because a notice or a time stamp can miss a swapped link, which
+/// is how Kubernetes and certbot renew them.
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+
+pub struct Tls {
+    files: TlsFiles,
+    state: Mutex<State>,
+}
+
+struct State {
+    config: Arc<ServerConfig>,
+    /// What the files held when they were last read, whether or not that could be used.
+    seen: Result<Contents, TlsError>,
+}
+
+impl Tls {
+    pub fn load(files: TlsFiles) -> Result<Arc<Self>, TlsError> {
+        let contents = files.read()?;
+        let state = State { config: files.configure(&contents)?, seen: Ok(contents) };
+        Ok(Arc::new(Self { files, state: Mutex::new(state) }))
+    }
+
+    /// Loads the files again whenever they change, and at each `request`. Open connections go on.
+    pub async fn keep_fresh(self: Arc<Self>, mut requests: Signal) {
+        loop {
+            let is_requested = tokio::time::timeout(CHECK_INTERVAL, requests.recv()).await.is_ok();
+            let tls = self.clone();
+            let _ = tokio::task::spawn_blocking(move || tls.reload(is_requested)).await;
+        }
+    }
+
+    fn reload(&self, is_requested: bool) {
+        let seen = self.files.read();
+        if !is_requested && seen == self.state().seen {
+            return;
+        }
+        let contents = seen.as_ref().map_err(TlsError::clone);
+        match contents.and_then(|contents| self.files.configure(contents)) {
+            // Its session cache is new too, so nobody resumes past a CA that has been removed.
+            Ok(config) => {
+                self.state().config = config;
+                tracing::info!("reloaded the TLS certificates");
+            }
+            Err(error) => tracing::warn!("keeping the old TLS certificates: {error}"),
+        }
+        self.state().seen = seen;
+    }
+
+    /// Also returns the name in the client's certificate, which the handshake has verified.
+    pub(super) async fn accept(
+        &self,
+        socket: TcpStream,
+    ) -> io::Result<(TlsStream<TcpStream>, Option<Arc<str>>)> {
+        let acceptor = TlsAcceptor::from(self.state().config.clone());
+        let stream = acceptor.accept(socket).await.map_err(|error| {
+            io::Error::new(error.kind(), format!("the TLS handshake failed: {error}"))
+        })?;
+        let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
+        let name = certificate.and_then(name::of).map(Arc::from);
+        Ok((stream, name))
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().expect("a panic ends the process")
+    }
+}
