@@ -6,24 +6,28 @@ import os
 import socket
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from . import probe
 from .errors import ComparisonError
 from .processes import Server, run
 from .programs import WORK_DIR
+from .scenarios import Protocol
 
 LOOPBACK = "127.0.0.1"
+USUAL_PORTS = {Protocol.AMQP: 5672, Protocol.MQTT: 1883, Protocol.STOMP: 61613}
 
 
 class Broker(ABC):
     name: str
     server: Server
 
-    def __init__(self, port_offset: int) -> None:
-        self.port = 5672 + port_offset
-        self.url = f"amqp://guest:guest@{LOOPBACK}:{self.port}"
+    def __init__(self, port_offset: int, protocols: Iterable[Protocol]) -> None:
+        self.ports = {protocol: USUAL_PORTS[protocol] + port_offset for protocol in protocols}
+
+    def url(self, protocol: Protocol = Protocol.AMQP) -> str:
+        return f"{protocol.value}://{LOOPBACK}:{self.ports[protocol]}"
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -37,7 +41,8 @@ class Broker(ABC):
 
     def start(self) -> None:
         """Starts the broker's process without waiting for it. Also restarts a killed one."""
-        _require_free(self.port)
+        for port in self.ports.values():
+            _require_free(port)
         self.server = self._spawn(self._command(), self._environment())
 
     def _spawn(self, command: list[str], variables: dict[str, str]) -> Server:
@@ -72,10 +77,14 @@ class Waybill(Broker):
     name = "Waybill"
 
     def __init__(self, binary: Path, port_offset: int) -> None:
-        super().__init__(port_offset)
+        super().__init__(port_offset, Protocol)
         self._binary = binary
         self._port_offset = port_offset
         self._http_port = 15672 + port_offset
+
+    def twin(self) -> "Waybill":
+        """The same program on other ports, to run at the same time."""
+        return Waybill(self._binary, self._port_offset + 2)
 
     def version(self) -> str:
         return run([self._binary, "--version"]).split()[-1]
@@ -98,8 +107,8 @@ class Waybill(Broker):
 class RabbitMQ(Broker):
     name = "RabbitMQ"
 
-    def __init__(self, home: Path, port_offset: int) -> None:
-        super().__init__(port_offset)
+    def __init__(self, home: Path, port_offset: int, protocols: Iterable[Protocol]) -> None:
+        super().__init__(port_offset, {Protocol.AMQP, *protocols})
         self._home = home
         self._script = home / "lib" / "rabbitmq" / "sbin" / "rabbitmq-server"
         self._epmd_port = 4369 + port_offset
@@ -108,19 +117,17 @@ class RabbitMQ(Broker):
             raise ComparisonError(f"{home} is not a conda environment with rabbitmq-server")
 
     def version(self) -> str:
-        rabbitmq, erlang = map(self._package_version, ["rabbitmq-server", "erlang"])
-        return f"{rabbitmq} on Erlang {erlang}"
-
-    def _package_version(self, package: str) -> str:
-        record = next((self._home / "conda-meta").glob(f"{package}-[0-9]*.json"))
-        return record.stem.split("-")[-2]
+        rabbitmq = _package_version(self._home, "rabbitmq-server")
+        return f"{rabbitmq} on Erlang {_package_version(self._home, 'erlang')}"
 
     def _prepare(self) -> None:
         _require_free(self._epmd_port)
         _require_free(self._distribution_port)
-        (self._directory / "rabbitmq.conf").write_text(
-            f"listeners.tcp.1 = {LOOPBACK}:{self.port}\n"
-        )
+        settings = f"listeners.tcp.1 = {LOOPBACK}:{self.ports[Protocol.AMQP]}\n"
+        if Protocol.STOMP in self.ports:
+            settings += f"stomp.listeners.tcp.1 = {LOOPBACK}:{self.ports[Protocol.STOMP]}\n"
+            (self._directory / "enabled_plugins").write_text("[rabbitmq_stomp].\n")
+        (self._directory / "rabbitmq.conf").write_text(settings)
         # Left to itself, Erlang starts its port mapper as a daemon that outlives the broker.
         epmd = self._spawn([str(self._home / "bin" / "epmd")], self._environment())
         epmd.wait_until(lambda: _is_listening(self._epmd_port), "listened")
@@ -149,7 +156,36 @@ class RabbitMQ(Broker):
         }
 
     def _is_ready(self) -> bool:
-        return probe.accepts_login(self.port)
+        is_listening = all(map(_is_listening, self.ports.values()))
+        return is_listening and probe.accepts_login(self.ports[Protocol.AMQP])
+
+
+class Mosquitto(Broker):
+    name = "Mosquitto"
+
+    def __init__(self, home: Path, port_offset: int) -> None:
+        super().__init__(port_offset, [Protocol.MQTT])
+        self._home = home
+        self._binary = home / "sbin" / "mosquitto"
+        if not self._binary.exists():
+            raise ComparisonError(f"{home} is not a conda environment with mosquitto")
+
+    def version(self) -> str:
+        return _package_version(self._home, "mosquitto")
+
+    def _prepare(self) -> None:
+        """Without a settings file it listens on loopback only, and asks for no login."""
+
+    def _command(self) -> list[str]:
+        return [str(self._binary), "--port", str(self.ports[Protocol.MQTT])]
+
+    def _is_ready(self) -> bool:
+        return _is_listening(self.ports[Protocol.MQTT])
+
+
+def _package_version(home: Path, package: str) -> str:
+    record = next((home / "conda-meta").glob(f"{package}-[0-9]*.json"))
+    return record.stem.split("-")[-2]
 
 
 def _require_free(port: int) -> None:

@@ -2,30 +2,37 @@
 
 import json
 import statistics
-from dataclasses import replace
+from collections.abc import Callable
+from functools import partial
 
 from . import scenarios
 from .brokers import Waybill
-from .measure import WARM_UP_SECONDS, run_once, say, settled_resident_bytes
+from .measure import WARM_UP_SECONDS, queue_type_flags, run_once, say, settled_resident_bytes
 from .processes import Command, run
-from .scenarios import PERSISTENT, Row, Scenario, Unit
+from .scenarios import Row, Share, Unit
 from .table import format_figure
 
 
 def measure_share(
-    broker: Waybill, scenario: Scenario, bench: Command, seconds: float, repeats: int
+    broker: Waybill, share: Share, bench: Command, seconds: float, repeats: int
+) -> float:
+    say(f"{broker.name}, {share.name}:")
+    plain, featured = (partial(run_once, broker, s, bench) for s in (share.plain, share.featured))
+    return median_share(plain, featured, seconds, repeats)
+
+
+def median_share(
+    run_plain: Callable[[float], float],
+    run_featured: Callable[[float], float],
+    seconds: float,
+    repeats: int,
 ) -> float:
     """Plain runs alternate with the feature's, so that a drift in the machine's speed hits both."""
-    pair = [PERSISTENT, replace(scenario, flags=f"{PERSISTENT.flags} {scenario.flags}")]
-
-    def run_pair(seconds: float) -> list[float]:
-        return [run_once(broker, each, bench, seconds) for each in pair]
-
-    say(f"{broker.name}, {scenario.name}:")
-    run_pair(WARM_UP_SECONDS)
+    run_plain(WARM_UP_SECONDS)
+    run_featured(WARM_UP_SECONDS)
     shares = []
     for _ in range(repeats):
-        plain, featured = run_pair(seconds)
+        plain, featured = run_plain(seconds), run_featured(seconds)
         shares.append(100 * featured / plain)
         say(f"  {format_figure(featured, Unit.PER_SECOND)}")
         say(f" of {format_figure(plain, Unit.PER_SECOND)}")
@@ -38,7 +45,7 @@ def measure_delayed(broker: Waybill, go_client: Command) -> dict[Row, float]:
     say(f"{broker.name}, {scenarios.DELAYED}:")
     empty_bytes = settled_resident_bytes(broker)
     client = [*go_client, "--seconds", str(scenarios.DELAYED_SECONDS)]
-    report = _report(broker, client, scenarios.DELAYED, scenarios.DELAYED_MEMORY.queue_type)
+    report = _report(broker, client, scenarios.DELAYED, scenarios.DELAYED_MEMORY)
     return _said(
         {
             scenarios.DELAYED_MEMORY: (broker.server.peak_resident_bytes() - empty_bytes) / 2**20,
@@ -50,7 +57,7 @@ def measure_delayed(broker: Waybill, go_client: Command) -> dict[Row, float]:
 
 def measure_selector(broker: Waybill, go_client: Command) -> dict[Row, float]:
     say(f"{broker.name}, {scenarios.SELECTOR}:")
-    report = _report(broker, go_client, scenarios.SELECTOR, scenarios.SELECTOR_SEARCH.queue_type)
+    report = _report(broker, go_client, scenarios.SELECTOR, scenarios.SELECTOR_SEARCH)
     return _said(
         {
             scenarios.SELECTOR_SEARCH: report["search_seconds"],
@@ -59,8 +66,8 @@ def measure_selector(broker: Waybill, go_client: Command) -> dict[Row, float]:
     )
 
 
-def _report(broker: Waybill, client: Command, scenario: str, queue_type: str) -> dict[str, float]:
-    flags = ["--url", broker.url, "--scenario", scenario, "--queue-type", queue_type]
+def _report(broker: Waybill, client: Command, scenario: str, row: Row) -> dict[str, float]:
+    flags = ["--url", broker.url(), "--scenario", scenario, *queue_type_flags(row)]
     return dict(json.loads(run([*client, *flags, "--count", str(scenarios.BACKLOG_MESSAGES)])))
 
 

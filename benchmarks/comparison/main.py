@@ -8,14 +8,18 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from . import programs, scenarios
-from .brokers import Broker, RabbitMQ, Waybill
+from .brokers import USUAL_PORTS, Broker, Mosquitto, RabbitMQ, Waybill
+from .crowds import measure_idle, measure_unrelated
 from .errors import ComparisonError
 from .features import measure_delayed, measure_selector, measure_share
 from .machine import describe_machine
 from .measure import measure_backlog, measure_scenario
 from .processes import Command, run
-from .scenarios import Client, Row
-from .table import format_table
+from .scenarios import Client, Peer, Row
+from .table import format_tables
+
+# Waybill's twin is 2 further on.
+MAX_PORT_OFFSET = 65535 - max(USUAL_PORTS.values()) - 2
 
 
 def main() -> int:
@@ -36,17 +40,19 @@ def main() -> int:
 
 def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
-        description="Benchmark Waybill beside RabbitMQ 4, one at a time, and print a Markdown "
-        "table. Everything that this builds, installs or stores is under target/."
+        description="Benchmark Waybill beside RabbitMQ 4 and Mosquitto 2, one at a time, and print "
+        "Markdown tables. Everything that this builds, installs or stores is under target/."
     )
     parser.add_argument(
         "scenarios",
         nargs="*",
         default=["*"],
         metavar="SCENARIO",
-        help=f"a pattern such as 'go-*', or one of: {', '.join(scenarios.NAMES)} (default: all)",
+        help=f"a pattern such as 'mqtt-*', or one of: {', '.join(scenarios.NAMES)} (default: all)",
     )
-    parser.add_argument("--only", choices=["waybill", "rabbitmq"], help="run just this broker")
+    parser.add_argument(
+        "--only", choices=["waybill", "rabbitmq", "mosquitto"], help="run just this broker"
+    )
     parser.add_argument(
         "--seconds", type=float, default=3, help="the length of a timed run (default: 3)"
     )
@@ -67,76 +73,116 @@ def _parse_arguments() -> argparse.Namespace:
         help="a conda environment with rabbitmq-server (default: install one with micromamba)",
     )
     parser.add_argument(
+        "--mosquitto-home",
+        type=Path,
+        metavar="DIR",
+        help="a conda environment with mosquitto (default: install one with micromamba)",
+    )
+    parser.add_argument(
         "--port-offset",
         type=int,
-        default=4000,
+        default=3000,
         metavar="N",
-        help="added to each broker's usual ports (default: 4000)",
+        help="added to each broker's usual ports (default: 3000)",
     )
     arguments = parser.parse_args()
 
     if not arguments.seconds > 0 or arguments.repeats < 1:
         parser.error("--seconds and --repeats must be positive")
-    if not 0 <= arguments.port_offset <= 65535 - 25672:
-        parser.error("--port-offset must be from 0 to 39863")
-    if arguments.rabbitmq_home and arguments.only == "waybill":
-        parser.error("--rabbitmq-home has no effect with --only waybill")
+    if not 0 <= arguments.port_offset <= MAX_PORT_OFFSET:
+        parser.error(f"--port-offset must be from 0 to {MAX_PORT_OFFSET}")
     patterns, arguments.scenarios = arguments.scenarios, set()
     for pattern in patterns:
         if not (names := fnmatch.filter(scenarios.NAMES, pattern)):
             parser.error(f"no scenario matches {pattern!r}; there are {', '.join(scenarios.NAMES)}")
         arguments.scenarios.update(names)
-    if arguments.scenarios <= set(scenarios.WAYBILL_ONLY):
-        if arguments.only == "rabbitmq":
-            parser.error(f"only Waybill can run {', '.join(sorted(arguments.scenarios))}")
-        arguments.only = "waybill"
+    if arguments.only not in (None, "waybill") and not _peers(arguments):
+        parser.error(f"{arguments.only} cannot run {', '.join(sorted(arguments.scenarios))}")
+    homes = {Peer.RABBITMQ: arguments.rabbitmq_home, Peer.MOSQUITTO: arguments.mosquitto_home}
+    for peer, home in homes.items():
+        if home and peer not in _peers(arguments):
+            parser.error(f"--{peer.value.lower()}-home has no effect: {peer.value} does not run")
     return arguments
+
+
+def _peers(arguments: argparse.Namespace) -> list[Peer]:
+    return [peer for peer in Peer if _names_for(peer.value, arguments)]
+
+
+def _names_for(broker: str, arguments: argparse.Namespace) -> set[str]:
+    """The chosen scenarios that this broker takes part in."""
+    chosen: set[str] = arguments.scenarios if arguments.only in (None, broker.lower()) else set()
+    if broker == Waybill.name:
+        return chosen
+    return chosen & {name for name, peer in scenarios.PEERS.items() if peer.value == broker}
+
+
+def _brokers(waybill: Path, arguments: argparse.Namespace) -> list[Broker]:
+    brokers: list[Broker] = []
+    if _names_for(Waybill.name, arguments):
+        brokers.append(Waybill(waybill, arguments.port_offset))
+    if names := _names_for(RabbitMQ.name, arguments):
+        home = arguments.rabbitmq_home or programs.install("rabbitmq", "rabbitmq-server=4")
+        protocols = [scenario.protocol for scenario in _timed_scenarios(names)]
+        brokers.append(RabbitMQ(home.resolve(), arguments.port_offset, protocols))
+    if _names_for(Mosquitto.name, arguments):
+        home = arguments.mosquitto_home or programs.install("mosquitto", "mosquitto=2")
+        brokers.append(Mosquitto(home.resolve(), arguments.port_offset))
+    return brokers
 
 
 def _compare(arguments: argparse.Namespace) -> None:
     programs.WORK_DIR.mkdir(parents=True, exist_ok=True)
     waybill = arguments.waybill.resolve() if arguments.waybill else programs.build_waybill()
     clients: dict[Client, Command] = {Client.WAYBILL_BENCH: [waybill, "bench", "--json"]}
-    brokers: list[Broker] = []
-    if arguments.only != "rabbitmq":
-        brokers.append(Waybill(waybill, arguments.port_offset))
-    if arguments.only != "waybill":
-        home = arguments.rabbitmq_home or programs.install_rabbitmq()
-        brokers.append(RabbitMQ(home.resolve(), arguments.port_offset))
+    brokers = _brokers(waybill, arguments)
     versions = [f"{broker.name} {broker.version()}" for broker in brokers]
     if arguments.scenarios.intersection(scenarios.THROUGH_GO):
         clients[Client.GO] = [programs.build_go_client()]
         versions.append(run([*clients[Client.GO], "--version"]).strip())
 
-    figures = {broker.name: _measure(broker, clients, arguments) for broker in brokers}
+    ours: dict[Row, float] = {}
+    theirs: dict[Row, float] = {}
+    for broker in brokers:
+        figures = ours if isinstance(broker, Waybill) else theirs
+        figures.update(_measure(broker, clients, arguments))
 
-    print(format_table(figures.get(RabbitMQ.name, {}), figures.get(Waybill.name, {})))
+    print(format_tables(theirs, ours))
     print(f"\n- Machine: {describe_machine(programs.WORK_DIR)}")
     print(f"- Versions: {'; '.join(versions)}")
-    if _timed_scenarios(arguments):
+    if _timed_scenarios(arguments.scenarios):
         print(
             f"- Timed rows: the median of {arguments.repeats} x {arguments.seconds:g} s after a "
-            "warm-up, with 100-byte bodies, prefetch 2,000 and one acknowledgement for 500 messages"
+            "warm-up, with 100-byte bodies; in AMQP and STOMP, prefetch 2,000 and one "
+            "acknowledgement for 500 messages"
+        )
+    if Peer.MOSQUITTO in _peers(arguments):
+        print(
+            "- MQTT: each broker has the pace and window that suit it best. Mosquitto "
+            "keeps lasting sessions in memory; Waybill syncs each message before it acknowledges"
         )
 
 
-def _timed_scenarios(arguments: argparse.Namespace) -> list[scenarios.Scenario]:
-    return [scenario for scenario in scenarios.SCENARIOS if scenario.name in arguments.scenarios]
+def _timed_scenarios(names: set[str]) -> list[scenarios.Scenario]:
+    return [scenario for scenario in scenarios.SCENARIOS if scenario.name in names]
 
 
 def _measure(
     broker: Broker, clients: Mapping[Client, Command], arguments: argparse.Namespace
 ) -> dict[Row, float]:
     figures = {}
-    if timed := _timed_scenarios(arguments):
+    names = _names_for(broker.name, arguments)
+    if timed := _timed_scenarios(names):
         with broker.running():
             for scenario in timed:
                 figures[scenario.row] = measure_scenario(
                     broker, scenario, clients[scenario.client], arguments.seconds, arguments.repeats
                 )
-    if scenarios.BACKLOG in arguments.scenarios:
+    if scenarios.BACKLOG in names:
         with broker.running():
             figures |= measure_backlog(broker, clients[Client.WAYBILL_BENCH])
+    if scenarios.IDLE in names:
+        figures |= measure_idle(broker)
     if isinstance(broker, Waybill):
         figures |= _measure_features(broker, clients, arguments)
     return figures
@@ -146,12 +192,13 @@ def _measure_features(
     broker: Waybill, clients: Mapping[Client, Command], arguments: argparse.Namespace
 ) -> dict[Row, float]:
     figures = {}
-    for scenario in scenarios.SHARES:
-        if scenario.name in arguments.scenarios:
+    bench, seconds, repeats = clients[Client.WAYBILL_BENCH], arguments.seconds, arguments.repeats
+    for share in scenarios.SHARES:
+        if share.name in arguments.scenarios:
             with broker.running():
-                figures[scenario.row] = measure_share(
-                    broker, scenario, clients[scenario.client], arguments.seconds, arguments.repeats
-                )
+                figures[share.row] = measure_share(broker, share, bench, seconds, repeats)
+    if scenarios.UNRELATED in arguments.scenarios:
+        figures[scenarios.UNRELATED_SHARE] = measure_unrelated(broker, bench, seconds, repeats)
     if scenarios.DELAYED in arguments.scenarios:
         with broker.running():
             figures |= measure_delayed(broker, clients[Client.GO])

@@ -4,14 +4,17 @@ import json
 import statistics
 import sys
 import time
+from dataclasses import replace
 
 from . import probe
 from .brokers import Broker, Waybill
+from .errors import ComparisonError
 from .processes import Command, run
-from .scenarios import BACKLOG_MEMORY, BACKLOG_MESSAGES, BACKLOG_RESTART, Row, Scenario
+from .scenarios import BACKLOG_MEMORY, BACKLOG_MESSAGES, BACKLOG_RESTART, Protocol, Row, Scenario
 from .table import format_figure
 
 WARM_UP_SECONDS = 1
+TRIAL_TIMEOUT_SECONDS = 2
 SETTLED_SECONDS = 5
 SETTLED_WITHIN = 0.01
 MAX_SETTLING_SECONDS = 60
@@ -22,39 +25,85 @@ def measure_scenario(
 ) -> float:
     """The median of the repeats, after a warm-up."""
     say(f"{broker.name}, {scenario.name}:")
-    run_once(broker, scenario, client, WARM_UP_SECONDS)
+    tunings = _rank_tunings(broker, scenario, client)
+    for tuning in tunings[:-1]:
+        try:
+            return _median(broker, scenario, tuning, client, seconds, repeats)
+        except ComparisonError as error:
+            _excuse(broker, tuning, error)
+    return _median(broker, scenario, tunings[-1], client, seconds, repeats)
+
+
+def _rank_tunings(broker: Broker, scenario: Scenario, client: Command) -> list[str]:
+    """The fastest comes first. Trying them is the warm-up."""
+    tunings = scenario.tunings if isinstance(broker, Waybill) else scenario.peer_tunings
+    if len(tunings) == 1:
+        run_once(broker, _with_flags(scenario, tunings[0]), client, WARM_UP_SECONDS)
+        return list(tunings)
+    rates = {}
+    for tuning in tunings:
+        trial = _with_flags(scenario, f"{tuning} --timeout {TRIAL_TIMEOUT_SECONDS}")
+        try:
+            rates[tuning] = run_once(broker, trial, client, WARM_UP_SECONDS / 2)
+        except ComparisonError as error:
+            _excuse(broker, tuning, error)
+            rates[tuning] = 0
+    return sorted(tunings, key=lambda tuning: -rates[tuning])
+
+
+def _excuse(broker: Broker, tuning: str, error: ComparisonError) -> None:
+    """A peer may drop messages at a pace that does not suit it. Waybill may not."""
+    if isinstance(broker, Waybill):
+        raise error
+    say(f"  (failed with {tuning})")
+
+
+def _with_flags(scenario: Scenario, flags: str) -> Scenario:
+    return replace(scenario, flags=f"{scenario.flags} {flags}")
+
+
+def _median(
+    broker: Broker, scenario: Scenario, tuning: str, client: Command, seconds: float, repeats: int
+) -> float:
     figures = []
     for _ in range(repeats):
-        figures.append(run_once(broker, scenario, client, seconds))
+        figures.append(run_once(broker, _with_flags(scenario, tuning), client, seconds))
         say(f"  {format_figure(figures[-1], scenario.row.unit)}")
-    say("\n")
+    say(f"  with {tuning}\n" if tuning else "\n")
     return statistics.median(figures)
 
 
 def run_once(broker: Broker, scenario: Scenario, client: Command, seconds: float) -> float:
-    flags = ["--url", broker.url, "--queue-type", scenario.row.queue_type, *scenario.flags.split()]
+    flags = ["--url", broker.url(scenario.protocol), *scenario.flags.split()]
+    if scenario.consumer_protocol:
+        flags += ["--consumer-url", broker.url(scenario.consumer_protocol)]
+    flags += queue_type_flags(scenario.row)
     figure = json.loads(run([*client, *flags, "--seconds", str(seconds)]))
     for key in scenario.field.split("."):
         figure = figure[key]
     return float(figure)
 
 
+def queue_type_flags(row: Row) -> list[str]:
+    return ["--queue-type", row.queue_type] if row.queue_type else []
+
+
 def measure_backlog(broker: Broker, bench: Command) -> dict[Row, float]:
     """Needs a new broker: memory left over from other runs would hide the growth."""
     queue = "backlog"
-    command = [*bench, "--url", broker.url, "--queue", queue, "--count", str(BACKLOG_MESSAGES)]
+    command = [*bench, "--url", broker.url(), "--queue", queue, "--count", str(BACKLOG_MESSAGES)]
     fill = ["--consumers", "0", "--persistent", "--confirms", "1000"]
 
     say(f"{broker.name}, backlog:")
     empty_bytes = settled_resident_bytes(broker)
-    run([*command, *fill, "--queue-type", BACKLOG_MEMORY.queue_type])
+    run([*command, *fill, *queue_type_flags(BACKLOG_MEMORY)])
     bytes_each = (settled_resident_bytes(broker) - empty_bytes) / BACKLOG_MESSAGES
     say(f"  {format_figure(bytes_each, BACKLOG_MEMORY.unit)} each")
 
     broker.server.kill()
     broker.start()
     restart_seconds = broker.server.wait_until(
-        lambda: probe.queue_depth(broker.port, queue) == BACKLOG_MESSAGES,
+        lambda: probe.queue_depth(broker.ports[Protocol.AMQP], queue) == BACKLOG_MESSAGES,
         f"had its {BACKLOG_MESSAGES:,} messages back",
     )
     say(f"  {format_figure(restart_seconds, BACKLOG_RESTART.unit)} to restart")
@@ -65,12 +114,12 @@ def measure_backlog(broker: Broker, bench: Command) -> dict[Row, float]:
     return {BACKLOG_MEMORY: bytes_each, BACKLOG_RESTART: restart_seconds}
 
 
-def settled_resident_bytes(broker: Broker) -> int:
+def settled_resident_bytes(broker: Broker, steady_seconds: int = SETTLED_SECONDS) -> int:
     samples = [broker.server.resident_bytes()]
     for second in range(1, MAX_SETTLING_SECONDS + 1):
         time.sleep(1)
-        samples = [*samples[-SETTLED_SECONDS:], broker.server.resident_bytes()]
-        if second >= SETTLED_SECONDS and max(samples) <= min(samples) * (1 + SETTLED_WITHIN):
+        samples = [*samples[-steady_seconds:], broker.server.resident_bytes()]
+        if second >= steady_seconds and max(samples) <= min(samples) * (1 + SETTLED_WITHIN):
             break
     else:
         say("  (memory did not settle)")

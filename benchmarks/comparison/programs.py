@@ -24,14 +24,15 @@ def build_go_client() -> Path:
     return binary
 
 
-def install_rabbitmq() -> Path:
-    home = WORK_DIR / "rabbitmq"
+def install(name: str, package: str) -> Path:
+    """Returns a conda environment that has this package from conda-forge."""
+    home = WORK_DIR / name
     installed = home / "installed"
     if not installed.exists():
         if shutil.which("micromamba") is None:
-            raise ComparisonError("install micromamba, or name a RabbitMQ with --rabbitmq-home")
+            raise ComparisonError(f"install micromamba, or name an environment with --{name}-home")
         shutil.rmtree(home, ignore_errors=True)
         create = ["micromamba", "create", "--yes", "--quiet", "--prefix", str(home)]
-        run([*create, "--override-channels", "--channel", "conda-forge", "rabbitmq-server=4"])
+        run([*create, "--override-channels", "--channel", "conda-forge", package])
         installed.touch()
     return home

@@ -1,6 +1,6 @@
 """What is measured, and what Waybill aims for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 
@@ -9,9 +9,21 @@ class Unit(Enum):
     MICROSECONDS = " µs"
     MILLISECONDS = " ms"
     BYTES = " B"
+    KIBIBYTES = " KiB"
     MEBIBYTES = " MiB"
     PERCENT = "%"
     SECONDS = " s"
+
+
+class Protocol(Enum):
+    AMQP = "amqp"
+    MQTT = "mqtt"
+    STOMP = "stomp"
+
+
+class Peer(Enum):
+    RABBITMQ = "RabbitMQ"
+    MOSQUITTO = "Mosquitto"
 
 
 class Client(Enum):
@@ -21,25 +33,44 @@ class Client(Enum):
 
 @dataclass(frozen=True)
 class Row:
-    """A line of the table. A target is a factor over RabbitMQ, or a limit in the row's unit."""
+    """A line of the table. A target is a factor over the peer, or a limit in the row's unit."""
 
     title: str
-    queue_type: str
+    queue_type: str | None
     unit: Unit
     factor: float | None = None
     ceiling: float | None = None
     floor: float | None = None
+    peer: Peer = Peer.RABBITMQ
 
 
 @dataclass(frozen=True)
 class Scenario:
-    """A timed run of a client, whose JSON report has the figure at the dotted path `field`."""
+    """A timed run of a client, whose JSON report has the figure at the dotted path `field`.
+
+    No one pace suits every broker, so each gets the fastest of its `tunings`: more flags for the
+    client, which change how the same work is asked for.
+    """
 
     name: str
     row: Row
     flags: str
     field: str = "messages_per_second"
     client: Client = Client.WAYBILL_BENCH
+    protocol: Protocol = Protocol.AMQP
+    consumer_protocol: Protocol | None = None
+    tunings: tuple[str, ...] = ("",)
+    peer_tunings: tuple[str, ...] = ("",)
+
+
+@dataclass(frozen=True)
+class Share:
+    """The rate of one scenario as a share of another's, both on Waybill."""
+
+    name: str
+    row: Row
+    plain: Scenario
+    featured: Scenario
 
 
 def _connections(count: int) -> str:
@@ -66,6 +97,50 @@ def _through_go(producers: int, *, persistent: bool) -> Scenario:
     )
 
 
+def _mqtt_row(
+    title: str, unit: Unit, factor: float | None = None, ceiling: float | None = None
+) -> Row:
+    return Row(title, None, unit, factor, ceiling, peer=Peer.MOSQUITTO)
+
+
+def _mqtt(name: str, title: str, flags: str, factor: float | None = None) -> Scenario:
+    """Mosquitto drops what is more than 1,000 ahead, and has 20 in flight to a client unless that
+    speaks MQTT 5. In MQTT 5, and at QoS 2, it takes only 20 at once from a client.
+    """
+    windows = ["--confirms 20", "--confirms 20 --mqtt-version 5"]
+    if "--qos 1" in flags:
+        windows.append("--confirms 1000")
+    return Scenario(
+        f"mqtt-{name}",
+        _mqtt_row(title, Unit.PER_SECOND, factor),
+        flags,
+        protocol=Protocol.MQTT,
+        tunings=("--max-ahead 20000 --confirms 1000",),
+        peer_tunings=tuple(f"--max-ahead 1000 {window}" for window in windows),
+    )
+
+
+def _stomp(kind: str, queue_type: str, flags: str) -> Scenario:
+    title = f"STOMP: {kind}" + (", 1,000 receipts in flight" if flags else "")
+    row = Row(title, queue_type, Unit.PER_SECOND)
+    return Scenario(f"stomp-{kind}", row, flags, protocol=Protocol.STOMP)
+
+
+TRANSIENT = Scenario(
+    "transient",
+    Row("transient, one producer to one consumer", "classic", Unit.PER_SECOND, factor=30),
+    "",
+)
+
+MQTT_QOS_0 = Scenario(
+    "mqtt-qos0",
+    _mqtt_row("QoS 0, one publisher to one subscriber", Unit.PER_SECOND, factor=15),
+    "--qos 0",
+    protocol=Protocol.MQTT,
+    tunings=("--max-ahead 20000",),
+    peer_tunings=("--max-ahead 1000", "--max-ahead 5000", "--max-ahead 20000"),
+)
+
 PERSISTENT = Scenario(
     "persistent",
     Row("persistent, 1,000 confirms in flight", "quorum", Unit.PER_SECOND, factor=25),
@@ -73,11 +148,7 @@ PERSISTENT = Scenario(
 )
 
 SCENARIOS = [
-    Scenario(
-        "transient",
-        Row("transient, one producer to one consumer", "classic", Unit.PER_SECOND, factor=30),
-        "",
-    ),
+    TRANSIENT,
     PERSISTENT,
     _one_in_flight(1, factor=2.5),
     _one_in_flight(8, factor=3.5),
@@ -98,6 +169,21 @@ SCENARIOS = [
     _through_go(8, persistent=False),
     _through_go(1, persistent=True),
     _through_go(8, persistent=True),
+    _stomp("transient", "classic", ""),
+    _stomp("persistent", "quorum", "--persistent --confirms 1000"),
+    MQTT_QOS_0,
+    _mqtt("qos1", "QoS 1, clean sessions", "--qos 1", factor=12),
+    Scenario(
+        "mqtt-fanout",
+        _mqtt_row("QoS 0, fan-out to 100, deliveries", Unit.PER_SECOND, factor=20),
+        "--qos 0 --fanout 100",
+        field="deliveries_per_second",
+        protocol=Protocol.MQTT,
+        tunings=("--max-ahead 1000", "--max-ahead 5000"),
+        peer_tunings=("--max-ahead 100", "--max-ahead 1000"),
+    ),
+    _mqtt("qos1-lasting", "QoS 1, lasting sessions (only Waybill syncs)", "--qos 1 --persistent"),
+    _mqtt("qos2-lasting", "QoS 2, lasting sessions (only Waybill syncs)", "--qos 2 --persistent"),
 ]
 
 BACKLOG = "backlog"
@@ -107,21 +193,45 @@ BACKLOG_RESTART = Row(
     "1M persistent messages queued: restart after `kill -9`", "quorum", Unit.SECONDS, ceiling=0.5
 )
 
-# RabbitMQ has none of the features below, so they run on Waybill alone.
+IDLE = "mqtt-idle"
+IDLE_CONNECTIONS = 10_000
+_IDLE = f"{IDLE_CONNECTIONS:,} idle connections"
+IDLE_MEMORY = _mqtt_row(f"{_IDLE}: memory each", Unit.KIBIBYTES, ceiling=8)
+IDLE_SUBSCRIBED_MEMORY = _mqtt_row(
+    f"{_IDLE} with a subscription: memory each", Unit.KIBIBYTES, ceiling=8
+)
 
-# Each is PERSISTENT with these flags added, and is given as a share of it.
+# What follows runs on Waybill alone.
+
+
+def _share_of_persistent(name: str, title: str, flags: str) -> Share:
+    row = Row(f"persistent {title}: share of plain", "quorum", Unit.PERCENT, floor=50)
+    return Share(name, row, PERSISTENT, replace(PERSISTENT, flags=f"{PERSISTENT.flags} {flags}"))
+
+
 SHARES = [
-    Scenario(
-        "grouped",
-        Row("persistent in 1,000 groups: share of plain", "quorum", Unit.PERCENT, floor=50),
-        "--groups 1000",
-    ),
-    Scenario(
-        "deduplicated",
-        Row("persistent with duplicate ids: share of plain", "quorum", Unit.PERCENT, floor=50),
-        "--dedup",
+    _share_of_persistent("grouped", "in 1,000 groups", "--groups 1000"),
+    _share_of_persistent("deduplicated", "with duplicate ids", "--dedup"),
+    Share(
+        "mqtt-to-amqp",
+        _mqtt_row("QoS 0 in, AMQP out: share of AMQP to AMQP", Unit.PERCENT),
+        TRANSIENT,
+        replace(TRANSIENT, protocol=Protocol.MQTT, consumer_protocol=Protocol.AMQP),
     ),
 ]
+
+UNRELATED = "mqtt-unrelated"
+UNRELATED_SUBSCRIPTIONS = 100_000
+# So many topics that no cache of routes can stand in for a search.
+UNRELATED_LOAD = replace(MQTT_QOS_0, flags="--qos 0 --topics 1000000 --max-ahead 20000")
+# The aim is 100%. Two runs of the same thing differ by about 5%.
+UNRELATED_SHARE = Row(
+    f"QoS 0 on changing topics, beside {UNRELATED_SUBSCRIPTIONS:,} subscriptions: share of none",
+    None,
+    Unit.PERCENT,
+    floor=95,
+    peer=Peer.MOSQUITTO,
+)
 
 DELAYED = "delayed"
 DELAYED_SECONDS = 100
@@ -135,8 +245,12 @@ _SELECTOR = "selector for the last of 1M"
 SELECTOR_SEARCH = Row(f"{_SELECTOR}: time to find it", "quorum", Unit.SECONDS)
 SELECTOR_STALL = Row(f"{_SELECTOR}: worst round trip elsewhere", "quorum", Unit.MILLISECONDS)
 
-WAYBILL_ONLY = [*(scenario.name for scenario in SHARES), DELAYED, SELECTOR]
-NAMES = [*(scenario.name for scenario in SCENARIOS), BACKLOG, *WAYBILL_ONLY]
+WAYBILL_ONLY = [*(share.name for share in SHARES), UNRELATED, DELAYED, SELECTOR]
+PEERS = {scenario.name: scenario.row.peer for scenario in SCENARIOS} | {
+    BACKLOG: Peer.RABBITMQ,
+    IDLE: Peer.MOSQUITTO,
+}
+NAMES = [*PEERS, *WAYBILL_ONLY]
 THROUGH_GO = [
     *(scenario.name for scenario in SCENARIOS if scenario.client is Client.GO),
     DELAYED,
@@ -146,7 +260,10 @@ ROWS = [
     *(scenario.row for scenario in SCENARIOS),
     BACKLOG_MEMORY,
     BACKLOG_RESTART,
-    *(scenario.row for scenario in SHARES),
+    IDLE_MEMORY,
+    IDLE_SUBSCRIBED_MEMORY,
+    *(share.row for share in SHARES),
+    UNRELATED_SHARE,
     DELAYED_MEMORY,
     DELAYED_P999,
     DELAYED_WORST,

@@ -1,16 +1,23 @@
-"""Writes the figures as a Markdown table."""
+"""Writes the figures as Markdown tables, one for each peer."""
 
 from collections.abc import Mapping
 
-from .scenarios import ROWS, Row, Unit
-
-HEADINGS = ["scenario", "RabbitMQ", "Waybill", "ratio", "target", "result"]
+from .scenarios import ROWS, Peer, Row, Unit
 
 
-def format_table(rabbitmq: Mapping[Row, float], waybill: Mapping[Row, float]) -> str:
+def format_tables(peers: Mapping[Row, float], waybill: Mapping[Row, float]) -> str:
     """Leaves out the rows that were not run, and the cells that need a broker that was not."""
-    measured = [row for row in ROWS if row in rabbitmq or row in waybill]
-    lines = [HEADINGS, *(_cells(row, rabbitmq.get(row), waybill.get(row)) for row in measured)]
+    measured = [row for row in ROWS if row in peers or row in waybill]
+    tables = []
+    for peer in Peer:
+        if rows := [row for row in measured if row.peer is peer]:
+            headings = ["scenario", peer.value, "Waybill", "ratio", "target", "result"]
+            cells = (_cells(row, peers.get(row), waybill.get(row)) for row in rows)
+            tables.append(_format_table([headings, *cells]))
+    return "\n\n".join(tables)
+
+
+def _format_table(lines: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
@@ -27,8 +34,8 @@ def _three_digits(number: float) -> str:
     return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
 
 
-def _cells(row: Row, rabbitmq: float | None, waybill: float | None) -> list[str]:
-    ratio = _ratio(row, rabbitmq, waybill)
+def _cells(row: Row, peer: float | None, waybill: float | None) -> list[str]:
+    ratio = _ratio(row, peer, waybill)
     if row.ceiling is not None:
         target = f"at most {format_figure(row.ceiling, row.unit)}"
         met = None if waybill is None else waybill <= row.ceiling
@@ -40,9 +47,10 @@ def _cells(row: Row, rabbitmq: float | None, waybill: float | None) -> list[str]
         met = None if ratio is None else ratio >= row.factor
     else:
         target, met = "", None
+    kind = f"{row.queue_type}: " if row.queue_type else ""
     return [
         row.title,
-        "" if rabbitmq is None else f"{row.queue_type}: {format_figure(rabbitmq, row.unit)}",
+        "" if peer is None else kind + format_figure(peer, row.unit),
         "" if waybill is None else format_figure(waybill, row.unit),
         "" if ratio is None else _format_ratio(ratio, row.unit),
         target,
@@ -50,12 +58,16 @@ def _cells(row: Row, rabbitmq: float | None, waybill: float | None) -> list[str]
     ]
 
 
-def _ratio(row: Row, rabbitmq: float | None, waybill: float | None) -> float | None:
+def _ratio(row: Row, peer: float | None, waybill: float | None) -> float | None:
     """Above 1 where Waybill does better. Memory that did not grow has no ratio."""
-    if rabbitmq is None or waybill is None or min(rabbitmq, waybill) <= 0:
+    if peer is None or waybill is None or min(peer, waybill) <= 0:
         return None
-    return waybill / rabbitmq if row.unit is Unit.PER_SECOND else rabbitmq / waybill
+    return waybill / peer if row.unit is Unit.PER_SECOND else peer / waybill
 
 
 def _format_ratio(ratio: float, unit: Unit) -> str:
-    return f"{_three_digits(ratio)}x" + ("" if unit is Unit.PER_SECOND else " lower")
+    if unit is Unit.PER_SECOND:
+        return f"{_three_digits(ratio)}x"
+    if ratio < 1:
+        return f"{_three_digits(1 / ratio)}x higher"
+    return f"{_three_digits(ratio)}x lower"
