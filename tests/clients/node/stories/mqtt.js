@@ -83,7 +83,8 @@ export async function run(mqtt, url) {
   const clients = [];
   const open = async (protocolVersion, options) => {
     const protocolId = protocolVersion === 3 ? "MQIsdp" : "MQTT";
-    const client = mqtt.connect(url, { protocolVersion, protocolId, reconnectPeriod: 0, ...options });
+    const settings = { protocolVersion, protocolId, reconnectPeriod: 0, ...options };
+    const client = mqtt.connect(url, settings);
     clients.push(client);
     client.inbox = new Inbox();
     client.on("message", (_topic, _payload, packet) => client.inbox.put(packet));
