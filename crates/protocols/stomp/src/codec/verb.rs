@@ -56,10 +56,11 @@ impl Verb {
     pub(super) fn decode(input: &[u8]) -> Result<Option<Self>, DecodeError> {
         let start = &input[..input.len().min(MAX_LINE_BYTES)];
         let line = match start.iter().position(|&byte| byte == b'\n') {
-            Some(end) => start[..end].strip_suffix(b"\r").unwrap_or(&start[..end]),
+            Some(end) => &start[..end],
             None if start.len() < MAX_LINE_BYTES => return Ok(None),
             None => start,
         };
+        let line = line.strip_suffix(b"\r").unwrap_or(line);
         let unknown = || DecodeError::UnknownVerb(Excerpt::of(&String::from_utf8_lossy(line)));
         Self::named(line).map(Some).ok_or_else(unknown)
     }

@@ -118,17 +118,18 @@ impl StompConnection {
     /// The queue of the durable subscription that a SUBSCRIBE or an UNSUBSCRIBE names, if any.
     /// ActiveMQ knows one by its client's id and its name, RabbitMQ by its destination and its id.
     pub(super) fn durable_queue(&self, head: &Head<'_>, id: &str) -> Result<Option<String>, Fault> {
-        let derived = if let Some((header, name)) = head.any_of(DURABLE_NAME) {
-            let client_id = self.client_id.as_deref();
-            let client_id =
-                client_id.ok_or_else(|| misplaced(header, "CONNECT had no client-id"))?;
-            durable_queue_name(client_id, &name.decode())
-        } else if head.flag(DURABLE)? == Some(true) {
-            durable_queue_name(&head.require("destination")?.decode(), id)
-        } else {
+        let name = head.any_of(DURABLE_NAME);
+        if name.is_none() && head.flag(DURABLE)? != Some(true) {
             return Ok(None);
-        };
-        Ok(Some(chosen_queue(head)?.unwrap_or(derived)))
+        }
+        Ok(Some(match (chosen_queue(head)?, name, &self.client_id) {
+            (Some(chosen), ..) => chosen,
+            (None, Some((_, name)), Some(client)) => durable_queue_name(client, &name.decode()),
+            (None, Some((header, _)), None) => {
+                return Err(misplaced(header, "CONNECT had no client-id"));
+            }
+            (None, None, _) => durable_queue_name(&head.require("destination")?.decode(), id),
+        }))
     }
 }
 
@@ -228,4 +229,17 @@ fn durable_queue_name(scope: &str, name: &str) -> String {
 
 fn misplaced(header: &str, reason: &'static str) -> Fault {
     Fault::Misplaced(Excerpt::of(header), reason)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_name_of_a_durable_subscription_is_fixed() {
+        assert_eq!(
+            durable_queue_name("till", "prices"),
+            "stomp-durable.till.prices.fbe4a982083a6148"
+        );
+    }
 }

@@ -16,7 +16,7 @@ use crate::fault::{Excerpt, Fault};
 use crate::format::{STORED_AS, belongs_to_frame};
 
 /// Scratch memory beyond this is given back after each message.
-const KEPT_BYTES: usize = 512;
+const KEPT_BYTES: usize = 2048;
 
 /// The message that is on its way in, if any, and memory that serves one after the other.
 #[derive(Default)]

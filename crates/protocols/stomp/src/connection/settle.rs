@@ -54,19 +54,19 @@ impl StompConnection {
     ) -> Result<Option<(ConsumerId, DeliveryTag)>, Fault> {
         let (id, consumer, found);
         if self.version == Version::V1_2 {
-            id = head.require("id")?.spelled();
-            let named = parse_ack_id(id);
+            id = head.require("id")?.decode();
+            let named = parse_ack_id(&id);
             consumer = named.map(|(consumer, _)| consumer);
             found = named.filter(|&(consumer, tag)| self.unsettled.contains(consumer, tag));
         } else {
-            id = head.require("message-id")?.spelled();
+            id = head.require("message-id")?.decode();
             consumer = self.subscription_named_in(head)?;
             found = id.parse().ok().and_then(|id| self.unsettled.find(MessageId(id), consumer));
         }
         let browses =
             || consumer.and_then(|it| self.subscriptions.get(it)).is_some_and(|it| it.browses);
         if found.is_none() && !browses() {
-            return Err(Fault::Unknown("unacknowledged message", Excerpt::of(id)));
+            return Err(Fault::Unknown("unacknowledged message", Excerpt::of(&id)));
         }
         Ok(found)
     }

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use waybill_model::ConsumerId;
 
+use crate::destination::TEMP_QUEUE;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum AckMode {
     Auto,
@@ -98,7 +100,7 @@ impl Subscriptions {
         if self.by_id.get(&subscription.id) == Some(&consumer) {
             self.by_id.remove(&subscription.id);
         }
-        if let Some(name) = subscription.destination.strip_prefix(crate::destination::TEMP_QUEUE)
+        if let Some(name) = subscription.destination.strip_prefix(TEMP_QUEUE)
             && self.temp_queues.get(name).is_some_and(|queue| queue.consumer == consumer)
         {
             self.temp_queues.remove(name);
