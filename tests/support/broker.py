@@ -23,7 +23,8 @@ MQTT_PORT = 1883
 STOMP_PORT = 61613
 REDIS_PORT = 6379
 HTTP_PORT = 15672
-PORTS = (AMQP_PORT, MQTT_PORT, STOMP_PORT, REDIS_PORT, HTTP_PORT)
+TLS_PORTS = {"amqp": 5671, "mqtt": 8883, "stomp": 61614, "redis": 6380, "http": 15671}
+PORTS = (AMQP_PORT, MQTT_PORT, STOMP_PORT, REDIS_PORT, HTTP_PORT, *TLS_PORTS.values())
 
 # No two of these give one port twice, counting the TLS port beside each, and none gives a port in
 # the ephemeral range, which a client could take during a restart.
@@ -104,6 +105,13 @@ class Broker:
     def http_port(self):
         return HTTP_PORT + self.port_offset
 
+    def port(self, protocol, *, tls=False):
+        return TLS_PORTS[protocol] + self.port_offset if tls else getattr(self, f"{protocol}_port")
+
+    @property
+    def host(self):
+        return self.settings.get("bind", LOOPBACK)
+
     @property
     def url(self):
         return f"amqp://guest:guest@{LOOPBACK}:{self.amqp_port}/%2F"
@@ -167,7 +175,7 @@ class Broker:
         self.process.wait()
 
     def http_status(self, path):
-        connection = http.client.HTTPConnection(LOOPBACK, self.http_port, timeout=PATIENCE_SECONDS)
+        connection = http.client.HTTPConnection(self.host, self.http_port, timeout=PATIENCE_SECONDS)
         try:
             connection.request("GET", path)
             return connection.getresponse().status
