@@ -156,9 +156,12 @@ def test_message_in_flight_that_no_longer_fits_is_passed_over(mqtt, topic, qos):
     subscriber = mqtt.raw(lasting=True)
     subscriber.subscribe(topic)
     mqtt.publish(topic, "x" * 200, "small", qos=qos)
-    subscriber.hold(2)
+    large, _ = subscriber.hold(2)
     subscriber.drop()
     again = mqtt.raw(subscriber.id, lasting=True, maximum_packet_size=100)
+    if qos == 2 and mqtt.broker:
+        # The client may have had the message, and would then take the next of its id for a repeat.
+        again.answer(Kind.PUBCOMP, again.expect(Kind.PUBREL, large.packet_id).packet_id)
     assert texts(again.drain()) == ["small"]
 
 

@@ -162,5 +162,5 @@ def test_huge_packet_is_refused_by_its_length_alone(mqtt):
     client, stranger = mqtt.raw(), mqtt.socket()
     client.send(bytes([Kind.PUBLISH << 4]) + varint(255 * MIB))
     client.expect_closed(Code.TOO_LARGE)
-    stranger.send(bytes([Kind.CONNECT << 4]) + varint(MIB))
+    stranger.send(bytes([Kind.CONNECT << 4]) + varint(MIB) + stranger.wire.connect()[2:])
     assert all(each.code for each in stranger.until_closed())

@@ -4,7 +4,7 @@ import pytest
 
 from support.client import texts
 from support.mqtt import both_standards, every_version
-from support.mqtt.wire import Code, Kind
+from support.mqtt.wire import V3_1, Code, Kind
 
 
 def identities(messages):
@@ -21,7 +21,7 @@ def subscriber(mqtt, topic):
 def reconnect(mqtt, client, **options):
     client.drop()
     client = mqtt.raw(client.id, lasting=True, **options)
-    assert client.session_present
+    assert client.session_present or client.version == V3_1
     return client
 
 

@@ -170,7 +170,11 @@ def test_refused_and_oversized_messages_are_dead_lettered(mqtt, channel, qos, ki
     store(channel, queue, "x" * 500, "refused")
     client = member(mqtt, f"$queue/{queue}", qos, maximum_packet_size=200, lasting=lasting)
     client.answer(kind, client.hold(1)[0].packet_id, Code.UNSPECIFIED)
-    assert sorted(texts(collect(channel, dead, 2))) == ["refused", "x" * 500]
+    # At QoS 2, a message that has been sent to a lasting session is no longer the queue's.
+    expected = ["x" * 500] if lasting and qos == 2 else ["refused", "x" * 500]
+    assert client.is_quiet()
+    assert sorted(texts(collect(channel, dead, len(expected)))) == expected
+    await_status(channel, queue, waiting=0, in_flight=0)
 
 
 @both_standards

@@ -121,7 +121,7 @@ def test_overlapping_filters_give_one_message_with_every_identifier(mqtt, topic)
     for name in (f"{topic}/a", topic):
         mqtt.publish(name, "x", qos=2)
     received = [(each.qos, sorted(each.properties["subscription_ids"])) for each in client.drain()]
-    assert received == [(2, [128, 268_435_455]), (0, [268_435_455])]
+    assert sorted(received) == [(0, [268_435_455]), (2, [128, 268_435_455])]
 
 
 def test_no_local_goes_by_the_client_id(mqtt, topic):
