@@ -25,6 +25,8 @@ impl StompPublisher {
         };
         let asks_for_receipts = workload.confirms_in_flight.is_some();
         let receipt = asks_for_receipts.then_some(("receipt", SEQUENCE_BLANK));
+        // RabbitMQ reads `persistent` as the queue's durability too, unless `durable` follows it.
+        let durable = (prefix == "/queue/" && !workload.persistent).then_some(("durable", "true"));
 
         let mut bytes = Vec::new();
         // Brokers differ in what they assume, so a transient message says so too.
@@ -32,6 +34,7 @@ impl StompPublisher {
             .joined("destination", &[prefix, &workload.destination])
             .header("persistent", &workload.persistent.to_string());
         numbered_headers(workload)
+            .chain(durable)
             .chain(receipt)
             .fold(frame, |frame, (name, value)| frame.header(name, value))
             .end_with_body(&vec![b'.'; workload.body_bytes]);
