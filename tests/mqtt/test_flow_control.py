@@ -7,6 +7,7 @@ from support.mqtt import both_standards
 from support.mqtt.wire import Code, Kind
 
 
+@pytest.mark.waybill_only
 @pytest.mark.parametrize("qos", [1, 2])
 def test_client_is_sent_no_more_than_its_receive_maximum(mqtt, topic, qos):
     """v5 3.3.4-9, 4.9.0-1, 4.9.0-2."""
@@ -127,6 +128,7 @@ def test_refused_and_repeated_messages_use_up_no_quota(new_mqtt, topic):
     client.publish(topic, "within the quota", qos=2)
 
 
+@pytest.mark.waybill_only
 @pytest.mark.parametrize("qos", [0, 1, 2])
 def test_message_above_the_maximum_packet_size_is_passed_over(mqtt, topic, qos):
     """v5 3.1.2-24, 3.1.2-25: it counts as sent, and other subscribers still get it."""
@@ -143,6 +145,7 @@ def test_message_above_the_maximum_packet_size_is_passed_over(mqtt, topic, qos):
     assert mqtt.paho(small.id, lasting=True).drain() == []
 
 
+@pytest.mark.waybill_only
 def test_subscription_id_counts_towards_the_packet_size(mqtt, topic):
     subscriber = mqtt.raw(maximum_packet_size=100)
     subscriber.subscribe(topic, identifier=1)

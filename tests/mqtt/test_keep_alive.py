@@ -26,6 +26,7 @@ def test_silent_clients_are_closed_as_if_the_network_had_failed(mqtt, topic):
     patient.ping()
 
 
+@pytest.mark.waybill_only
 def test_any_packet_keeps_a_client_alive_and_a_delivery_does_not(mqtt, topic):
     pinger, publisher = mqtt.raw(keep_alive=1), mqtt.raw(keep_alive=1)
     listener = mqtt.raw(keep_alive=1, will=Will(f"{topic}/will"))

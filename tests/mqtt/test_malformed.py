@@ -213,6 +213,7 @@ def cases(generate):
     ]
 
 
+@pytest.mark.waybill_only
 @pytest.mark.parametrize(("version", "data"), cases(bad_first_packets))
 def test_bad_first_packet_is_refused(mqtt, version, data):
     """v3 3.1.4-1, 3.2.2-6: MQTT 3.1.1 has no CONNACK for it, and MQTT 5 may send one."""
@@ -222,13 +223,13 @@ def test_bad_first_packet_is_refused(mqtt, version, data):
     assert answers == [] or (version == V5 and answers[0].code >= 0x80)
 
 
+@pytest.mark.waybill_only
 @pytest.mark.parametrize(("version", "data", "codes"), cases(bad_packets))
 def test_bad_packet_closes_the_connection(mqtt, data, codes):
     client = mqtt.raw()
     client.send(data)
     disconnect = client.expect_closed(*codes)
-    if disconnect and mqtt.broker:
-        assert disconnect.reason, "Waybill names the cause"
+    assert disconnect is None or disconnect.reason
 
 
 @both_standards
@@ -241,6 +242,7 @@ def test_what_came_before_a_bad_packet_counts_and_what_follows_does_not(mqtt, to
     assert subscriber.drain() == []
 
 
+@pytest.mark.waybill_only
 @both_standards
 def test_subscribe_with_one_malformed_filter_adds_none(mqtt, topic):
     client = mqtt.raw(lasting=True)

@@ -78,6 +78,7 @@ def test_packet_id_is_free_again_after_its_puback(mqtt, topic):
     assert received == [("first", False), ("second", False)]
 
 
+@pytest.mark.waybill_only
 @every_version
 def test_repeat_before_the_release_is_answered_and_not_delivered(mqtt, topic):
     """v5 4.3.3-10, 4.3.3-11, 4.3.3-12; v3 4.3.3-2."""

@@ -164,3 +164,35 @@ def test_huge_packet_is_refused_by_its_length_alone(mqtt):
     client.expect_closed(Code.TOO_LARGE)
     stranger.send(bytes([Kind.CONNECT << 4]) + varint(MIB) + stranger.wire.connect()[2:])
     assert all(each.code for each in stranger.until_closed())
+
+
+@both_standards
+def test_full_disk(new_mqtt):
+    mqtt = new_mqtt()
+    client_id = mqtt.absent_subscriber("a")
+    mqtt.publish("a", "before")
+    mqtt.broker.settings["disk_reserve_bytes"] = "1000000GiB"
+    mqtt.crash()
+    assert_refused(mqtt, Code.QUOTA_EXCEEDED, "disk", "a", retain=True)
+    assert mqtt.raw(client_id, lasting=True).next().text == "before"
+
+
+def test_max_queues_per_user(new_mqtt):
+    client = new_mqtt(max_queues_per_user=2).raw()
+    assert client.suback(("$queue/a", 1), ("$share/g/a", 1)).codes == [1, 1]
+    for topic_filter in ("$queue/b", "$share/g/b"):
+        assert_subscription_refused(client, topic_filter, Code.QUOTA_EXCEEDED, "max_queues")
+    assert client.offer("$queue/b", "x").code == Code.QUOTA_EXCEEDED
+    assert client.offer("$queue/a", "x").code == Code.SUCCESS
+
+
+def test_max_topology_bytes_is_given_back(new_mqtt):
+    mqtt = new_mqtt(max_topology_bytes="64KiB")
+
+    def fill():
+        client = mqtt.raw("filler")
+        count = next(n for n in range(1000) if client.subscribe(f"{n}/a/b") == Code.QUOTA_EXCEEDED)
+        client.disconnect()
+        return count
+
+    assert fill() == fill() > 10

@@ -34,6 +34,7 @@ def test_each_message_goes_to_one_member_at_its_own_qos(mqtt, route):
     assert {(each.topic, each.qos) for each in second} == {(topic, 2)}
 
 
+@pytest.mark.waybill_only
 def test_every_group_gets_a_copy_and_no_retained_message(mqtt, topic):
     mqtt.publish(topic, "retained", retain=True)
     client = mqtt.paho()
@@ -195,3 +196,22 @@ def test_user_properties_ask_for_store_once_and_a_delay(mqtt, topic):
     mqtt.publish(queue, "delayed", user_properties=("x-delay", "3600000"))
     mqtt.publish(queue, "first", "repeat", user_properties=("x-dedup-id", "1"))
     assert texts(mqtt.subscriber(queue).drain()) == ["first"]
+
+
+@both_standards
+def test_clean_session_gives_a_queues_qos_2_message_back(mqtt, channel, queue):
+    store(channel, queue, "job")
+    client = member(mqtt, f"$queue/{queue}")
+    client.hold(1)
+    client.drop()
+    assert Consumer(channel, queue).next().text == "job"
+
+
+def test_qos_2_message_leaves_its_queue_with_the_receipt(mqtt, channel, queue):
+    store(channel, queue, "job")
+    client = member(mqtt, f"$queue/{queue}")
+    (held,) = client.hold(1)
+    client.answer(Kind.PUBREC, held.packet_id)
+    client.expect(Kind.PUBREL)
+    client.drop()
+    await_status(channel, queue, waiting=0, in_flight=0, acknowledged=1)
