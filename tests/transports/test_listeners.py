@@ -23,7 +23,8 @@ from transports.clients import *
 
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1
 fcntl.ioctl(socket.socket(), SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
-broker = Broker(pathlib.Path(sys.argv[1]), bind="::", **ALICE)
+broker = Broker(pathlib.Path(sys.argv[1]), bind="::")
+broker.settings |= dict(zip(["tls_cert", "tls_key", "tls_client_ca"], sys.argv[2:]))
 try:
     broker.start()
     assert all(gets_in(over_mqtt, Way(broker, host=host)) for host in ["127.0.0.1", "::1"])
@@ -109,24 +110,18 @@ def test_port_0_lets_the_system_pick(new_broker):
 @needs_ipv6
 @pytest.mark.parametrize("client", CLIENTS)
 def test_guest_comes_in_over_ipv6_loopback(new_broker, client):
-    broker = new_broker(bind="::1").start()
-    if client.__name__ == "over_mqtt_websocket":
-        # paho writes `Host: ::1:port`, which names no host, and so needs a real user.
-        broker.kill()
-        broker.settings |= {"user": "alice", "password": "secret"}
-        assert gets_in(client, Way(broker.start(), user="alice", password="secret"))
-    else:
-        assert gets_in(client, Way(broker))
+    assert gets_in(client, Way(new_broker(bind="::1").start()))
 
 
 @needs_ipv6
-def test_unspecified_ipv6_address_takes_both_families(tmp_path):
+def test_every_address_of_both_families_may_be_bound_with_a_client_ca(tmp_path, authority, server):
     isolated = ["unshare", "--net", "--map-root-user"]
     if not shutil.which("unshare") or subprocess.run([*isolated, "true"], check=False).returncode:
         pytest.skip("making a network namespace is not allowed here")
 
     script = [*isolated, sys.executable, "-c", BOTH_FAMILIES, tmp_path / "broker"]
-    subprocess.run(script, cwd=ROOT / "tests", timeout=2 * PATIENCE_SECONDS, check=True)
+    script += [server.cert, server.key, authority.cert]
+    subprocess.run(script, cwd=ROOT / "tests", timeout=4 * PATIENCE_SECONDS, check=True)
 
 
 @needs_ipv6

@@ -118,6 +118,16 @@ def test_stomp_heartbeat_is_a_message_of_its_own(way):
     assert connect_stomp_websocket(way, "heart-beat:0,100\n").recv() == "\n"
 
 
+def test_pongs_do_not_put_off_heartbeats(way):
+    client = connect_stomp_websocket(way, "heart-beat:0,300\n")
+
+    def is_heartbeat_next():
+        client.ping()
+        return client.recv_frame().data == b"\n"
+
+    wait_until(is_heartbeat_next, "a heart-beat comes between the pongs")
+
+
 def test_ping_is_answered_and_a_close_is_echoed(way):
     client = connect_stomp_websocket(way)
     client.ping(b"anybody?")

@@ -34,7 +34,7 @@ impl Origins {
     }
 
     pub(crate) fn rights(&self, headers: &HeaderMap) -> Rights {
-        let host = headers.get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+        let host = host_of(headers);
         // A browser always names the page. One that it cannot name is `null`, and gets nothing.
         let (is_trusted, is_own) = match headers.get(ORIGIN) {
             None => (true, false),
@@ -54,7 +54,7 @@ impl Origins {
 
 impl Origin {
     fn parse(text: &str) -> Option<Self> {
-        let uri: Uri = text.to_ascii_lowercase().parse().ok()?;
+        let uri: Uri = with_brackets(text).to_ascii_lowercase().parse().ok()?;
         let (scheme, authority) = (uri.scheme_str()?, uri.authority()?);
         let is_bare = uri.path() == "/" && !text.contains(['*', '@', '?', '#']);
         let usual_port = match scheme {
@@ -70,6 +70,16 @@ impl Origin {
     fn is_at(&self, host: &Authority) -> bool {
         self.host.eq_ignore_ascii_case(host.host()) && self.port == host.port_u16().or(Some(443))
     }
+}
+
+fn host_of(headers: &HeaderMap) -> Option<Authority> {
+    with_brackets(headers.get(HOST)?.to_str().ok()?).parse().ok()
+}
+
+/// paho's Python client writes `::1:15672`, in both headers. No browser does.
+fn with_brackets(text: &str) -> String {
+    let (scheme, rest) = text.split_at(text.find("://").map_or(0, |at| at + "://".len()));
+    rest.strip_prefix("::1:").map_or_else(|| text.into(), |port| format!("{scheme}[::1]:{port}"))
 }
 
 fn is_loopback(host: &str) -> bool {

@@ -66,6 +66,8 @@ enum Pause {
 /// What has passed through the socket.
 enum Traffic {
     Sent,
+    /// Only what the transport held, such as a pong, which is no heartbeat of the protocol.
+    Flushed,
     Read(usize),
 }
 
@@ -110,6 +112,7 @@ impl<P: Connection> Driver<P> {
                 mail = mailbox.receive(pause == Some(Pause::Window)) => self.handle_mail(mail),
                 traffic = poll_fn(|context| self.poll_traffic(context, stream, pause)) => match traffic? {
                     Traffic::Sent => self.timers.note_write(pause),
+                    Traffic::Flushed => {}
                     Traffic::Read(read_bytes) => {
                         self.handle_read(read_bytes);
                         if self.intake.is_flooded() {
@@ -140,10 +143,12 @@ impl<P: Connection> Driver<P> {
         stream: &mut Stream,
         pause: Option<Pause>,
     ) -> Poll<io::Result<Traffic>> {
-        if self.has_output(stream)
-            && stream.poll_send(context, &mut self.effects.output)?.is_ready()
-        {
-            return Poll::Ready(Ok(Traffic::Sent));
+        if self.has_output(stream) {
+            let output = &mut self.effects.output;
+            let traffic = if output.has_remaining() { Traffic::Sent } else { Traffic::Flushed };
+            if stream.poll_send(context, output)?.is_ready() {
+                return Poll::Ready(Ok(traffic));
+            }
         }
         if pause.is_some() {
             return Poll::Pending;
