@@ -77,6 +77,17 @@ def test_nack_without_requeue_makes_a_dead_letter(client, name, jobs):
     assert (dead["destination"], dead["x-first-death-reason"]) == (f"{jobs}-dead", "rejected")
 
 
+@pytest.mark.parametrize(("version", "header"), [("1.1", "message-id"), ("1.2", "id")])
+def test_message_id_alone_acknowledges_as_in_rabbitmq(dial, channel, name, jobs, version, header):
+    raw = dial().connect(version)
+    raw.write(f"SUBSCRIBE\nid:0\ndestination:{jobs}\nack:client-individual\n\n\0")
+    for _ in range(2):
+        raw.write(f"SEND\ndestination:{jobs}\n\n\0")
+        raw.write(f"ACK\n{header}:{raw.read('MESSAGE').headers['message-id']}\nreceipt:r\n\n\0")
+        raw.read("RECEIPT")
+    assert status(channel, name)["acknowledged"] == 2
+
+
 def test_second_ack_of_a_message_is_an_error(connect, version, jobs):
     client = connect(version)
     client.subscribe(jobs, "client-individual")

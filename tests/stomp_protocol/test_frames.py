@@ -108,6 +108,8 @@ BAD_FRAMES = [
     (TOPIC + "activemq.retroactive:true\n", "'activemq.retroactive' is not supported"),
     (TOPIC + "activemq.subscriptionName:a\n", "CONNECT had no client-id"),
     (TOPIC + "browser:true\n", "only a queue can be browsed"),
+    (SUBSCRIBE + "x-queue-name:b\n", "'x-queue-name' cannot be used here"),
+    ("SUBSCRIBE\nreceipt:r\nid:0\ndestination:/topic/ActiveMQ.Advisory.Queue\n", "advisory"),
     ("SUBSCRIBE\nreceipt:r\ndestination:/queue/a\n", "needs the header 'id'"),
     ("SUBSCRIBE\nreceipt:r\nid:0\ndestination:/queue/a.>\n", "no wildcards"),
     ("SUBSCRIBE\nreceipt:r\nid:0\ndestination:/amq/queue/missing\n", "no queue 'missing'"),
@@ -130,7 +132,7 @@ def test_bad_frame_gets_an_error_with_its_receipt_id_after_the_receipts_earned(
     raw.write(f"{good}{frame}\n\0{good}".encode(errors="surrogateescape"))
     assert raw.read("RECEIPT").headers["receipt-id"] == "earned"
     assert raw.expect_error(complaint).headers["receipt-id"] == "r"
-    assert waiting_count(channel, name) >= 1
+    assert waiting_count(channel, name) == 1
 
 
 @pytest.mark.parametrize(

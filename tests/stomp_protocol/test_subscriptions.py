@@ -25,6 +25,34 @@ def test_topic_subscription_keeps_only_what_its_selector_matches(client, channel
     assert status(channel, name)["entered"] == 1
 
 
+def test_subscribers_of_one_named_queue_each_get_what_they_select(connect, name, news):
+    red, blue = connect(), connect()
+    red.subscribe(news, selector="colour = 'red'", x_queue_name=name)
+    blue.subscribe(news, selector="colour = 'blue'", x_queue_name=name)
+    red.send(news, "sky", "sea", colour="blue")
+    assert (red.received_so_far(), blue.received_so_far()) == ([], ["sky", "sea"])
+
+
+def test_queue_name_may_repeat_the_destination(client, name, jobs):
+    client.subscribe(jobs, x_queue_name=name)
+    client.send(jobs, "hello")
+    assert client.received_so_far() == ["hello"]
+
+
+def test_subscription_to_a_missing_exchange_leaves_no_queue(client, connection, name):
+    with pytest.raises(RefusedError, match="no exchange"):
+        client.subscribe(f"/exchange/{name}/key", x_queue_name=name, durable="true")
+    assert not queue_exists(connection, name)
+
+
+def test_only_the_latest_browsers_that_have_ended_are_remembered(client, jobs):
+    browsers = [client.subscribe(jobs, browser="true") for _ in range(257)]
+    assert {end.headers["browser"] for end in client.receive_many(257)} == {"end"}
+    client.unsubscribe(browsers[1])
+    with pytest.raises(RefusedError, match="no subscription"):
+        client.unsubscribe(browsers[0])
+
+
 @pytest.mark.parametrize("version", ["1.1", "1.2"])
 def test_browser_sees_the_queue_and_takes_nothing(connect, version, channel, name, jobs):
     client = connect(version)
@@ -188,10 +216,24 @@ def test_changed_durable_subscription_follows_its_new_topic_and_loses_nothing(co
     assert client.received_so_far() == ["collected", "large"]
 
 
+def test_client_that_loses_the_race_for_a_subscription_does_not_change_it(dial, client, name, news):
+    rivals = {topic: dial().connect(more=f"client-id:{name}\n") for topic in ["a", "b"]}
+    for topic, raw in rivals.items():
+        raw.write(
+            f"SUBSCRIBE\nid:0\ndestination:{news}.{topic}\nactivemq.subscriptionName:prices\n"
+            "receipt:r\n\n\0"
+        )
+    [winner] = [topic for topic, raw in rivals.items() if raw.input.peek(1).startswith(b"R")]
+    rivals[winner].read("RECEIPT")
+    for topic in rivals:
+        client.send(f"{news}.{topic}", topic)
+    assert rivals[winner].read("MESSAGE").text == winner
+
+
 def test_second_client_cannot_take_change_or_remove_an_active_subscription(connect, name, news):
     owner, headers = connect(client_id=name), DURABLE["activemq"]
     owner.subscribe(news, headers=headers)
-    with pytest.raises(RefusedError, match="has a subscriber already"):
+    with pytest.raises(RefusedError, match=r"stomp-durable.* in exclusive use"):
         connect(client_id=name).subscribe(f"{news}.other", headers=headers)
     with pytest.raises(RefusedError, match="in use"):
         connect(client_id=name).unsubscribe("0", headers=headers)

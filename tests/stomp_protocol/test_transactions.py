@@ -78,9 +78,31 @@ def test_send_to_a_missing_queue_is_refused_before_the_commit(client, name):
         client.send(f"/amq/queue/{name}", "credit", transaction=client.begin())
 
 
-def test_client_hears_of_a_queue_that_was_deleted_before_the_commit(client, channel, name):
-    declare_with(channel, name)
-    client.send(f"/amq/queue/{name}", "credit", transaction=client.begin("t"))
-    channel.queue_delete(name)
-    with pytest.raises(RefusedError, match="was deleted"):
+def test_commit_fails_whole_if_a_queue_that_must_exist_has_been_deleted(
+    client, channel, name, jobs
+):
+    declare_with(channel, f"{name}-gone")
+    client.subscribe(f"{jobs}-requests", "client")
+    client.send(f"{jobs}-requests", "transfer")
+    client.ack(client.receive(), client.begin("t"))
+    client.send(jobs, "debit", transaction="t")
+    client.send(f"/amq/queue/{name}-gone", "credit", transaction="t")
+    channel.queue_delete(f"{name}-gone")
+    with pytest.raises(RefusedError, match=f"no queue '{name}-gone'"):
         client.commit("t")
+    assert waiting_count(channel, name) == 0
+    assert texts(drain(channel, f"{name}-requests")) == ["transfer"]
+
+
+def test_commit_makes_a_queue_again_that_has_been_deleted(client, channel, name, jobs):
+    client.send(jobs, "credit", transaction=client.begin("t"))
+    channel.queue_delete(name)
+    client.commit("t")
+    assert texts(drain(channel, name)) == ["credit"]
+
+
+def test_transaction_can_send_to_another_connections_exclusive_queue(client, channel, name):
+    channel.queue_declare(name, exclusive=True)
+    client.send(f"/amq/queue/{name}", "answer", transaction=client.begin("t"))
+    client.commit("t")
+    assert texts(drain(channel, name)) == ["answer"]

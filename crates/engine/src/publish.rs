@@ -39,10 +39,10 @@ impl Engine {
         if_unroutable: IfUnroutable,
         confirm: bool,
     ) -> Result<(), Error> {
-        self.route_or_create(channel, &message, if_unroutable)?;
+        self.route_as_asked(channel, &message, if_unroutable)?;
         let (envelope, mandatory) = (message.envelope(), if_unroutable == IfUnroutable::Return);
         if self.route.may_refuse || envelope.duplicate_id.is_some() {
-            return self.publish_screened(channel, message, mandatory, confirm);
+            return self.publish_screened(channel, message, if_unroutable, confirm);
         }
         let after = if self.route.queues.is_empty() {
             self.count_unroutable(message, mandatory.then_some(channel))
@@ -65,16 +65,34 @@ impl Engine {
         Ok(())
     }
 
+    /// Finds a message's route. If it has none, that may make its queue or be an error.
+    #[inline(always)]
+    pub(crate) fn route_as_asked(
+        &mut self,
+        channel: ChannelKey,
+        message: &Message,
+        if_unroutable: IfUnroutable,
+    ) -> Result<(), Error> {
+        self.route_or_create(channel, message, if_unroutable)?;
+        if if_unroutable == IfUnroutable::Fail && self.route.queues.is_empty() {
+            self.unroutable += 1;
+            let name = String::from_utf8_lossy(message.routing_key());
+            return Err(Error::NotFound(self.resource("queue", &name)));
+        }
+        Ok(())
+    }
+
     /// The longer way, for a message that some of its queues may not take.
     fn publish_screened(
         &mut self,
         channel: ChannelKey,
         message: Message,
-        mandatory: bool,
+        if_unroutable: IfUnroutable,
         confirm: bool,
     ) -> Result<(), Error> {
+        let mandatory = if_unroutable == IfUnroutable::Return;
         if self.make_room_for(&message) {
-            self.route_from(channel, &message)?;
+            self.route_as_asked(channel, &message, if_unroutable)?;
         }
         if self.route.queues.is_empty() {
             let after = self.count_unroutable(message, mandatory.then_some(channel));

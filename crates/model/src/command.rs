@@ -62,6 +62,9 @@ pub enum IfUnroutable {
     Return,
     /// If it names a queue that could be declared, that is made, durable. Otherwise as `Discard`.
     CreateQueue,
+    /// The queue that it names must exist. If not, its publish fails, or its commit as a whole.
+    /// Not for a service.
+    Fail,
 }
 
 /// Which of a channel's unacknowledged deliveries are meant.

@@ -4,8 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use waybill_model::{
-    Change, Envelope, Error, IdSet, LogIndex, MessageId, Operation, Removal, Reply, StagingId,
-    TransactionId,
+    Change, Envelope, Error, IdSet, IfUnroutable, LogIndex, MessageId, Operation, Removal, Reply,
+    StagingId, TransactionId,
 };
 
 use super::Settled;
@@ -144,12 +144,13 @@ impl Engine {
                 if self.is_ahead_of_disk(&message) {
                     return Ok(Some(Wait::ForDisk));
                 }
-                self.route_from(channel, &message)?;
+                let if_unroutable = self.transactions[key].if_unroutable(id);
+                self.route_as_asked(channel, &message, if_unroutable)?;
                 self.transactions[key].entries += self.route.queues.len().max(1) as u64;
                 self.check_transaction_size(key)?;
                 self.check_room_for_duplicate_id(&message.envelope())?;
                 if self.route.queues.is_empty() {
-                    let is_mandatory = self.transactions[key].mandatory.contains(id);
+                    let is_mandatory = if_unroutable == IfUnroutable::Return;
                     let after = self.count_unroutable(message, is_mandatory.then_some(channel));
                     commit.after = commit.after.max(after);
                     return Ok(None);

@@ -7,7 +7,7 @@ mod prepared;
 use std::sync::Arc;
 
 use waybill_model::{
-    DeliveryTag, Error, IdSet, IfUnroutable, Message, Outcome, Tags, TransactionId,
+    DeliveryTag, Error, IdSet, IfUnroutable, Message, MessageId, Outcome, Tags, TransactionId,
 };
 
 use self::commit::{Commit, Goal};
@@ -19,8 +19,8 @@ use crate::{ChannelKey, Engine, QueueKey};
 
 #[derive(Default)]
 pub struct Transaction {
-    /// Those of its messages that are to be returned if no queue takes them.
-    mandatory: IdSet,
+    /// Its messages that are not simply discarded if no queue takes them, by what is done instead.
+    if_unroutable: Vec<(IfUnroutable, IdSet)>,
     size_bytes: u64,
     /// Its messages, once for each queue that they would enter, and its settlements.
     entries: u64,
@@ -35,6 +35,23 @@ struct Settled {
 }
 
 impl Transaction {
+    fn note_if_unroutable(&mut self, id: MessageId, wish: IfUnroutable) {
+        if wish == IfUnroutable::Discard {
+            return;
+        }
+        let known = self.if_unroutable.iter().position(|(other, _)| *other == wish);
+        let position = known.unwrap_or_else(|| {
+            self.if_unroutable.push((wish, IdSet::default()));
+            self.if_unroutable.len() - 1
+        });
+        self.if_unroutable[position].1.insert(id);
+    }
+
+    fn if_unroutable(&self, id: MessageId) -> IfUnroutable {
+        let noted = self.if_unroutable.iter().find(|(_, ids)| ids.contains(id));
+        noted.map_or(IfUnroutable::Discard, |(wish, _)| *wish)
+    }
+
     pub fn deliveries(&self) -> impl Iterator<Item = &InFlight> {
         self.settled.iter().map(|settled| &settled.delivery)
     }
@@ -53,7 +70,7 @@ impl Engine {
         if_unroutable: IfUnroutable,
     ) -> Result<(), Error> {
         // A bad address is an error now, although the route that counts is the one at the commit.
-        self.route_or_create(channel, &message, if_unroutable)?;
+        self.route_as_asked(channel, &message, if_unroutable)?;
         if !self.cx.memory.can_hold_transient() {
             return self.refuse_for_space(channel, false);
         }
@@ -64,9 +81,7 @@ impl Engine {
         self.check_transaction_size(key)?;
 
         let id = self.cx.log.mint_message_id();
-        if if_unroutable == IfUnroutable::Return {
-            self.transactions[key].mandatory.insert(id);
-        }
+        self.transactions[key].note_if_unroutable(id, if_unroutable);
         let (backlog, warm) =
             (&mut self.queues[key].backlog, Warm { message, journaled: false, awaits_sync: false });
         backlog.store.push(id, warm, true, &mut self.cx.memory);

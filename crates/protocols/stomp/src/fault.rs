@@ -35,16 +35,10 @@ pub enum Fault {
     Duplicate(&'static str, Excerpt),
     #[error("there is no {0} {1}")]
     Unknown(&'static str, Excerpt),
-    #[error("the durable subscription has a subscriber already")]
-    DurableInUse,
     #[error("the queue of the subscription {0} was deleted")]
     QueueDeleted(Excerpt),
     #[error("the message was refused, because a queue that it goes to is at its length limit")]
     QueueFull,
-    #[error("no queue {0}")]
-    NoQueue(Excerpt),
-    #[error("the queue {0} was deleted during the commit, which goes ahead without its messages")]
-    NoQueueAtCommit(Excerpt),
     #[error(transparent)]
     Selector(#[from] SelectorError),
     #[error(transparent)]

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use waybill_model::{Action, Credentials, Effects, Login, Refusal, Request};
 
-use super::unsettled::Unsettled;
 use super::{Phase, StompConnection, values};
 use crate::codec::{FrameWriter, Head, Text, Verb, Version};
 use crate::fault::Fault;
@@ -43,7 +42,6 @@ impl StompConnection {
         if self.version == Version::V1_0 {
             head.headers.strip_padding();
         }
-        self.unsettled = Unsettled::new(self.version);
         let given = |name| head.headers.get(name).filter(|value| !value.spelled().is_empty());
         let client_id = given("client-id").map(|id| values::id("client-id", id));
         self.client_id = client_id.transpose()?.map(Into::into);

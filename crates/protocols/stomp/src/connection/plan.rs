@@ -28,14 +28,14 @@ const SELECTOR: &str = "x-selector";
 
 #[derive(Default)]
 pub struct Plan {
-    pub declare: Option<Request>,
-    pub bind: Option<Request>,
+    /// What has to succeed before the consumer can begin.
+    pub before: Vec<Request>,
     pub consume: Consume,
+    /// What may be done only if the consumer has been let in.
+    pub after: Option<Request>,
     pub browses: bool,
     /// The queue is a durable subscription's, and may be removed by an UNSUBSCRIBE.
     pub is_durable: bool,
-    /// It is one of those that have a single subscriber.
-    pub needs_vacancy: bool,
 }
 
 impl StompConnection {
@@ -58,6 +58,10 @@ impl StompConnection {
             Destination::TempTopic(name) => {
                 let key = destination::temp_topic_key(self.nonce, name);
                 self.plan_binding(&mut plan, head, id, topic::EXCHANGE, key.into())?;
+            }
+            Destination::Topic(pattern) if pattern.starts_with("ActiveMQ.Advisory.") => {
+                let reason = "ActiveMQ's advisory messages are not supported";
+                return Err(Fault::InvalidDestination(Excerpt::of(pattern), reason));
             }
             Destination::Topic(pattern) => {
                 let key = destination::binding_key(pattern);
@@ -84,8 +88,7 @@ impl StompConnection {
         }
         let lasting = self.durable_queue(head, id)?;
         plan.is_durable = lasting.is_some();
-        plan.needs_vacancy = head.any_of(DURABLE_NAME).is_some();
-        plan.consume.exclusive |= plan.needs_vacancy;
+        plan.consume.exclusive |= head.any_of(DURABLE_NAME).is_some();
         let chosen = chosen_queue(head)?;
         let (is_chosen, is_private) = (chosen.is_some(), chosen.is_none() && lasting.is_none());
         let name = lasting.or(chosen).unwrap_or_else(|| {
@@ -99,18 +102,30 @@ impl StompConnection {
         if spec.exclusive && std::mem::take(&mut plan.consume.no_local) {
             spec.arguments.0.push(("x-no-local".into(), Value::Bool(true)));
         }
-        plan.declare = Some(queue_headers::request(spec));
+        if exchange != topic::EXCHANGE {
+            // So that a wrong name leaves no queue behind.
+            plan.before.push(Request::InspectExchange { name: exchange.to_owned() });
+        }
+        plan.before.push(queue_headers::request(spec));
 
         let binding = Filter { syntax: Syntax::Amqp, key }.binding_to(&name);
         let mut binding = BindingSpec { exchange: exchange.to_owned(), ..binding };
-        // On the binding, so that the queue takes only what matches.
-        let selector = plan.consume.arguments.0.extract_if(.., |entry| entry.0 == SELECTOR);
-        binding.arguments.0.extend(selector);
+        // On the binding, so that the queue takes only what matches. The consumer keeps it too if
+        // the client has named the queue, which other bindings may feed.
+        let arguments = &mut plan.consume.arguments;
+        binding.arguments.0.extend(arguments.0.iter().find(|entry| entry.0 == SELECTOR).cloned());
+        arguments.0.retain(|entry| is_chosen || entry.0 != SELECTOR);
         if exchange != topic::EXCHANGE && !binding.arguments.0.is_empty() {
             return Err(misplaced("selector", "it needs a queue or a topic"));
         }
         // A queue that the client has named may have other bindings, which are not this one's to end.
-        plan.bind = Some(if is_chosen { Request::Bind(binding) } else { Request::Rebind(binding) });
+        let bind = if is_chosen { Request::Bind(binding) } else { Request::Rebind(binding) };
+        if plan.consume.exclusive {
+            // A client that is turned away must not change what the subscriber gets.
+            plan.after = Some(bind);
+        } else {
+            plan.before.push(bind);
+        }
         plan.consume.queue = name;
         Ok(())
     }
@@ -187,7 +202,8 @@ impl Plan {
         may_declare: bool,
         head: &Head<'_>,
     ) -> Result<(), Fault> {
-        if let Some((header, _)) = head.any_of(DURABLE_NAME).or(head.any_of(&[QUEUE_NAME])) {
+        let other_name = head.any_of(&[QUEUE_NAME]).filter(|(_, other)| other.decode() != name);
+        if let Some((header, _)) = head.any_of(DURABLE_NAME).or(other_name) {
             return Err(misplaced(header, "it needs a topic or an exchange"));
         }
         self.consume.queue = name.to_owned();
@@ -196,10 +212,10 @@ impl Plan {
             let refuse = |header| Err(misplaced(header, "this destination declares no queue"));
             return queue_headers::peculiarity(&spec).map_or(Ok(()), refuse);
         }
-        self.declare = Some(queue_headers::request(spec));
+        self.before.push(queue_headers::request(spec));
         if let Some(pattern) = virtual_topic(name) {
             let filter = Filter { syntax: Syntax::Amqp, key: destination::binding_key(pattern) };
-            self.bind = Some(Request::Bind(filter.binding_to(name)));
+            self.before.push(Request::Bind(filter.binding_to(name)));
         } else if name.split('.').any(|level| matches!(level, "*" | ">")) {
             let reason = "a queue's name has no wildcards";
             return Err(Fault::InvalidDestination(Excerpt::of(name), reason));

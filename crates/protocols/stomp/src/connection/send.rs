@@ -67,13 +67,7 @@ impl StompConnection {
 
         let (exchange, key, if_unroutable): (Cow<str>, Cow<str>, _) = match destination {
             Destination::Queue(name) => ("".into(), name, IfUnroutable::CreateQueue),
-            Destination::ExistingQueue(name) => {
-                // A transaction's messages are routed at its commit, which is too late to refuse one.
-                if transaction.is_some() {
-                    self.ask(Request::InspectQueue { name: name.to_string() }, effects);
-                }
-                ("".into(), name, IfUnroutable::Return)
-            }
+            Destination::ExistingQueue(name) => ("".into(), name, IfUnroutable::Fail),
             Destination::ReplyQueue(name) => ("".into(), name.into(), IfUnroutable::Discard),
             Destination::TempQueue(name) => {
                 ("".into(), self.ensure_temp_queue(name, effects).into(), IfUnroutable::Discard)

@@ -6,7 +6,7 @@ use waybill_model::{
 
 use super::subscriptions::AckMode;
 use super::{CHANNEL, StompConnection};
-use crate::codec::{FrameWriter, Head, Verb, Version};
+use crate::codec::{FrameWriter, Head, Text, Verb, Version};
 use crate::fault::{Excerpt, Fault};
 
 impl StompConnection {
@@ -49,20 +49,21 @@ impl StompConnection {
     /// `None` for a browser's message: ActiveMQ's clients acknowledge those, to get more.
     #[inline]
     fn delivery_named_in(
-        &self,
+        &mut self,
         head: &Head<'_>,
     ) -> Result<Option<(ConsumerId, DeliveryTag)>, Fault> {
-        let (id, consumer, found);
-        if self.version == Version::V1_2 {
-            id = head.require("id")?.decode();
-            let named = parse_ack_id(&id);
-            consumer = named.map(|(consumer, _)| consumer);
-            found = named.filter(|&(consumer, tag)| self.unsettled.contains(consumer, tag));
-        } else {
-            id = head.require("message-id")?.decode();
-            consumer = self.subscription_named_in(head)?;
-            found = id.parse().ok().and_then(|id| self.unsettled.find(MessageId(id), consumer));
-        }
+        let name = if self.version == Version::V1_2 { "id" } else { "message-id" };
+        let id = head.require(name)?.decode();
+        let (consumer, found) = match parse_ack_id(&id) {
+            Some(named @ (consumer, tag)) => {
+                (Some(consumer), self.unsettled.contains(consumer, tag).then_some(named))
+            }
+            // Also in version 1.2, because RabbitMQ's `ack` header is its `message-id`.
+            None => {
+                let (consumer, message) = (self.subscription_named_in(head)?, id.parse().ok());
+                (consumer, message.and_then(|id| self.unsettled.find(MessageId(id), consumer)))
+            }
+        };
         let browses =
             || consumer.and_then(|it| self.subscriptions.get(it)).is_some_and(|it| it.browses);
         if found.is_none() && !browses() {
@@ -71,12 +72,9 @@ impl StompConnection {
         Ok(found)
     }
 
-    /// Version 1.1 has to name one, and 1.0 may.
+    /// Version 1.1 demands one, but RabbitMQ does not, and so its applications leave it out.
     fn subscription_named_in(&self, head: &Head<'_>) -> Result<Option<ConsumerId>, Fault> {
-        if self.version == Version::V1_0 && head.headers.get("subscription").is_none() {
-            return Ok(None);
-        }
-        let id = head.require("subscription")?.decode();
+        let Some(id) = head.headers.get("subscription").map(Text::decode) else { return Ok(None) };
         let unknown = || Fault::Unknown("subscription", Excerpt::of(&id));
         self.subscriptions.with_id(&id).map(Some).ok_or_else(unknown)
     }

@@ -2,7 +2,6 @@
 
 use waybill_model::{Consume, Effects, Request};
 
-use super::events::Wait;
 use super::plan::Plan;
 use super::subscriptions::{AckMode, Subscription, TempQueue};
 use super::unsubscribe::Departure;
@@ -37,7 +36,7 @@ impl StompConnection {
         }
 
         let (consumer, mode) = (self.subscriptions.new_consumer(), ack_mode(head)?);
-        let Plan { declare, bind, consume, browses, is_durable, needs_vacancy } =
+        let Plan { before, consume, after, browses, is_durable } =
             self.plan(head, &destination, (consumer, &id), mode)?;
         if browses && temp_name.is_some() {
             return Err(Fault::Misplaced(
@@ -65,13 +64,9 @@ impl StompConnection {
         } else {
             Request::Consume(consume)
         };
-        declare.into_iter().for_each(|declare| self.ask(declare, effects));
-        let requests = bind.into_iter().chain([consume]);
-        if needs_vacancy {
-            self.wait = Some(Wait::Vacancy(requests.collect()).into());
-            return Ok(());
+        for request in before.into_iter().chain([consume]).chain(after) {
+            self.ask(request, effects);
         }
-        requests.for_each(|request| self.ask(request, effects));
         match implicit {
             // Only now, because the queue goes with its last consumer.
             Some(implicit) => self.depart(Departure::of(implicit, None), effects),

@@ -1,11 +1,14 @@
 //! A connection's subscriptions, by the client's ids and by the engine's.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use rustc_hash::FxHashMap;
 use waybill_model::ConsumerId;
 
 use crate::destination::TEMP_QUEUE;
+
+/// The engine no longer counts a browser that has ended, and its client may never unsubscribe.
+const MAX_ENDED_BROWSERS: usize = 256;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum AckMode {
@@ -48,6 +51,8 @@ pub struct Subscriptions {
     by_id: BTreeMap<Box<str>, ConsumerId>,
     /// The consumer of each temporary queue, by the destination's name.
     temp_queues: BTreeMap<Box<str>, TempQueue>,
+    /// The oldest first.
+    ended_browsers: VecDeque<ConsumerId>,
     last_consumer: ConsumerId,
 }
 
@@ -91,6 +96,17 @@ impl Subscriptions {
 
     pub fn set_temp_queue(&mut self, name: &str, queue: TempQueue) {
         self.temp_queues.insert(name.into(), queue);
+    }
+
+    /// It stays known for a while, for the client's ACKs and its UNSUBSCRIBE.
+    pub fn end_browser(&mut self, consumer: ConsumerId) {
+        if self.ended_browsers.len() == MAX_ENDED_BROWSERS
+            && let Some(oldest) = self.ended_browsers.pop_front()
+        {
+            self.retire(oldest);
+            self.remove(oldest);
+        }
+        self.ended_browsers.push_back(consumer);
     }
 
     /// Frees its names. It stays known to the engine's events until it is removed.

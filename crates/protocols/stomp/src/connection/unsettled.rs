@@ -6,8 +6,6 @@ use std::ops::RangeInclusive;
 
 use waybill_model::{ConsumerId, DeliveryTag, MessageId};
 
-use crate::codec::Version;
-
 #[derive(Clone, Copy)]
 pub struct Held {
     pub consumer: ConsumerId,
@@ -18,15 +16,11 @@ pub struct Held {
 #[derive(Default)]
 pub struct Unsettled {
     by_tag: BTreeMap<(ConsumerId, DeliveryTag), MessageId>,
-    /// Only before version 1.2, where an ACK names a message and not a delivery.
+    /// Kept from the first time that an ACK names a message and not a delivery.
     by_message: Option<BTreeMap<(MessageId, ConsumerId), DeliveryTag>>,
 }
 
 impl Unsettled {
-    pub fn new(version: Version) -> Self {
-        Self { by_tag: BTreeMap::new(), by_message: (version < Version::V1_2).then(BTreeMap::new) }
-    }
-
     #[inline]
     pub fn insert(&mut self, Held { consumer, tag, message }: Held) {
         self.by_tag.insert((consumer, tag), message);
@@ -42,12 +36,15 @@ impl Unsettled {
 
     /// Without a consumer, the delivery that came first of those that have this message.
     pub fn find(
-        &self,
+        &mut self,
         message: MessageId,
         consumer: Option<ConsumerId>,
     ) -> Option<(ConsumerId, DeliveryTag)> {
         let (first, last) = consumer.map_or((ConsumerId(0), ConsumerId(u64::MAX)), |it| (it, it));
-        let copies = self.by_message.as_ref()?.range((message, first)..=(message, last));
+        let by_message = self.by_message.get_or_insert_with(|| {
+            self.by_tag.iter().map(|(&(consumer, tag), &id)| ((id, consumer), tag)).collect()
+        });
+        let copies = by_message.range((message, first)..=(message, last));
         copies.map(|(&(_, consumer), &tag)| (consumer, tag)).min_by_key(|&(_, tag)| tag)
     }
 

@@ -93,6 +93,7 @@ impl StompConnection {
         match self.subscriptions.get(consumer).filter(|subscription| !subscription.is_leaving) {
             Some(browser) if browser.browses => {
                 self.write_end_of_browse(consumer, browser, effects.output.buffer());
+                self.subscriptions.end_browser(consumer);
             }
             Some(subscription) => {
                 self.fail(Fault::QueueDeleted(Excerpt::of(&subscription.id)), effects)
