@@ -34,6 +34,9 @@ use crate::{Peer, Shared, clock};
 /// Deliveries do not count: they have a limit of their own, and its acknowledgements must be read.
 const MAX_UNREAD_ANSWER_BYTES: usize = 1 << 20;
 
+/// The same, until it has joined a virtual host and so counts against its user's limit.
+const MAX_UNREAD_GREETING_BYTES: usize = 4 << 10;
+
 struct Driver<P> {
     protocol: P,
     effects: Effects,
@@ -48,6 +51,9 @@ struct Driver<P> {
     session: Option<Session>,
     /// The client has sent its last byte.
     input_ended: bool,
+    /// A write has failed. What the client sent before it left, such as its last acknowledgements
+    /// and its goodbye, is still read.
+    output_lost: bool,
     /// There is nothing left to do but to send the output.
     finished: bool,
     client_closes_first: bool,
@@ -86,6 +92,7 @@ impl<P: Connection> Driver<P> {
             user: None,
             session: None,
             input_ended: false,
+            output_lost: false,
             finished: false,
             client_closes_first: false,
         }
@@ -133,7 +140,7 @@ impl<P: Connection> Driver<P> {
     }
 
     fn has_output(&self, stream: &Stream) -> bool {
-        self.effects.output.has_remaining() || stream.has_unsent()
+        self.effects.output.has_remaining() || (stream.has_unsent() && !self.output_lost)
     }
 
     /// Sending cannot starve reading: it ends when the output is gone or the socket is full.
@@ -146,7 +153,12 @@ impl<P: Connection> Driver<P> {
         if self.has_output(stream) {
             let output = &mut self.effects.output;
             let traffic = if output.has_remaining() { Traffic::Sent } else { Traffic::Flushed };
-            if stream.poll_send(context, output)?.is_ready() {
+            if self.output_lost {
+                output.advance(output.remaining());
+                return Poll::Ready(Ok(traffic));
+            }
+            if let Poll::Ready(result) = stream.poll_send(context, output) {
+                result.unwrap_or_else(|error| self.lose_output(&error));
                 return Poll::Ready(Ok(traffic));
             }
         }
@@ -157,11 +169,18 @@ impl<P: Connection> Driver<P> {
         self.intake.poll_read(context, stream, sparing).map_ok(Traffic::Read)
     }
 
+    #[cold]
+    fn lose_output(&mut self, error: &io::Error) {
+        tracing::debug!("cannot write to {}: {error}", self.peer);
+        self.output_lost = true;
+        self.timers.start_closing();
+    }
+
     /// Gives the protocol its input, and carries out what it wants.
     fn advance(&mut self) {
         let (mut taken_bytes, now) = (0, clock::now());
         loop {
-            if !self.intake.is_empty() && !self.has_unread_answers() {
+            if self.protocol_has_work() && !self.has_unread_answers() {
                 let taken = self.protocol.handle_bytes(self.intake.bytes(), now, &mut self.effects);
                 self.intake.consume(taken);
                 taken_bytes += taken;
@@ -175,10 +194,19 @@ impl<P: Connection> Driver<P> {
         }
         self.unfinished.update(self.intake.bytes().len() + self.protocol.unfinished_bytes());
         if let Some(session) = &mut self.session {
-            let withheld_bytes = self.protocol.withheld_credit_bytes();
-            session.written_down_to(self.effects.output.remaining() + withheld_bytes);
+            // Credit for lost output would drain a queue into nothing.
+            if !self.output_lost {
+                let withheld_bytes = self.protocol.withheld_credit_bytes();
+                session.written_down_to(self.effects.output.remaining() + withheld_bytes);
+            }
             session.submit(&mut self.effects.commands, taken_bytes, now);
         }
+    }
+
+    /// It may have put off some output until the client has read more, so it gets turns without input.
+    fn protocol_has_work(&self) -> bool {
+        let protocol = &self.protocol;
+        !self.intake.is_empty() || protocol.is_waiting() || protocol.withheld_credit_bytes() > 0
     }
 
     fn act(&mut self, action: Action) {
@@ -233,7 +261,7 @@ impl<P: Connection> Driver<P> {
         let seat = self.shared.logins.take_seat(user)?;
         let link = self.shared.host.connect(self.id, user, self.mailbox.clone());
         self.session = Some(Session::new(link, seat));
-        if !self.finished {
+        if !self.finished && !self.output_lost {
             self.timers.end_login();
         }
         Ok(())
@@ -263,8 +291,10 @@ impl<P: Connection> Driver<P> {
     }
 
     fn has_unread_answers(&self) -> bool {
-        let delivery_bytes = self.session.as_ref().map_or(0, Session::unwritten_credit_bytes);
-        self.effects.output.remaining() > delivery_bytes + MAX_UNREAD_ANSWER_BYTES
+        let allowed_bytes = self.session.as_ref().map_or(MAX_UNREAD_GREETING_BYTES, |session| {
+            session.unwritten_credit_bytes() + MAX_UNREAD_ANSWER_BYTES
+        });
+        self.effects.output.remaining() > allowed_bytes
     }
 
     fn handle_mail(&mut self, mail: Mail) {
@@ -283,9 +313,11 @@ impl<P: Connection> Driver<P> {
     /// A client that has only closed its sending side still gets the answers that it has earned.
     fn handle_read(&mut self, read_bytes: usize) {
         self.timers.note_read();
+        if read_bytes == 0 || self.output_lost {
+            self.timers.start_closing();
+        }
         if read_bytes == 0 {
             self.input_ended = true;
-            self.timers.start_closing();
             match &self.session {
                 Some(session) if !session.is_closed => self.effects.commands.push(Command::Close),
                 _ => self.finished = true,

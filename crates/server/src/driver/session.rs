@@ -39,8 +39,9 @@ impl Session {
         {
             return;
         }
-        let size_bytes =
+        let read_bytes =
             if commands.is_empty() { 0 } else { std::mem::take(&mut self.unsubmitted_bytes) };
+        let size_bytes = read_bytes + commands.iter().map(call_bytes).sum::<usize>();
         self.unabsorbed_bytes += size_bytes;
         self.link.send(Input {
             commands: std::mem::take(commands),
@@ -71,5 +72,13 @@ impl Session {
         let written_bytes = self.unwritten_credit_bytes.saturating_sub(remaining_bytes);
         self.unwritten_credit_bytes -= written_bytes;
         self.written_credit_bytes += written_bytes;
+    }
+}
+
+/// A call may be much larger than the input that caused it.
+fn call_bytes(command: &Command) -> usize {
+    match command {
+        Command::Call { call, .. } => call.body.len(),
+        _ => 0,
     }
 }
