@@ -1,8 +1,8 @@
 //! Bindings. Their destination lists them, and their exchange indexes them for routing.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use hashbrown::HashMap;
 use waybill_model::{
     BindingId, BindingSpec, Change, Destination, Error, StoredBinding, Table, topic,
 };
@@ -11,8 +11,9 @@ use crate::exchange::{Exchange, Target};
 use crate::quota::weight;
 use crate::{ConnectionKey, Engine, ExchangeKey};
 
-/// The bindings that lead to one queue or exchange, by their exchange and their key.
-pub type Bindings = BTreeMap<(ExchangeKey, Vec<u8>), Vec<Variant>>;
+/// The bindings that lead to one queue or exchange, by their exchange and their key. A tree
+/// would take thrice the memory for the usual single one.
+pub type Bindings = HashMap<(ExchangeKey, Vec<u8>), Vec<Variant>>;
 
 /// Bindings that differ only in their arguments come and go one by one.
 pub struct Variant {
@@ -149,9 +150,7 @@ impl Engine {
 
     pub(crate) fn drop_bindings_from(&mut self, source: ExchangeKey) {
         for target in self.exchanges[source].targets() {
-            let from_source = self
-                .bindings_to(target)
-                .extract_if((source, Vec::new()).., |name, _| name.0 == source);
+            let from_source = self.bindings_to(target).extract_if(|name, _| name.0 == source);
             let bindings = from_source.collect();
             self.drop_bindings(target, bindings);
         }
@@ -159,7 +158,8 @@ impl Engine {
 
     /// `bindings` have been taken from the target's list.
     fn drop_bindings(&mut self, target: Target, bindings: Bindings) -> Vec<ExchangeKey> {
-        let mut abandoned = Vec::new();
+        let (mut abandoned, mut bindings) = (Vec::new(), Vec::from_iter(bindings));
+        bindings.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         for ((source, key), variants) in bindings {
             let exchange = &mut self.exchanges[source];
             for Variant { arguments, number, durable_id, weight } in variants {

@@ -36,10 +36,11 @@ mod status;
 mod transaction;
 mod unacked;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::vec::Drain;
 
+use hashbrown::HashMap;
 use rustc_hash::FxHashMap;
 use slotmap::{SecondaryMap, SlotMap};
 use waybill_model::service::{Caller, Service};

@@ -1,8 +1,9 @@
 //! Starting from what the journal has, and stopping so that the next start knows where it stands.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use hashbrown::HashMap;
 use rustc_hash::FxHashMap;
 use slotmap::{SecondaryMap, SlotMap};
 use waybill_model::service::ServiceId;

@@ -3,8 +3,10 @@
 //! A topic is matched against all branches at once, level by level. Nothing is tried twice and
 //! nothing recurses, so a filter like `#.#.#.#` costs no more than its length.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
+use std::hash::BuildHasher;
 
+use hashbrown::{DefaultHashBuilder, HashTable};
 use slotmap::{DefaultKey as NodeKey, SlotMap};
 use smallvec::SmallVec;
 
@@ -14,106 +16,165 @@ type Frontier = SmallVec<[NodeKey; 8]>;
 
 pub struct TopicTree<T> {
     nodes: SlotMap<NodeKey, Node<T>>,
+    /// The nodes that a plain level leads to, by their parent and that level. Most nodes have one
+    /// child or none, and a table in each would be most of their size.
+    by_level: HashTable<NodeKey>,
+    hasher: DefaultHashBuilder,
     root: NodeKey,
 }
 
 struct Node<T> {
-    levels: HashMap<Box<[u8]>, NodeKey>,
+    parent: NodeKey,
+    /// Empty unless a plain level leads to it.
+    level: Box<[u8]>,
+    plain_children: u32,
     one: Option<NodeKey>,
     any: Option<NodeKey>,
     /// Reached by [`Token::Any`], so it can take further levels and stay where it is.
     repeats: bool,
-    targets: BTreeSet<T>,
+    /// Most filters have one target, which needs no set.
+    target: Option<T>,
+    further_targets: BTreeSet<T>,
 }
 
 impl<T> Node<T> {
-    fn new(repeats: bool) -> Self {
-        Self { levels: HashMap::new(), one: None, any: None, repeats, targets: BTreeSet::new() }
-    }
-
-    fn child(&self, token: Token<'_>) -> Option<NodeKey> {
-        match token {
-            Token::Level(level) => self.levels.get(level).copied(),
-            Token::One => self.one,
-            Token::Any => self.any,
-        }
-    }
-
-    fn set_child(&mut self, token: Token<'_>, child: Option<NodeKey>) {
-        match (token, child) {
-            (Token::Level(level), Some(child)) => drop(self.levels.insert(level.into(), child)),
-            (Token::Level(level), None) => drop(self.levels.remove(level)),
-            (Token::One, _) => self.one = child,
-            (Token::Any, _) => self.any = child,
+    fn new(parent: NodeKey, token: Token<'_>) -> Self {
+        Self {
+            parent,
+            level: if let Token::Level(level) = token { level.into() } else { Box::default() },
+            plain_children: 0,
+            one: None,
+            any: None,
+            repeats: token == Token::Any,
+            target: None,
+            further_targets: BTreeSet::new(),
         }
     }
 
     fn is_unused(&self) -> bool {
-        self.targets.is_empty() && self.levels.is_empty() && self.one.or(self.any).is_none()
+        self.target.is_none() && self.plain_children == 0 && self.one.or(self.any).is_none()
     }
 }
 
 impl<T> Default for TopicTree<T> {
     fn default() -> Self {
         let mut nodes = SlotMap::new();
-        Self { root: nodes.insert(Node::new(false)), nodes }
+        let root = nodes.insert(Node::new(NodeKey::default(), Token::One));
+        Self { nodes, by_level: HashTable::new(), hasher: DefaultHashBuilder::default(), root }
     }
 }
 
 impl<T: Ord> TopicTree<T> {
     pub fn insert<'a>(&mut self, filter: impl Iterator<Item = Token<'a>>, target: T) {
-        let mut node = self.root;
-        for token in filter {
-            node = self.nodes[node].child(token).unwrap_or_else(|| {
-                let child = self.nodes.insert(Node::new(token == Token::Any));
-                self.nodes[node].set_child(token, Some(child));
-                child
-            });
+        let key = filter.fold(self.root, |key, token| {
+            self.child(key, token).unwrap_or_else(|| self.add_child(key, token))
+        });
+        let node = &mut self.nodes[key];
+        match &node.target {
+            None => node.target = Some(target),
+            Some(first) if *first == target => {}
+            Some(_) => drop(node.further_targets.insert(target)),
         }
-        self.nodes[node].targets.insert(target);
     }
 
-    pub fn remove<'a>(&mut self, filter: impl Iterator<Item = Token<'a>>, target: &T) {
-        let (mut node, mut path) = (self.root, Vec::new());
-        for token in filter {
-            let Some(child) = self.nodes[node].child(token) else { return };
-            path.push((node, token));
-            node = child;
+    pub fn remove<'a>(&mut self, mut filter: impl Iterator<Item = Token<'a>>, target: &T) {
+        let Some(mut key) = filter.try_fold(self.root, |key, token| self.child(key, token)) else {
+            return;
+        };
+        let node = &mut self.nodes[key];
+        if node.target.as_ref() == Some(target) {
+            node.target = node.further_targets.pop_first();
         }
-        self.nodes[node].targets.remove(target);
-        while self.nodes[node].is_unused()
-            && let Some((parent, token)) = path.pop()
-        {
-            self.nodes.remove(node);
-            self.nodes[parent].set_child(token, None);
-            node = parent;
+        node.further_targets.remove(target);
+        while key != self.root && self.nodes[key].is_unused() {
+            key = self.remove_leaf(key);
         }
     }
 
     /// Shows `found` the target of each matching filter.
-    pub fn find<'a>(&self, topic: impl Iterator<Item = &'a [u8]>, found: impl FnMut(&T)) {
-        let mut frontier = Frontier::new();
-        self.enter(self.root, &mut frontier);
+    pub fn find<'a>(&self, topic: impl Iterator<Item = &'a [u8]>, mut found: impl FnMut(&T)) {
+        let (mut frontier, mut next) = (&mut Frontier::new(), &mut Frontier::new());
+        self.enter(self.root, frontier);
         for level in topic {
-            let mut next = Frontier::new();
-            for &key in &frontier {
+            let mut has_repeated = false;
+            for &key in &*frontier {
                 let node = &self.nodes[key];
                 // A repeating node's `Any` descendants are in the frontier already, and repeat too.
-                next.extend(node.repeats.then_some(key));
-                for child in [node.child(Token::Level(level)), node.one].into_iter().flatten() {
-                    self.enter(child, &mut next);
+                if node.repeats {
+                    has_repeated = true;
+                    next.push(key);
                 }
+                self.plain_child(key, level).inspect(|&child| self.enter(child, next));
+                node.one.inspect(|&child| self.enter(child, next));
             }
-            next.sort_unstable();
-            next.dedup();
-            frontier = next;
+            // Only by way of a repeating node can another be reached twice.
+            if has_repeated {
+                next.sort_unstable();
+                next.dedup();
+            }
+            frontier.clear();
+            (frontier, next) = (next, frontier);
         }
-        frontier.iter().flat_map(|&key| &self.nodes[key].targets).for_each(found);
+        for node in frontier.iter().map(|&key| &self.nodes[key]) {
+            node.target.iter().chain(&node.further_targets).for_each(&mut found);
+        }
     }
 
     /// Adds a node, and the nodes that follow it by matching no level.
+    #[inline]
     fn enter(&self, key: NodeKey, frontier: &mut Frontier) {
-        frontier.extend(std::iter::successors(Some(key), |&key| self.nodes[key].any));
+        let mut next = Some(key);
+        while let Some(key) = next {
+            frontier.push(key);
+            next = self.nodes[key].any;
+        }
+    }
+
+    fn child(&self, parent: NodeKey, token: Token<'_>) -> Option<NodeKey> {
+        match token {
+            Token::Level(level) => self.plain_child(parent, level),
+            Token::One => self.nodes[parent].one,
+            Token::Any => self.nodes[parent].any,
+        }
+    }
+
+    #[inline]
+    fn plain_child(&self, parent: NodeKey, level: &[u8]) -> Option<NodeKey> {
+        if self.nodes[parent].plain_children == 0 {
+            return None;
+        }
+        let is_it =
+            |&key: &NodeKey| (self.nodes[key].parent, &*self.nodes[key].level) == (parent, level);
+        self.by_level.find(self.hasher.hash_one((parent, level)), is_it).copied()
+    }
+
+    fn add_child(&mut self, parent: NodeKey, token: Token<'_>) -> NodeKey {
+        let child = self.nodes.insert(Node::new(parent, token));
+        match token {
+            Token::One => self.nodes[parent].one = Some(child),
+            Token::Any => self.nodes[parent].any = Some(child),
+            Token::Level(_) => {
+                self.nodes[parent].plain_children += 1;
+                let hash_of = |&key: &NodeKey| {
+                    self.hasher.hash_one((self.nodes[key].parent, &*self.nodes[key].level))
+                };
+                self.by_level.insert_unique(hash_of(&child), child, hash_of);
+            }
+        }
+        child
+    }
+
+    /// Returns its parent.
+    fn remove_leaf(&mut self, key: NodeKey) -> NodeKey {
+        let leaf = self.nodes.remove(key).expect("it has just been found");
+        let parent = &mut self.nodes[leaf.parent];
+        if parent.one.take_if(|one| *one == key).or(parent.any.take_if(|any| *any == key)).is_none()
+        {
+            parent.plain_children -= 1;
+            let hash = self.hasher.hash_one((leaf.parent, &*leaf.level));
+            self.by_level.find_entry(hash, |other| *other == key).expect("it was entered").remove();
+        }
+        leaf.parent
     }
 }
 

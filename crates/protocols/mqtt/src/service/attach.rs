@@ -116,7 +116,7 @@ impl MqttService {
 
     pub(super) fn start_timers(&mut self, id: SessionId, left_at: Time) {
         self.sessions[&id].ends_at().inspect(|&at| self.timers.set(at, Timer::Expiry(id)));
-        self.set_will_timer(id, |will| left_at.plus_millis(u64::from(will.delay_seconds) * 1000));
+        self.set_will_timer(id, |will| left_at.plus_millis(will.delay_millis()));
     }
 
     /// The session's own entry goes last, so that a crash leaves nothing that has no owner.

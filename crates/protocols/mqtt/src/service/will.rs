@@ -11,6 +11,9 @@ use crate::format::Head;
 
 const RETRY_MILLIS: u64 = 1000;
 
+/// A client starts counting after it has closed its socket, and a delay may be long but not short.
+const GRACE_MILLIS: u64 = 250;
+
 pub struct Will {
     pub message: Message,
     pub delay_seconds: u32,
@@ -21,6 +24,13 @@ pub struct Will {
 impl Will {
     pub fn weight(&self) -> usize {
         ENTRY_BYTES + 2 * self.message.size_bytes()
+    }
+
+    pub fn delay_millis(&self) -> u64 {
+        match u64::from(self.delay_seconds) {
+            0 => 0,
+            seconds => 1000 * seconds + GRACE_MILLIS,
+        }
     }
 
     pub fn is_due(&self, now: Time) -> bool {
