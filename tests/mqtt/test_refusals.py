@@ -196,3 +196,14 @@ def test_max_topology_bytes_is_given_back(new_mqtt):
         return count
 
     assert fill() == fill() > 10
+
+
+@pytest.mark.parametrize("retain", [False, True])
+def test_full_queue_that_is_bound_to_a_topic_ends_no_qos_0_publisher(mqtt, channel, topic, retain):
+    queue = queue_with(channel, max_length=0, overflow="reject-publish")
+    channel.queue_bind(queue, "amq.topic", topic.replace("/", "."))
+    client = mqtt.raw()
+    client.subscribe(topic)
+    client.publish(topic, "x", qos=0, retain=retain)
+
+    assert texts(client.drain()) == ["x"]

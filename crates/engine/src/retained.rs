@@ -9,7 +9,7 @@ use std::ops::Bound;
 use waybill_model::service::{Entries, ServiceId};
 use waybill_model::topic::Filter;
 use waybill_model::{
-    Change, Doom, Envelope, Error, Label, LogIndex, Message, MessageId, Operation, QueueSpec,
+    Change, Doom, Envelope, Error, IdSet, Label, LogIndex, Message, MessageId, Operation, QueueSpec,
     Reply, Role,
 };
 
@@ -35,8 +35,8 @@ struct Feed {
     wanted: VecDeque<(Filter, Label)>,
     /// How far the search for the first of `wanted` has come.
     cursor: Cursor,
-    /// What it has found and not yet copied, oldest first.
-    found: VecDeque<MessageId>,
+    /// What it has found and not yet copied. The copying comes last, so as to read the disk in order.
+    found: IdSet,
     after: LogIndex,
 }
 
@@ -59,7 +59,7 @@ impl Retained {
 
     /// The messages that are about to be copied.
     pub fn upcoming(&self) -> impl Iterator<Item = MessageId> {
-        self.feeds.front().into_iter().flat_map(|feed| &feed.found).copied()
+        self.feeds.front().into_iter().flat_map(|feed| feed.found.iter())
     }
 }
 
@@ -179,7 +179,7 @@ impl Engine {
             target,
             wanted: wanted.into(),
             cursor: Cursor::Start,
-            found: VecDeque::new(),
+            found: IdSet::default(),
             after: LogIndex(0),
         });
         self.schedule_queue(source);
@@ -206,8 +206,13 @@ impl Engine {
                 return Ok(Progress::TurnIsOver);
             }
             self.cx.spend_work(1);
-            let Some(&id) = feed.found.front() else {
+            if !matches!(feed.cursor, Cursor::End) {
                 self.search(feed);
+                continue;
+            }
+            let Some(id) = feed.found.first() else {
+                feed.wanted.pop_front();
+                feed.cursor = Cursor::Start;
                 continue;
             };
             // One that has been replaced since it was found comes by way of the subscription.
@@ -231,32 +236,28 @@ impl Engine {
                 feed.after = feed.after.max(after).max(self.cx.log.index_of(id));
                 self.queues[source].cool_if_crowded(id, &mut self.cx);
             }
-            feed.found.pop_front();
+            feed.found.remove(id);
         }
         Ok(Progress::Done)
     }
 
-    /// Looks at the next topics, or goes on to the next filter.
+    /// Looks at the next topics.
     fn search(&mut self, feed: &mut Feed) {
         const TOPICS_AT_ONCE: usize = 512;
         let filter = &feed.wanted[0].0;
         let prefix = filter.plain_prefix();
         let from = match &feed.cursor {
-            Cursor::Start => Bound::Included(prefix),
             Cursor::After(topic) => Bound::Excluded(&topic[..]),
-            Cursor::End => {
-                feed.wanted.pop_front();
-                feed.cursor = Cursor::Start;
-                return;
-            }
+            Cursor::Start | Cursor::End => Bound::Included(prefix),
         };
         // A filter without wildcards is its own prefix, and the first topic settles it.
         let most = if prefix == filter.key { 1 } else { TOPICS_AT_ONCE };
         let topics = self.retained.by_topic.range::<[u8], _>((from, Bound::Unbounded));
         let topics: Vec<_> =
             topics.take_while(|(topic, _)| topic.starts_with(prefix)).take(most).collect();
-        feed.found.extend(topics.iter().filter(|(topic, _)| filter.matches(topic)).map(|t| *t.1));
-        feed.found.make_contiguous().sort_unstable();
+        for (_, id) in topics.iter().filter(|(topic, _)| filter.matches(topic)) {
+            feed.found.insert(**id);
+        }
         self.cx.spend_work(topics.len() / 2);
         feed.cursor = match topics.last() {
             Some((last, _)) if topics.len() == TOPICS_AT_ONCE => Cursor::After((*last).clone()),

@@ -16,7 +16,7 @@ const MAX_AWAITED: usize = 1 << 17;
 const KEPT_AWAITED: usize = 16;
 
 pub enum Awaited {
-    /// A retained message at QoS 0.
+    /// A message at QoS 0 that may be refused: a retained one, or one for a queue.
     Nothing,
     Puback(PacketId),
     Pubrec(PacketId),

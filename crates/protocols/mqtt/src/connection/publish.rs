@@ -264,7 +264,7 @@ impl MqttConnection {
                 }
             };
         match qos {
-            Qos::AtMostOnce if retain => self.expect(Awaited::Nothing, effects)?,
+            Qos::AtMostOnce if retain || draft.is_for_queue => self.expect(Awaited::Nothing, effects)?,
             Qos::AtMostOnce => {}
             Qos::AtLeastOnce => self.expect(Awaited::Puback(id), effects)?,
             // [MQTT-4.3.3-10]
@@ -279,7 +279,7 @@ impl MqttConnection {
             Call::Publish { retain, remember }.send(Some(message), effects);
             return Ok(());
         }
-        let confirm = qos != Qos::AtMostOnce;
+        let confirm = qos != Qos::AtMostOnce || draft.is_for_queue;
         let if_unroutable = match draft.is_for_queue {
             true => IfUnroutable::CreateQueue,
             false if confirm && self.client.is_v5() => IfUnroutable::Return,

@@ -153,8 +153,9 @@ fn publish(
         desk.retain(&message)?;
     }
     let entry = remember.map(|packet| (Key::Remembered(session.id, packet).encode(), Vec::new()));
+    let needs_answer = message.is_persistent();
     let published = desk.publish(Some(caller), message, IfUnroutable::CreateQueue, entry)?;
-    if published.is_refused {
+    if published.is_refused && needs_answer {
         return Err(Reason::QuotaExceeded.because("a queue is full"));
     }
     remember.inspect(|&packet| session.remember(packet, desk));
