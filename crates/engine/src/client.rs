@@ -43,6 +43,7 @@ pub struct Channel {
     /// The transaction whose commit it is waiting to hear of.
     pub committing: Option<QueueKey>,
     pub alarm: Option<Time>,
+    pub fails_on_refusal: bool,
     /// The service that it has called, which is told when it closes.
     pub service: Option<ServiceId>,
 
@@ -94,6 +95,7 @@ impl Engine {
             transactions: BTreeMap::new(),
             committing: None,
             alarm: None,
+            fails_on_refusal: false,
             service: None,
             last_tag: DeliveryTag(0),
             unacked: Unacked::default(),

@@ -37,7 +37,7 @@ impl Engine {
             self.elect_active_consumer(key);
         }
         let queue = &self.queues[key];
-        let has_more = !(queue.paused || queue.is_being_fed) && self.serve_rotation(key);
+        let has_more = !(queue.paused || queue.feeds > 0) && self.serve_rotation(key);
         let queue = &self.queues[key];
         if queue.paused || queue.backlog.ready_len() == 0 {
             self.answer_gets_empty(key);
@@ -175,7 +175,7 @@ impl Engine {
                 size_bytes,
                 priority,
                 kept: if journaled { Kept::Journal } else { Kept::Memory(message.clone()) },
-                terms: Terms { returns, expires, group, settle_by }.boxed(),
+                terms: Terms { returns, expires, group, settle_by, holds: None }.boxed(),
             };
             cx.memory.cached_bytes += in_flight.cached_bytes();
             channel.prefetched += u32::from(consumer.id.is_some());

@@ -41,7 +41,7 @@ impl Engine {
     }
 
     #[inline]
-    fn fits_on_disk(&self, message: &Message, room_bytes: u64) -> bool {
+    pub(crate) fn fits_on_disk(&self, message: &Message, room_bytes: u64) -> bool {
         let journaled = if message.is_persistent() { self.route.durable.len() } else { 0 };
         journaled == 0 || room_bytes >= record_bytes(message.size_bytes(), journaled) as u64
     }

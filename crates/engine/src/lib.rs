@@ -316,6 +316,7 @@ impl Engine {
             Request::ConsumeReplies(consume) => self.consume_replies(channel, &consume)?,
             Request::Cancel(consumer) => self.cancel(channel, consumer),
             Request::SetPrefetch(prefetch) => self.set_prefetch(channel, prefetch),
+            Request::FailOnRefusal => self.channels[channel].fails_on_refusal = true,
             Request::Recover => self.requeue_all(channel),
             Request::Barrier
             | Request::Sync

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use waybill_model::{ColdRequest, Message, MessageId, Quoted};
 
 use crate::queue::Queue;
-use crate::{ConsumerKey, Engine, QueueKey};
+use crate::{ChannelKey, ConsumerKey, Engine, QueueKey};
 
 const MAX_LOADS_AT_ONCE: usize = 8;
 
@@ -20,7 +20,7 @@ pub enum Reader {
     Doomed,
     FallingDue,
     /// Copies retained messages for a new subscription.
-    Feed,
+    Feed(ChannelKey),
     /// Reads ahead, so that the next consumer finds them at hand.
     Returned,
 }
@@ -115,7 +115,7 @@ impl Engine {
             Reader::Groups => load(&mut backlog.groups.upcoming(first).into_iter()),
             Reader::Doomed => load(&mut backlog.doomed.values().next()?.iter_from(MessageId(0))),
             Reader::Returned => load(&mut backlog.redelivered.iter()),
-            Reader::Feed => load(&mut self.retained.upcoming()),
+            Reader::Feed(channel) => load(&mut self.retained.upcoming(channel)),
             Reader::FallingDue => load(&mut backlog.due_from(first).into_iter()),
         }
     }
@@ -147,7 +147,7 @@ impl Queue {
             }
             Reader::Doomed => self.rules.dead_letter_exchange.is_none(),
             Reader::FallingDue => self.accounts.in_flight == 0 && self.backlog.due_len() == 0,
-            Reader::Selector(_) | Reader::Browser(_) | Reader::Returned | Reader::Feed => false,
+            Reader::Selector(_) | Reader::Browser(_) | Reader::Returned | Reader::Feed(_) => false,
         }
     }
 }

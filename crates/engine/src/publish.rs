@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 use waybill_model::{Command, Envelope, Error, Event, IfUnroutable, LogIndex, Message, MessageId};
 
 use crate::arguments::Overflow;
+use crate::client::Channel;
 use crate::{ChannelKey, Engine, QueueKey};
 
 pub const PREFETCH_COMMANDS: usize = 32;
@@ -104,8 +105,10 @@ impl Engine {
         };
         self.accept(channel, after, confirm && !is_refused);
 
-        let to = &mut self.channels[channel].address;
-        if is_refused && confirm {
+        let Channel { address: to, fails_on_refusal, .. } = &mut self.channels[channel];
+        if is_refused && confirm && *fails_on_refusal {
+            return Err(Error::Refused);
+        } else if is_refused && confirm {
             self.outbox.send(to, after, Event::Refused { channel: to.channel });
         } else if mandatory && !is_taken {
             self.outbox.send(to, after, Event::Returned { channel: to.channel, message });
@@ -162,6 +165,26 @@ impl Engine {
             self.schedule_queue(key);
         }
         Ok(Some(offer))
+    }
+
+    /// An error unless every queue on its route would take it. The full ones count it.
+    pub(crate) fn check_room_in_all(&mut self, message: &Message) -> Result<(), Error> {
+        let (envelope, mut result) = (message.envelope(), Ok(()));
+        for &key in &self.route.queues {
+            let queue = &mut self.queues[key];
+            let journaled = envelope.persistent && queue.durable_id.is_some();
+            if queue.refuses(1, message.body().len() as u64)
+                && !envelope
+                    .duplicate_id
+                    .is_some_and(|id| queue.duplicates.has_seen(id, journaled, self.cx.now))
+            {
+                queue.accounts.turn_away();
+                self.schedule.add(key, queue);
+                result = Err(Error::Refused);
+            }
+        }
+        let has_room = self.route.queues.is_empty() || self.has_room_for(message);
+        result.and(if has_room { Ok(()) } else { Err(Error::DiskFull) })
     }
 
     /// Takes the queues that will not store the message off its route.
@@ -261,7 +284,7 @@ impl Engine {
         if self.blocked.insert(channel.connection) {
             self.outbox.send_to_connection(to.connection, LogIndex(0), Event::Blocked);
         }
-        if !confirm {
+        if !confirm || channel.fails_on_refusal {
             return Err(Error::DiskFull);
         }
         self.outbox.send(to, LogIndex(0), Event::Refused { channel: to.channel });

@@ -9,8 +9,8 @@ use std::ops::Bound;
 use waybill_model::service::{Entries, ServiceId};
 use waybill_model::topic::Filter;
 use waybill_model::{
-    Change, Doom, Envelope, Error, IdSet, Label, LogIndex, Message, MessageId, Operation, QueueSpec,
-    Reply, Role,
+    Change, Doom, Envelope, Error, IdSet, Label, LogIndex, Message, MessageId, QueueSpec, Reply,
+    Role,
 };
 
 use crate::arguments::QueueRules;
@@ -24,13 +24,13 @@ pub struct Retained {
     /// Made when the first message is retained.
     queue: Option<QueueKey>,
     by_topic: BTreeMap<Vec<u8>, MessageId>,
-    /// They take turns.
-    feeds: VecDeque<Feed>,
+    /// By the channel that has asked. They take turns.
+    feeds: BTreeMap<ChannelKey, Feed>,
+    last_fed: ChannelKey,
 }
 
 /// The copying for one request. It goes through the topics in slices, and so stalls nobody.
 struct Feed {
-    channel: ChannelKey,
     target: QueueKey,
     wanted: VecDeque<(Filter, Label)>,
     /// How far the search for the first of `wanted` has come.
@@ -46,20 +46,20 @@ enum Cursor {
     End,
 }
 
-enum Progress {
-    Done,
-    TurnIsOver,
-    Waiting,
-}
-
 impl Retained {
     pub fn len(&self) -> u64 {
         self.by_topic.len() as u64
     }
 
     /// The messages that are about to be copied.
-    pub fn upcoming(&self) -> impl Iterator<Item = MessageId> {
-        self.feeds.front().into_iter().flat_map(|feed| feed.found.iter())
+    pub fn upcoming(&self, channel: ChannelKey) -> impl Iterator<Item = MessageId> {
+        self.feeds.get(&channel).into_iter().flat_map(|feed| feed.found.iter())
+    }
+
+    fn take_next_feed(&mut self) -> Option<(ChannelKey, Feed)> {
+        let later = self.feeds.range((Bound::Excluded(self.last_fed), Bound::Unbounded));
+        self.last_fed = *later.chain(&self.feeds).next()?.0;
+        self.feeds.remove_entry(&self.last_fed)
     }
 }
 
@@ -173,39 +173,32 @@ impl Engine {
                 Reply::Done,
             );
         };
-        self.queues[target].is_being_fed = true;
-        self.retained.feeds.push_back(Feed {
-            channel,
-            target,
-            wanted: wanted.into(),
-            cursor: Cursor::Start,
-            found: IdSet::default(),
-            after: LogIndex(0),
-        });
+        self.queues[target].feeds += 1;
+        let (wanted, found) = (wanted.into(), IdSet::default());
+        let feed = Feed { target, wanted, cursor: Cursor::Start, found, after: LogIndex(0) };
+        self.retained.feeds.insert(channel, feed);
         self.schedule_queue(source);
     }
 
     /// Part of the turn of `source`, the queue of retained messages.
     pub(crate) fn feed_subscriptions(&mut self, source: QueueKey) {
-        while let Some(mut feed) = self.retained.feeds.pop_front() {
+        for _ in 0..self.retained.feeds.len() {
+            let next = self.cx.has_work_left().then(|| self.retained.take_next_feed());
+            let Some((channel, mut feed)) = next.flatten() else { return };
             let is_wanted =
-                self.channels.contains_key(feed.channel) && self.queues.contains_key(feed.target);
-            let progress =
-                if is_wanted { self.feed(source, &mut feed) } else { Ok(Progress::Done) };
-            match progress {
-                Ok(Progress::TurnIsOver) => return self.retained.feeds.push_back(feed),
-                Ok(Progress::Waiting) => return self.retained.feeds.push_front(feed),
-                Ok(Progress::Done) | Err(_) => self.end_feed(&feed, progress.map(drop)),
+                self.channels.contains_key(channel) && self.queues.contains_key(feed.target);
+            match if is_wanted { self.feed(source, channel, &mut feed) } else { Some(Reply::Done) }
+            {
+                Some(reply) => self.end_feed(channel, &feed, reply),
+                None => drop(self.retained.feeds.insert(channel, feed)),
             }
         }
     }
 
-    fn feed(&mut self, source: QueueKey, feed: &mut Feed) -> Result<Progress, Error> {
+    /// Returns the reply, unless it has to wait for the disk or for its next turn.
+    fn feed(&mut self, source: QueueKey, channel: ChannelKey, feed: &mut Feed) -> Option<Reply> {
         while let Some(&(_, label)) = feed.wanted.front() {
-            if !self.cx.has_work_left() {
-                return Ok(Progress::TurnIsOver);
-            }
-            self.cx.spend_work(1);
+            self.cx.has_work_left().then(|| self.cx.spend_work(1))?;
             if !matches!(feed.cursor, Cursor::End) {
                 self.search(feed);
                 continue;
@@ -218,19 +211,17 @@ impl Engine {
             // One that has been replaced since it was found comes by way of the subscription.
             let backlog = &self.queues[source].backlog;
             if backlog.store.contains(id) && !backlog.doomed.values().any(|ids| ids.contains(id)) {
-                let Some(warm) = self.read(source, id, Reader::Feed) else {
-                    return Ok(Progress::Waiting);
-                };
+                let message = self.read(source, id, Reader::Feed(channel))?.message;
                 self.route.lead_to(feed.target, &self.queues);
-                match self.may_move(&warm.message, true) {
+                match self.may_move(&message, true) {
                     Ok(()) => {}
-                    Err(Wait::ForRoom) => return Err(Error::DiskFull),
+                    Err(Wait::ForRoom) => return Some(Reply::Empty),
                     Err(Wait::ForDisk) => {
-                        self.schedule.wait(Wait::ForDisk, source, Reader::Feed);
-                        return Ok(Progress::Waiting);
+                        self.schedule.wait(Wait::ForDisk, source, Reader::Feed(channel));
+                        return None;
                     }
                 }
-                let copy = warm.message.with_label(label);
+                let copy = message.with_label(label);
                 let (_, after) =
                     self.store_own(copy, |_, queue, entry, cx, _| queue.admit(&entry, cx));
                 feed.after = feed.after.max(after).max(self.cx.log.index_of(id));
@@ -238,7 +229,7 @@ impl Engine {
             }
             feed.found.remove(id);
         }
-        Ok(Progress::Done)
+        Some(Reply::Done)
     }
 
     /// Looks at the next topics.
@@ -265,17 +256,13 @@ impl Engine {
         };
     }
 
-    fn end_feed(&mut self, feed: &Feed, result: Result<(), Error>) {
+    fn end_feed(&mut self, channel: ChannelKey, feed: &Feed, reply: Reply) {
         if let Some(target) = self.queues.get_mut(feed.target) {
-            // A connection that has taken the queue over may have a feed of its own by now.
-            target.is_being_fed =
-                self.retained.feeds.iter().any(|other| other.target == feed.target);
+            target.feeds -= 1;
             self.schedule.add(feed.target, target);
         }
-        let Some(channel) = self.channels.get_mut(feed.channel) else { return };
-        match result {
-            Ok(()) => self.outbox.reply(&mut channel.address, feed.after, Reply::Done),
-            Err(error) => self.fail_channel(feed.channel, Operation::Request, error),
+        if let Some(channel) = self.channels.get_mut(channel) {
+            self.outbox.reply(&mut channel.address, feed.after, reply);
         }
     }
 }

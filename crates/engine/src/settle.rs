@@ -1,7 +1,7 @@
 //! Acknowledging, rejecting and requeueing deliveries.
 
 use slotmap::SlotMap;
-use waybill_model::{Error, LogIndex, Outcome, Tags};
+use waybill_model::{Error, GroupId, LogIndex, Outcome, Tags};
 
 use crate::consume::Consumer;
 use crate::deliver::Obstacle;
@@ -33,9 +33,22 @@ impl Settler<'_> {
         true
     }
 
+    #[cold]
+    fn let_go(&mut self, (key, group): (QueueKey, GroupId)) {
+        if let Some(queue) =
+            self.queues.get_mut(key).filter(|queue| queue.purpose != Purpose::Retired)
+        {
+            queue.backlog.groups.settle(group, &mut queue.backlog.ready);
+            self.schedule.add(key, queue);
+        }
+    }
+
     #[inline(always)]
     fn conclude(&mut self, delivery: InFlight, outcome: Outcome) -> LogIndex {
         self.cx.memory.cached_bytes -= delivery.cached_bytes();
+        if let Some(held) = delivery.terms.as_ref().and_then(|terms| terms.holds) {
+            self.let_go(held);
+        }
         match self.queues.get_mut(delivery.queue).filter(|queue| queue.purpose != Purpose::Retired)
         {
             Some(queue) => {

@@ -26,6 +26,8 @@ pub struct Terms {
     pub expires: Option<Time>,
     pub group: Option<GroupId>,
     pub settle_by: Option<Time>,
+    /// The group of another queue, from which it was transferred.
+    pub holds: Option<(QueueKey, GroupId)>,
 }
 
 impl Terms {
@@ -99,14 +101,17 @@ impl Unacked {
         self.position(tag).is_ok()
     }
 
-    /// Takes a delivery out, and leaves in its place one that is in no queue.
-    pub fn hollow_out(&mut self, tag: DeliveryTag) -> Result<InFlight, DeliveryTag> {
-        let position = self.position(tag)?;
-        let delivery = self.slots[position].1.as_mut().ok_or(tag)?;
-        self.cached_bytes -= delivery.cached_bytes();
-        let (queue, consumer) = (QueueKey::default(), delivery.consumer.take());
-        let husk = InFlight { queue, consumer, kept: Kept::Spill, terms: None, ..*delivery };
-        Ok(std::mem::replace(delivery, husk))
+    /// Returns the delivery that was there. The tag must be known.
+    pub fn replace(
+        &mut self,
+        tag: DeliveryTag,
+        with: impl FnOnce(&mut InFlight) -> InFlight,
+    ) -> InFlight {
+        let position = self.position(tag).ok();
+        let old = position.and_then(|at| self.slots[at].1.as_mut()).expect("the tag is known");
+        let new = with(old);
+        self.cached_bytes = self.cached_bytes - old.cached_bytes() + new.cached_bytes();
+        std::mem::replace(old, new)
     }
 
     /// Undoes a `take`.

@@ -97,6 +97,9 @@ pub enum Request {
     Barrier,
     /// Answered once the channel's messages and acknowledgements so far are durable.
     Sync,
+    /// From now on a refused publish fails the channel, so that nothing overtakes it. For a protocol
+    /// whose only refusal is to close.
+    FailOnRefusal,
     DeclareExchange(ExchangeSpec),
     InspectExchange {
         name: String,

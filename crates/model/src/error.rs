@@ -48,6 +48,8 @@ pub enum Error {
     DiskFull,
     #[error("the transaction is rolled back, because {0} is at its length limit")]
     QueueFull(Resource),
+    #[error("the message is refused, because a queue is full")]
+    Refused,
     #[error("the channel was closed before its transaction had been decided")]
     Abandoned,
     #[error("{} {problem}", Quoted(&String::from_utf8_lossy(name)))]

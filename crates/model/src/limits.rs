@@ -59,6 +59,7 @@ limits! {
     max_retained_messages = 1_000_000;
     mqtt_max_in_flight = 1000;
     mqtt_receive_maximum = 65_535;
+    mqtt_max_subscriptions = 250_000;
     mqtt_max_topic_aliases = 64;
     mqtt_max_session_seconds = u32::MAX as u64;
     memory_budget_bytes = 128 << 20;

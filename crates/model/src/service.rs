@@ -120,14 +120,25 @@ pub trait Desk {
     /// is sent, and an error leaves the channel open.
     fn request(&mut self, caller: Caller, request: Request) -> Result<Reply, Error>;
 
-    /// Makes the queue unless there is one of its name, which may be reserved.
-    fn ensure_queue(&mut self, caller: Caller, spec: QueueSpec) -> Result<(), Error>;
+    /// Makes the queue unless there is one of its name, which may be reserved. Returns whether it has.
+    fn ensure_queue(&mut self, caller: Caller, spec: QueueSpec) -> Result<bool, Error>;
 
     /// Whoever owns it.
     fn delete_queue(&mut self, name: &str);
 
     /// Whether the queue has this message, and has not handed it to a consumer.
     fn is_waiting(&self, queue: &str, id: MessageId) -> bool;
+
+    /// After a start, tells a queue that a message had been handed out and so counts as returned.
+    fn note_returned(&mut self, queue: &str, id: MessageId);
+
+    /// An error unless a `publish` that follows would reach all its queues.
+    fn check_room(
+        &mut self,
+        caller: Caller,
+        message: &Message,
+        if_unroutable: IfUnroutable,
+    ) -> Result<(), Error>;
 
     /// If the message is accepted, `entry` is put with it, and nobody sees the message before that
     /// is durable. A full disk is an error.
@@ -147,15 +158,15 @@ pub trait Desk {
 
     fn settle(&mut self, caller: Caller, tag: DeliveryTag, outcome: Outcome) -> Result<(), Error>;
 
-    /// Acknowledges a delivery and enqueues `copy` in one step. The tag keeps its place in its
-    /// consumer's prefetch until it is settled, which then does nothing else.
+    /// Acknowledges a delivery and puts `copy` into `queue` in one step. The copy is in flight at once,
+    /// under the same tag, and holds the original's group until it is settled. Returns its id.
     fn transfer(
         &mut self,
         caller: Caller,
         tag: DeliveryTag,
         queue: &str,
         copy: Message,
-    ) -> Result<(), Error>;
+    ) -> Result<MessageId, Error>;
 
     /// Makes it the retained message of its routing key. One without a body only removes that.
     fn retain(&mut self, message: &Message) -> Result<(), Error>;
@@ -163,8 +174,8 @@ pub trait Desk {
     fn retained_count(&self) -> u64;
 
     /// Enqueues a copy of each retained message that a filter matches, with that filter's label.
-    /// The queue delivers nothing until the caller has been sent a `Reply::Done`, which may take a
-    /// while: the caller must make no other request meanwhile.
+    /// The queue delivers nothing until the caller has been sent a reply: `Done`, or `Empty` if
+    /// the disk has no room for all. That may take a while, and no other request may be made meanwhile.
     fn copy_retained(&mut self, caller: Caller, queue: &str, wanted: Vec<(Filter, Label)>);
 }
 

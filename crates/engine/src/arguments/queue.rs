@@ -47,7 +47,7 @@ pub struct QueueRules {
     max_priority: u8,
     pub single_active_consumer: bool,
     pub consumer_timeout_millis: Option<u64>,
-    /// A message that may have been delivered no longer expires.
+    /// A message that has come back from a consumer no longer expires.
     pub keeps_returned: bool,
     /// It takes nothing that its owner publishes.
     pub no_local: bool,

@@ -191,6 +191,14 @@ impl Backlog {
         (true, self.returns.iter().find(|(_, ids)| ids.contains(id)).map_or(0, |(count, _)| *count))
     }
 
+    /// For a message that came back by way of a restart, which does not count that.
+    pub fn note_returned(&mut self, id: MessageId) {
+        if self.store.contains(id) && self.past_of(id).1 == 0 {
+            self.redelivered.insert(id);
+            self.returns.entry(1).or_default().insert(id);
+        }
+    }
+
     /// Like [`Backlog::past_of`], for a message that stops waiting.
     #[inline]
     pub fn take_past(&mut self, id: MessageId) -> (bool, u32) {

@@ -47,8 +47,8 @@ pub struct Queue {
     pub owner: Option<ConnectionKey>,
     pub bindings: Bindings,
     pub paused: bool,
-    /// Retained messages are being copied into it, and it delivers nothing meanwhile.
-    pub is_being_fed: bool,
+    /// How many requests are copying retained messages into it. It delivers nothing meanwhile.
+    pub feeds: u32,
     pub last_used: Time,
 
     pub backlog: Backlog,
@@ -108,7 +108,7 @@ impl Queue {
             owner: None,
             bindings: Bindings::new(),
             paused: false,
-            is_being_fed: false,
+            feeds: 0,
             last_used: now,
             backlog: Backlog::new(rules.max_in_flight_per_group),
             accounts: Accounts::default(),

@@ -317,7 +317,7 @@ impl Queue {
     }
 
     pub(super) fn outlives_its_time(&self, id: MessageId) -> bool {
-        self.rules.keeps_returned && self.backlog.redelivered.contains(id)
+        self.rules.keeps_returned && self.backlog.past_of(id).1 > 0
     }
 
     /// Call after a round of deliveries. Returns whether there were any.

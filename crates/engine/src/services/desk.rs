@@ -46,6 +46,19 @@ impl<'a> ServiceDesk<'a> {
         key.ok_or_else(|| Error::NotFound(self.engine.resource("queue", name)))
     }
 
+    fn route_with_room(
+        &mut self,
+        channel: Option<ChannelKey>,
+        message: &Message,
+        if_unroutable: IfUnroutable,
+    ) -> Result<(), Error> {
+        self.route(channel, message, if_unroutable)?;
+        if self.engine.make_room_for(message) {
+            self.route(channel, message, if_unroutable)?;
+        }
+        Ok(())
+    }
+
     fn route(
         &mut self,
         channel: Option<ChannelKey>,
@@ -117,13 +130,13 @@ impl Desk for ServiceDesk<'_> {
         self.engine.answer(self.channel(caller)?, request)
     }
 
-    fn ensure_queue(&mut self, caller: Caller, spec: QueueSpec) -> Result<(), Error> {
+    fn ensure_queue(&mut self, caller: Caller, spec: QueueSpec) -> Result<bool, Error> {
         let connection = self.engine.channels[self.channel(caller)?].connection;
-        if self.queue(&spec.name).is_err() {
-            let rules = QueueRules::read(&spec)?;
-            self.engine.create_queue(connection, spec, rules)?;
+        if self.engine.queues_by_name.contains_key(spec.name.as_bytes()) {
+            return Ok(false);
         }
-        Ok(())
+        let rules = QueueRules::read(&spec)?;
+        self.engine.create_queue(connection, spec, rules).map(|_| true)
     }
 
     fn delete_queue(&mut self, name: &str) {
@@ -136,6 +149,22 @@ impl Desk for ServiceDesk<'_> {
         self.queue(queue).is_ok_and(|key| self.engine.queues[key].backlog.store.contains(id))
     }
 
+    fn note_returned(&mut self, queue: &str, id: MessageId) {
+        if let Ok(key) = self.queue(queue) {
+            self.engine.queues[key].backlog.note_returned(id);
+        }
+    }
+
+    fn check_room(
+        &mut self,
+        caller: Caller,
+        message: &Message,
+        if_unroutable: IfUnroutable,
+    ) -> Result<(), Error> {
+        self.route_with_room(Some(self.channel(caller)?), message, if_unroutable)?;
+        self.engine.check_room_in_all(message)
+    }
+
     fn publish(
         &mut self,
         caller: Option<Caller>,
@@ -144,10 +173,7 @@ impl Desk for ServiceDesk<'_> {
         entry: Option<(Vec<u8>, Vec<u8>)>,
     ) -> Result<Published, Error> {
         let channel = caller.map(|caller| self.channel(caller)).transpose()?;
-        self.route(channel, &message, if_unroutable)?;
-        if self.engine.make_room_for(&message) {
-            self.route(channel, &message, if_unroutable)?;
-        }
+        self.route_with_room(channel, &message, if_unroutable)?;
         let bindings = self.engine.route.bindings as u64;
         let (after, id, is_refused) = if self.engine.route.queues.is_empty() {
             (self.engine.count_unroutable(message, None), None, false)
@@ -188,17 +214,11 @@ impl Desk for ServiceDesk<'_> {
         tag: DeliveryTag,
         queue: &str,
         copy: Message,
-    ) -> Result<(), Error> {
-        let channel = self.channel(caller)?;
-        if !self.engine.channels[channel].unacked.contains(tag) {
-            return Err(Error::UnknownDeliveryTag(tag));
-        }
-        self.enqueue(queue, copy)?;
-        let unacked = &mut self.engine.channels[channel].unacked;
-        let delivery = unacked.hollow_out(tag).map_err(Error::UnknownDeliveryTag)?;
-        let after = self.engine.conclude(delivery, Outcome::Acknowledge);
+    ) -> Result<MessageId, Error> {
+        let (id, after) =
+            self.engine.transfer(self.channel(caller)?, tag, self.queue(queue)?, copy)?;
         self.wait_for(after);
-        Ok(())
+        Ok(id)
     }
 
     fn retain(&mut self, message: &Message) -> Result<(), Error> {

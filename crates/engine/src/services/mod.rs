@@ -1,6 +1,7 @@
 //! Runs the protocols' services, without knowing what any is for.
 
 mod desk;
+mod transfer;
 
 use std::collections::{BTreeMap, VecDeque};
 

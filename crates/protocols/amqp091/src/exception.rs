@@ -105,6 +105,7 @@ impl Exception {
             | Error::Unsupported { .. }
             | Error::UnknownDeliveryTag(_)
             | Error::QueueFull(_)
+            | Error::Refused
             | Error::Abandoned
             | Error::ConsumerTimeout(_)
             | Error::TooMany { .. } => Code::PreconditionFailed,

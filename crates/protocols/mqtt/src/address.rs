@@ -14,9 +14,16 @@ const SHARE_PREFIX: &str = "$share/";
 
 /// AMQP 0-9-1 could not name a longer one.
 const MAX_QUEUE_NAME_BYTES: usize = 255;
+const QUEUE_NAME_RULE: &str = "a queue's name has 1 to 255 bytes, and does not begin with amq.mqtt";
+
+/// No client can declare a name that begins so, and none is made on first use.
+pub const RESERVED_PREFIX: &str = "amq.";
+
+/// Begins the queues of sessions and groups, which `$queue/` does not reach.
+const OWN_PREFIX: &str = "amq.mqtt";
 
 pub fn session_queue(client: &str) -> String {
-    format!("amq.mqtt.{client}")
+    format!("{OWN_PREFIX}.{client}")
 }
 
 /// Where a subscription's messages come from.
@@ -39,17 +46,32 @@ impl Source {
             let name = queue_name(name).filter(|_| !has_wildcard(name));
             return name.map(|name| Self::Queue(name.into())).ok_or_else(|| {
                 Reason::TopicFilterInvalid
-                    .because("a queue's name has 1 to 255 bytes, and no wildcard")
+                    .because(format_args!("{QUEUE_NAME_RULE}, and has no wildcard"))
             });
         }
         let shared = filter.strip_prefix(SHARE_PREFIX);
         Ok(match shared.and_then(|shared| Some((shared, shared.split_once('/')?.1))) {
-            Some((shared, filter)) => {
-                Self::Group { queue: format!("amq.mqtt-share.{shared}"), filter: topics(filter) }
+            Some((_, filter)) if filter.starts_with(QUEUE_PREFIX) || is_system(filter) => {
+                return Err(
+                    Reason::TopicFilterInvalid.because("$queue/ and $SYS cannot follow $share/")
+                );
             }
+            Some((shared, filter)) => Self::Group {
+                queue: format!("{OWN_PREFIX}-share.{shared}"),
+                filter: topics(filter),
+            },
             None => Self::Topics(topics(filter)),
         })
     }
+}
+
+fn is_system(name: &str) -> bool {
+    name.split('/').next() == Some(SYSTEM_LEVEL)
+}
+
+/// Whether the filter's source is a group or a queue.
+pub fn has_own_consumer(filter: &str) -> bool {
+    is_shared(filter) || filter.starts_with(QUEUE_PREFIX)
 }
 
 pub fn is_shared(filter: &str) -> bool {
@@ -85,13 +107,13 @@ pub fn check_name(topic: &str) -> Result<(), Fault> {
 
 /// The queue that a topic which begins with `$` names, if it names one.
 pub fn queue_to_publish_to(topic: &str) -> Result<Option<Cow<'_, str>>, Fault> {
-    if topic.split('/').next() == Some(SYSTEM_LEVEL) {
+    if is_system(topic) {
         return Err(Reason::NotAuthorized.because("only the broker publishes to $SYS"));
     }
     if is_shared(topic) {
         return Err(Reason::TopicNameInvalid.because("$share/ begins a filter, and not a topic"));
     }
-    let invalid = || Reason::TopicNameInvalid.because("a queue's name has 1 to 255 bytes");
+    let invalid = || Reason::TopicNameInvalid.because(QUEUE_NAME_RULE);
     topic.strip_prefix(QUEUE_PREFIX).map(|name| queue_name(name).ok_or_else(invalid)).transpose()
 }
 
@@ -101,7 +123,9 @@ fn queue_name(name: &str) -> Option<Cow<'_, str>> {
         true => Cow::Owned(name.replace("%2B", "+").replace("%23", "#")),
         false => Cow::Borrowed(name),
     };
-    Some(name).filter(|name| (1..=MAX_QUEUE_NAME_BYTES).contains(&name.len()))
+    Some(name).filter(|name| {
+        (1..=MAX_QUEUE_NAME_BYTES).contains(&name.len()) && !name.starts_with(OWN_PREFIX)
+    })
 }
 
 pub fn address_of(response_topic: &str) -> Address {

@@ -33,6 +33,8 @@ pub enum Call {
 
     /// Answered by `Subscribed`, and then by a `Reply` once the retained messages are in place.
     Subscribe(Vec<(String, Terms, RetainHandling)>),
+    /// The SUBACK has been written, and the retained messages are all in place.
+    Fed,
     /// Answered by `Unsubscribed`.
     Unsubscribe(Vec<String>),
 
@@ -43,8 +45,8 @@ pub enum Call {
     Received(PacketId, Option<DeliveryTag>),
     /// The packet id is free again.
     Finished(PacketId, Option<(DeliveryTag, Outcome)>),
-    /// Comes with a copy of the delivery, which is to take its place in the session's own queue.
-    Adopt(DeliveryTag),
+    /// In place of `Sending`, with a copy that is to stand for the delivery in the session's own queue.
+    Adopt(PacketId, DeliveryTag),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -66,6 +68,8 @@ pub struct Attach {
     pub expiry_seconds: u32,
     /// How many deliveries may be unacknowledged.
     pub window: u16,
+    /// Otherwise a refusal closes it, and nothing that it has sent since may take effect.
+    pub can_be_refused: bool,
     pub will_delay_seconds: u32,
 }
 

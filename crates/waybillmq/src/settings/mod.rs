@@ -178,7 +178,10 @@ settings! {
         mqtt_max_in_flight: Count<1, 30_000>;
         /// QoS 1 and 2 messages that an MQTT 5 client may send ahead of the broker's answers.
         mqtt_receive_maximum: Count<1, 65_535>;
-        /// Topic aliases of an MQTT 5 connection, in each direction.
+        /// Subscriptions of one MQTT session.
+        mqtt_max_subscriptions: Count<1, 1_000_000>;
+        /// Topic aliases of an MQTT 5 connection, in each direction. The topics that a client has given
+        /// one may add up to `max_header_bytes`.
         mqtt_max_topic_aliases: Count<0, 65_535>;
         /// How long an MQTT session may outlast its connection. The default means for ever.
         mqtt_max_session_seconds: Count<0, { u32::MAX as u64 }>;

@@ -74,7 +74,9 @@ impl Fault {
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
         let reason = match error {
-            Error::TooMany { .. } | Error::DiskFull | Error::QueueFull(_) => Reason::QuotaExceeded,
+            Error::TooMany { .. } | Error::DiskFull | Error::QueueFull(_) | Error::Refused => {
+                Reason::QuotaExceeded
+            }
             Error::Locked(_)
             | Error::InExclusiveUse(_)
             | Error::ReservedName(_)

@@ -45,11 +45,18 @@ impl<'a> Reader<'a> {
         self.take(length.into())
     }
 
-    /// [MQTT-1.5.4-1], [MQTT-1.5.4-2]
+    /// [MQTT-1.5.4-1], [MQTT-1.5.4-2]. A character that a subscriber may refuse is refused here, or one
+    /// message could keep that subscriber from ever getting another (section 5.4.9).
     #[inline]
     pub fn string(&mut self) -> Result<&'a str, Fault> {
-        let text = str::from_utf8(self.binary()?).ok().filter(|text| !text.contains('\0'));
-        text.ok_or_else(|| Fault::malformed("a string is not UTF-8, or has a null character"))
+        let bytes = self.binary()?;
+        let is_plain =
+            bytes.iter().fold(true, |so_far, byte| so_far & (b' '..=b'~').contains(byte));
+        let text =
+            str::from_utf8(bytes).ok().filter(|text| is_plain || !text.contains(is_unwelcome));
+        text.ok_or_else(|| {
+            Fault::malformed("a string is not UTF-8, or has a control character or a non-character")
+        })
     }
 
     pub fn finish(&self) -> Result<(), Fault> {

@@ -14,6 +14,9 @@ use crate::codec::{
     Connect, Fault, FixedHeader, Kind, PropertyId, PropertyValue, Reader, Reason, Version, Writer,
 };
 
+/// It is part of the name by which each subscription finds its queue.
+const MAX_CLIENT_ID_BYTES: usize = 1024;
+
 pub struct Greeting {
     /// Until the login has succeeded, and with the will.
     attach: Option<(Attach, Option<Message>)>,
@@ -93,6 +96,7 @@ impl MqttConnection {
             clean_start: connect.clean_start,
             expiry_seconds: self.granted_expiry(asked_seconds),
             window: window as u16,
+            can_be_refused: self.client.is_v5(),
             will_delay_seconds: will
                 .and_then(|will| will.publish.properties.number(PropertyId::WillDelayInterval))
                 .unwrap_or(0),
@@ -124,6 +128,8 @@ impl MqttConnection {
             }
             ("", ..) => Err(Reason::ClientIdentifierNotValid
                 .because("an empty client id needs a clean session, and MQTT 3.1.1 or later")),
+            (id, ..) if id.len() > MAX_CLIENT_ID_BYTES => Err(Reason::ClientIdentifierNotValid
+                .because(format_args!("a client id has at most {MAX_CLIENT_ID_BYTES} bytes"))),
             (id, ..) => Ok(id.into()),
         }
     }

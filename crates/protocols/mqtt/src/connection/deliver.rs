@@ -22,8 +22,6 @@ pub struct Outbound {
     /// So many at the front of `held` have been let in.
     admitted: usize,
     pub held_credit_bytes: usize,
-    /// The places in their consumers' prefetch that adopted messages still take.
-    husks: VecDeque<DeliveryTag>,
     /// By the routing key. The first topics keep theirs.
     aliases: HashMap<Box<[u8]>, u16>,
     max_aliases: u16,
@@ -44,11 +42,6 @@ struct Outgoing {
 impl Outbound {
     pub fn new(window: u16, max_aliases: u16) -> Self {
         Self { flights: Flights::new(window), max_aliases, ..Self::default() }
-    }
-
-    /// An adopted message has been dealt with, so its consumer may have another.
-    pub fn release_husk(&mut self, effects: &mut Effects) {
-        self.husks.pop_front().inspect(|&tag| settle(tag, Outcome::Acknowledge, effects));
     }
 
     /// The topic's alias, and whether the client knows it.
@@ -103,16 +96,11 @@ impl MqttConnection {
             awaits_disk: false,
         };
 
-        let Prepared { qos, origin, is_wanted, .. } = outgoing.prepared;
-        if !is_wanted || !self.fits(&outgoing) || (may_be_stale && outgoing.has_expired(now)) {
-            self.discard(&outgoing, effects);
-        } else if qos == Qos::ExactlyOnce
-            && self.client.is_lasting
-            && matches!(origin, Origin::Group | Origin::Queue)
+        if !outgoing.prepared.is_wanted
+            || !self.fits(&outgoing)
+            || (may_be_stale && outgoing.has_expired(now))
         {
-            // No other consumer may get it once this client may have [MQTT-4.8.2-4].
-            Call::Adopt(tag).send(Some(outgoing.prepared.adopted_copy(consumer)), effects);
-            self.outbound.husks.push_back(tag);
+            self.discard(&outgoing, effects);
         } else if self.outbound.held.is_empty()
             && !self.client.is_lasting
             && self.admit(&mut outgoing, effects)
@@ -172,16 +160,20 @@ impl MqttConnection {
         if !self.outbound.flights.has_room() {
             return false;
         }
+        let (is_once, is_lasting) = (qos == Qos::ExactlyOnce, self.client.is_lasting);
         // A session that ends takes such a message with it [MQTT-4.8.2-5].
-        let is_settled_now = qos == Qos::ExactlyOnce && origin == Origin::Group;
+        let is_settled_now = is_once && origin == Origin::Group && !is_lasting;
         if is_settled_now && needs_settling {
             settle(outgoing.tag, Outcome::Acknowledge, effects);
         }
         let tag = (needs_settling && !is_settled_now).then_some(outgoing.tag);
-        outgoing.awaits_disk = self.client.is_lasting && !outgoing.is_repeat;
-        outgoing.id =
-            self.outbound.flights.take_off(outgoing.id, qos, tag, origin == Origin::Adopted);
-        if outgoing.awaits_disk {
+        outgoing.id = self.outbound.flights.take_off(outgoing.id, qos, tag);
+        outgoing.awaits_disk = is_lasting && !outgoing.is_repeat;
+        if outgoing.awaits_disk && is_once && origin != Origin::Session {
+            // No other consumer may get it once this client may have [MQTT-4.8.2-4].
+            let copy = outgoing.prepared.adopted_copy(outgoing.consumer);
+            Call::Adopt(outgoing.id, outgoing.tag).send(Some(copy), effects);
+        } else if outgoing.awaits_disk {
             let sent = Sent { consumer: outgoing.consumer, message: outgoing.message_id, qos };
             Call::Sending(outgoing.id, sent).send(None, effects);
         }
@@ -193,9 +185,6 @@ impl MqttConnection {
     fn discard(&mut self, outgoing: &Outgoing, effects: &mut Effects) {
         if outgoing.prepared.needs_settling {
             settle(outgoing.tag, Outcome::Reject, effects);
-        }
-        if outgoing.prepared.origin == Origin::Adopted {
-            self.outbound.release_husk(effects);
         }
         if outgoing.is_repeat {
             self.give_up_flight(outgoing.id, outgoing.prepared.qos, effects);
@@ -232,9 +221,6 @@ impl MqttConnection {
             self.outbound.flights.note_sent(outgoing.id);
         } else if prepared.needs_settling {
             settle(outgoing.tag, Outcome::Acknowledge, effects);
-        }
-        if prepared.qos == Qos::AtMostOnce && prepared.origin == Origin::Adopted {
-            self.outbound.release_husk(effects);
         }
     }
 }

@@ -29,7 +29,6 @@ enum Flight {
     Published {
         qos: Qos,
         tag: Option<DeliveryTag>,
-        is_adopted: bool,
         is_sent: bool,
     },
     /// The PUBREC has come, and is on its way to the disk.
@@ -54,18 +53,12 @@ impl Flights {
 
     /// Returns the packet id: a free one, unless `id` is a reserved one and not 0.
     #[inline]
-    pub fn take_off(
-        &mut self,
-        mut id: PacketId,
-        qos: Qos,
-        tag: Option<DeliveryTag>,
-        is_adopted: bool,
-    ) -> PacketId {
+    pub fn take_off(&mut self, mut id: PacketId, qos: Qos, tag: Option<DeliveryTag>) -> PacketId {
         while id == 0 {
             self.last_id = self.last_id.wrapping_add(1);
             id = if self.by_id.contains_key(&self.last_id) { 0 } else { self.last_id };
         }
-        self.by_id.insert(id, Flight::Published { qos, tag, is_adopted, is_sent: false });
+        self.by_id.insert(id, Flight::Published { qos, tag, is_sent: false });
         self.under_way += 1;
         id
     }
@@ -128,8 +121,8 @@ impl MqttConnection {
         effects: &mut Effects,
     ) -> Result<(), Fault> {
         match self.outbound.flights.by_id.get(&answer.id) {
-            Some(&Flight::Published { qos: Qos::AtLeastOnce, tag, is_adopted, is_sent: true }) => {
-                self.finish_flight(answer, tag, is_adopted, now, effects);
+            Some(&Flight::Published { qos: Qos::AtLeastOnce, tag, is_sent: true }) => {
+                self.finish_flight(answer, tag, now, effects);
             }
             None | Some(Flight::Reserved | Flight::Published { is_sent: false, .. }) => {}
             Some(_) => return Err(Fault::protocol_error("PUBACK for a message of QoS 2")),
@@ -148,12 +141,10 @@ impl MqttConnection {
             Some(
                 Flight::Reserved | Flight::Received | Flight::Published { is_sent: false, .. },
             ) => {}
-            Some(Flight::Published { qos: Qos::ExactlyOnce, tag, is_adopted, .. })
-                if answer.is_refusal =>
-            {
-                self.finish_flight(answer, tag, is_adopted, now, effects);
+            Some(Flight::Published { qos: Qos::ExactlyOnce, tag, .. }) if answer.is_refusal => {
+                self.finish_flight(answer, tag, now, effects);
             }
-            Some(Flight::Published { qos: Qos::ExactlyOnce, tag, is_adopted, .. }) => {
+            Some(Flight::Published { qos: Qos::ExactlyOnce, tag, .. }) => {
                 // After the PUBREL, the client would take the message for a new one if it came again.
                 if self.client.is_lasting {
                     self.outbound.flights.by_id.insert(id, Flight::Received);
@@ -161,9 +152,6 @@ impl MqttConnection {
                 } else {
                     tag.inspect(|&tag| settle(tag, Outcome::Acknowledge, effects));
                     self.may_release(id, effects);
-                }
-                if is_adopted {
-                    self.outbound.release_husk(effects);
                 }
             }
             Some(Flight::Published { .. }) => {
@@ -186,13 +174,7 @@ impl MqttConnection {
 
     pub(super) fn handle_pubcomp(&mut self, id: PacketId, now: Time, effects: &mut Effects) {
         if let Some(Flight::Released) = self.outbound.flights.by_id.get(&id) {
-            self.finish_flight(
-                Acknowledgement { id, is_refusal: false },
-                None,
-                false,
-                now,
-                effects,
-            );
+            self.finish_flight(Acknowledgement { id, is_refusal: false }, None, now, effects);
         }
     }
 
@@ -201,7 +183,6 @@ impl MqttConnection {
         &mut self,
         answer: Acknowledgement,
         tag: Option<DeliveryTag>,
-        is_adopted: bool,
         now: Time,
         effects: &mut Effects,
     ) {
@@ -210,9 +191,6 @@ impl MqttConnection {
             Call::Finished(answer.id, tag.map(|tag| (tag, outcome))).send(None, effects);
         } else if let Some(tag) = tag {
             settle(tag, outcome, effects);
-        }
-        if is_adopted {
-            self.outbound.release_husk(effects);
         }
         self.outbound.flights.land(answer.id);
         self.send_held(now, effects);

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use waybill_model::{
     Action, Command, Connection, Effects, Event, Formats, Interruption, Limit, Limits, Output,
-    Refusal, Setup, Time, service,
+    Refusal, Reply, Setup, Time, service,
 };
 
 use self::answers::Answers;
@@ -136,7 +136,9 @@ impl MqttConnection {
                 let notice = service::decode(&body).expect("the service has encoded it");
                 self.handle_notice(notice, now, effects)?;
             }
-            Event::Reply { .. } if is_open => self.finish_subscribe(effects)?,
+            Event::Reply { reply, .. } if is_open => {
+                self.finish_subscribe(*reply == Reply::Done, effects)?
+            }
             Event::Cancelled { .. } => {
                 return Err(Reason::AdministrativeAction
                     .because("a queue that this client takes from was deleted"));

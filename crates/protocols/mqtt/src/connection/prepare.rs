@@ -29,8 +29,6 @@ pub struct Prepared {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Origin {
     Session,
-    /// The session has taken it over from a group or a queue.
-    Adopted,
     Group,
     Queue,
 }
@@ -69,7 +67,7 @@ impl MqttConnection {
             (Some(CopyFor::Adopted(_)), _) => {
                 // It is in no other place any more, whatever has become of its subscription.
                 grant.get_or_insert(Grant { qos, ..Grant::default() });
-                Origin::Adopted
+                Origin::Session
             }
             (None, Some((Source::Queue(name), _))) => {
                 qos = if is_native { qos } else { Qos::ExactlyOnce };

@@ -8,7 +8,7 @@ use waybill_model::{
 
 use super::answers::Awaited;
 use super::{MqttConnection, check_size};
-use crate::address::{check_name, queue_to_publish_to};
+use crate::address::{RESERVED_PREFIX, check_name, queue_to_publish_to};
 use crate::calls::{CHANNEL, Call};
 use crate::codec::{
     Fault, FixedHeader, PacketId, Properties, Property, PropertyId, PropertyValue, Publish, Qos,
@@ -25,6 +25,7 @@ pub struct Inbound {
     scratch: Vec<u8>,
     unfinished: Option<Box<Unfinished>>,
     aliases: FxHashMap<u16, Box<str>>,
+    aliased_bytes: usize,
 }
 
 struct Unfinished {
@@ -45,6 +46,7 @@ struct Terms {
 #[derive(Clone, Copy)]
 struct Draft {
     is_for_queue: bool,
+    creates_queue: bool,
     claims_text: bool,
 }
 
@@ -63,7 +65,11 @@ impl Inbound {
     fn begin(&mut self, publish: &Publish<'_>, origin: u64, now: Time) -> Result<Draft, Fault> {
         let Publish { qos, retain, topic, properties, .. } = *publish;
         let queue = if topic.starts_with('$') { queue_to_publish_to(topic)? } else { None };
-        let mut draft = Draft { is_for_queue: queue.is_some(), claims_text: false };
+        let mut draft = Draft {
+            is_for_queue: queue.is_some(),
+            creates_queue: queue.as_ref().is_some_and(|name| !name.starts_with(RESERVED_PREFIX)),
+            claims_text: false,
+        };
         self.scratch.clear();
         match queue {
             Some(_) if retain => {
@@ -223,7 +229,14 @@ impl MqttConnection {
                 .because(format_args!("topic alias {alias} is out of range: {limit}")));
         }
         if !topic.is_empty() {
-            self.inbound.aliases.insert(alias as u16, topic.into());
+            let earlier = self.inbound.aliases.insert(alias as u16, topic.into());
+            self.inbound.aliased_bytes += topic.len();
+            self.inbound.aliased_bytes -= earlier.map_or(0, |earlier| earlier.len());
+            check_size(
+                "set of aliased topics",
+                self.inbound.aliased_bytes,
+                self.limits.max_header_bytes,
+            )?;
         }
         let topic = self.inbound.aliases.get(&(alias as u16)).cloned();
         topic.ok_or_else(|| {
@@ -264,7 +277,9 @@ impl MqttConnection {
                 }
             };
         match qos {
-            Qos::AtMostOnce if retain || draft.is_for_queue => self.expect(Awaited::Nothing, effects)?,
+            Qos::AtMostOnce if retain || draft.is_for_queue => {
+                self.expect(Awaited::Nothing, effects)?
+            }
             Qos::AtMostOnce => {}
             Qos::AtLeastOnce => self.expect(Awaited::Puback(id), effects)?,
             // [MQTT-4.3.3-10]
@@ -280,7 +295,7 @@ impl MqttConnection {
             return Ok(());
         }
         let confirm = qos != Qos::AtMostOnce || draft.is_for_queue;
-        let if_unroutable = match draft.is_for_queue {
+        let if_unroutable = match draft.creates_queue {
             true => IfUnroutable::CreateQueue,
             false if confirm && self.client.is_v5() => IfUnroutable::Return,
             false => IfUnroutable::Discard,

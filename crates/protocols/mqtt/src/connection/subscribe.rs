@@ -1,6 +1,6 @@
 //! SUBSCRIBE and UNSUBSCRIBE (sections 3.8 to 3.11).
 
-use waybill_model::Effects;
+use waybill_model::{Effects, Error};
 
 use super::MqttConnection;
 use crate::address::{check_filter, is_shared};
@@ -63,7 +63,19 @@ impl MqttConnection {
         }
     }
 
-    pub(super) fn finish_subscribe(&mut self, effects: &mut Effects) -> Result<(), Fault> {
+    pub(super) fn finish_subscribe(
+        &mut self,
+        is_fed: bool,
+        effects: &mut Effects,
+    ) -> Result<(), Fault> {
+        if is_fed {
+            Call::Fed.send(None, effects);
+        } else if let Some(change) = &mut self.change {
+            // Closing would keep a client that always subscribes from taking what fills the disk.
+            let fault = Fault::from(Error::DiskFull);
+            change.codes.fill(if self.client.is_v5() { fault.reason as u8 } else { FAILURE });
+            change.first_fault = Some(fault.into());
+        }
         match self.change.take() {
             Some(Change { first_fault: Some(fault), .. })
                 if self.client.version == Version::V3_1 =>

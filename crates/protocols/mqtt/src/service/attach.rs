@@ -31,11 +31,15 @@ impl MqttService {
         (session.caller, session.left_at) = (Some(caller), None);
         (session.user, session.expiry_seconds) =
             (desk.user_of(caller).into(), attach.expiry_seconds);
+        session.can_be_refused = attach.can_be_refused;
         session.store(desk);
         self.by_caller.insert(caller, id);
         self.figures.most_connected = self.figures.most_connected.max(self.by_caller.len());
 
         desk.request(caller, Request::SetPrefetch(Prefetch::EachConsumer(attach.window.into())))?;
+        if !attach.can_be_refused {
+            desk.request(caller, Request::FailOnRefusal)?;
+        }
         self.reopen_subscriptions(caller, id, desk)?;
         will.map_or(Ok(()), |will| self.keep_will(id, will, attach.will_delay_seconds, desk))?;
 
@@ -103,6 +107,7 @@ impl MqttService {
             self.by_caller.remove(&caller);
         }
         self.figures.watchers.remove(&id);
+        session.dormant.clear();
         if session.expiry_seconds == 0 || !session.is_lasting {
             return self.end_session(id, desk);
         }

@@ -53,21 +53,24 @@ impl MqttService {
         wanted: &[(Filter, Label)],
         desk: &mut dyn Desk,
     ) {
-        for (filter, label) in
-            wanted.iter().filter(|(filter, _)| filter.key.starts_with(SYSTEM_LEVEL.as_bytes()))
-        {
-            let figures = self.current_figures(desk);
+        let mut wanted =
+            wanted.iter().filter(|it| it.0.key.starts_with(SYSTEM_LEVEL.as_bytes())).peekable();
+        if wanted.peek().is_none() {
+            return;
+        }
+        let figures = self.current_figures(desk);
+        for (filter, label) in wanted {
             for figure in figures.iter().filter(|figure| filter.matches(figure.routing_key())) {
                 send(queue, figure.with_label(*label), desk);
             }
-            // A watcher that has had other values is still due the change.
-            if self.figures.watchers.len() == 1 && self.figures.last_sent.is_empty() {
-                self.figures.last_sent = figures;
-            } else {
-                self.figures
-                    .last_sent
-                    .retain(|last| figures.iter().any(|figure| is_same(last, figure)));
-            }
+        }
+        // A watcher that has had other values is still due the change.
+        if self.figures.watchers.len() == 1 && self.figures.last_sent.is_empty() {
+            self.figures.last_sent = figures;
+        } else {
+            self.figures
+                .last_sent
+                .retain(|last| figures.iter().any(|figure| is_same(last, figure)));
         }
     }
 

@@ -15,12 +15,12 @@ use waybill_model::service::{self, Caller, Desk, Entries, Service, ServiceId};
 use waybill_model::{Error, IfUnroutable, Limits, Message, Outcome, Time};
 
 use self::figures::Figures;
-use self::session::Session;
+use self::session::{ENTRY_BYTES, Session};
 use self::stored::Key;
 use self::will::Will;
 use crate::address::session_queue;
-use crate::calls::{Call, Notice};
-use crate::codec::{Fault, PacketId, Reason};
+use crate::calls::{Call, Notice, SESSION, Sent};
+use crate::codec::{Fault, PacketId, Qos, Reason};
 
 /// How many timers go off before other input has its turn.
 const TIMERS_AT_ONCE: usize = 256;
@@ -28,8 +28,8 @@ const TIMERS_AT_ONCE: usize = 256;
 /// Names a session in the table, however long its client id is.
 type SessionId = u64;
 
-#[derive(Default)]
 struct MqttService {
+    limits: Arc<Limits>,
     sessions: BTreeMap<SessionId, Session>,
     by_client: BTreeMap<Arc<str>, SessionId>,
     by_caller: BTreeMap<Caller, SessionId>,
@@ -46,6 +46,7 @@ struct MqttService {
 enum Timer {
     Will(SessionId),
     Expiry(SessionId),
+    Reopen(SessionId),
     Figures,
 }
 
@@ -71,8 +72,18 @@ impl Timers {
     }
 }
 
-pub fn new_service(_: Arc<Limits>) -> Box<dyn Service> {
-    Box::<MqttService>::default()
+pub fn new_service(limits: Arc<Limits>) -> Box<dyn Service> {
+    Box::new(MqttService {
+        limits,
+        sessions: BTreeMap::new(),
+        by_client: BTreeMap::new(),
+        by_caller: BTreeMap::new(),
+        last_session: 0,
+        wills: BTreeMap::new(),
+        groups: BTreeMap::new(),
+        timers: Timers::default(),
+        figures: Figures::default(),
+    })
 }
 
 fn notify(desk: &mut dyn Desk, caller: Caller, notice: &Notice) {
@@ -102,7 +113,10 @@ impl MqttService {
                 return Ok(());
             }
             (Call::Publish { retain, remember }, Some(message)) => {
-                Notice::Answer(publish(caller, session, message, retain, remember, desk))
+                match publish(caller, session, message, retain, remember, desk) {
+                    Err(error) if !session.can_be_refused => return Err(error),
+                    result => Notice::Answer(result.map_err(Fault::from)),
+                }
             }
             (Call::Forget(packet), _) => {
                 session.forget(packet, desk);
@@ -128,10 +142,17 @@ impl MqttService {
                 return settlement
                     .map_or(Ok(()), |(tag, outcome)| desk.settle(caller, tag, outcome));
             }
-            (Call::Adopt(tag), Some(copy)) => {
-                return desk.transfer(caller, tag, &session_queue(&session.client), copy);
+            (Call::Adopt(packet, tag), Some(copy)) => {
+                let message = desk.transfer(caller, tag, &session_queue(&session.client), copy)?;
+                let sent = Sent { consumer: SESSION, message, qos: Qos::ExactlyOnce };
+                session.note_flight(packet, Some(sent), desk);
+                Notice::MaySend
             }
-            (Call::Attach(_) | Call::Publish { .. } | Call::Adopt(_), _) => {
+            (Call::Fed, _) => {
+                session.note_fed(desk);
+                return Ok(());
+            }
+            (Call::Attach(_) | Call::Publish { .. } | Call::Adopt(..), _) => {
                 return Err(Error::Abandoned);
             }
         };
@@ -140,7 +161,8 @@ impl MqttService {
     }
 }
 
-/// A retained message is stored first. If a crash comes in between, the client sends it again.
+/// A message that is refused has reached no queue, so that sending it again doubles nothing. A
+/// retained one is stored first: if a crash comes in between, the client sends it again.
 fn publish(
     caller: Caller,
     session: &mut Session,
@@ -148,22 +170,21 @@ fn publish(
     retain: bool,
     remember: Option<PacketId>,
     desk: &mut dyn Desk,
-) -> Result<Reason, Fault> {
+) -> Result<Reason, Error> {
+    if message.is_persistent() {
+        desk.check_room(caller, &message, IfUnroutable::CreateQueue)?;
+    }
+    if remember.is_some() {
+        desk.reserve(ENTRY_BYTES).map(|()| desk.release(ENTRY_BYTES))?;
+    }
     if retain {
         desk.retain(&message)?;
     }
     let entry = remember.map(|packet| (Key::Remembered(session.id, packet).encode(), Vec::new()));
-    let needs_answer = message.is_persistent();
     let published = desk.publish(Some(caller), message, IfUnroutable::CreateQueue, entry)?;
-    if published.is_refused && needs_answer {
-        return Err(Reason::QuotaExceeded.because("a queue is full"));
-    }
     remember.inspect(|&packet| session.remember(packet, desk));
-    Ok(if published.bindings == 0 && !retain {
-        Reason::NoMatchingSubscribers
-    } else {
-        Reason::Success
-    })
+    let is_unrouted = published.bindings == 0 && !retain;
+    Ok(if is_unrouted { Reason::NoMatchingSubscribers } else { Reason::Success })
 }
 
 impl Service for MqttService {
@@ -204,6 +225,7 @@ impl Service for MqttService {
             match timer {
                 Timer::Will(id) => self.publish_will(id, desk),
                 Timer::Expiry(id) => self.end_session(id, desk),
+                Timer::Reopen(id) => self.reopen_dormant(id, desk),
                 Timer::Figures => self.send_changed_figures(desk),
             }
         }

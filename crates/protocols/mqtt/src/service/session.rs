@@ -29,9 +29,15 @@ pub struct Session {
     pub left_at: Option<Time>,
     /// The caller consumes the session's own queue.
     pub is_consuming: bool,
+    pub can_be_refused: bool,
+    /// The subscriptions that could not be opened for the caller, and are tried again.
+    pub dormant: Vec<Subscription>,
 
     pub subscriptions: BTreeMap<Box<str>, (u32, Terms)>,
+    /// A number is never used twice, as copies in the queue may still have it.
     pub last_subscription: u32,
+    /// Later subscriptions may lack some of their retained messages, and so still count as new.
+    pub last_fed: u32,
     /// The client's QoS 2 messages that it has yet to release.
     pub remembered: BTreeSet<PacketId>,
     /// The broker's messages that the client has yet to finish acknowledging, each with its place in
@@ -66,6 +72,8 @@ impl Session {
             user: user.clone(),
             expiry_seconds: *expiry_seconds,
             left_at: *left_at,
+            last_subscription: self.last_subscription,
+            last_fed: self.last_fed,
         };
         self.put(Key::Session(self.id), value, desk);
     }
@@ -79,6 +87,12 @@ impl Session {
     pub fn delete(&self, key: Key, desk: &mut dyn Desk) {
         if self.is_lasting {
             desk.delete(key.encode());
+        }
+    }
+
+    pub fn note_fed(&mut self, desk: &mut dyn Desk) {
+        if std::mem::replace(&mut self.last_fed, self.last_subscription) != self.last_subscription {
+            self.store(desk);
         }
     }
 

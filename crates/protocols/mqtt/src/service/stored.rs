@@ -11,8 +11,8 @@ use super::session::Session;
 use super::subscribe::weight_of;
 use super::will::Will;
 use super::{MqttService, SessionId};
-use crate::address::Source;
-use crate::calls::{Sent, Subscription};
+use crate::address::{Source, session_queue};
+use crate::calls::{SESSION, Sent, Subscription};
 use crate::codec::PacketId;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -30,10 +30,23 @@ pub enum Key {
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Value {
-    Session { client: String, user: String, expiry_seconds: u32, left_at: Option<Time> },
+    Session {
+        client: String,
+        user: String,
+        expiry_seconds: u32,
+        left_at: Option<Time>,
+        last_subscription: u32,
+        last_fed: u32,
+    },
     Subscription(Subscription),
-    Flight { place: u64, sent: Option<Sent> },
-    Will { message: Vec<u8>, delay_seconds: u32 },
+    Flight {
+        place: u64,
+        sent: Option<Sent>,
+    },
+    Will {
+        message: Vec<u8>,
+        delay_seconds: u32,
+    },
 }
 
 impl Key {
@@ -75,7 +88,17 @@ impl MqttService {
 
     fn restore_entry(&mut self, key: Key, value: &[u8], desk: &mut dyn Desk) -> Option<()> {
         match (key, service::decode(value)) {
-            (Key::Session(id), Some(Value::Session { client, user, expiry_seconds, left_at })) => {
+            (
+                Key::Session(id),
+                Some(Value::Session {
+                    client,
+                    user,
+                    expiry_seconds,
+                    left_at,
+                    last_subscription,
+                    last_fed,
+                }),
+            ) => {
                 (!self.by_client.contains_key(&client[..])).then_some(())?;
                 desk.reserve_regardless(Session::weight(&client));
                 self.last_session = self.last_session.max(id);
@@ -87,6 +110,8 @@ impl MqttService {
                     is_lasting: true,
                     expiry_seconds,
                     left_at,
+                    last_subscription,
+                    last_fed,
                     ..Session::default()
                 });
             }
@@ -108,6 +133,10 @@ impl MqttService {
                 let session = self.sessions.get_mut(&id)?;
                 session.last_place = session.last_place.max(place);
                 session.flights.insert(packet, (place, sent));
+                // It is to be sent again even if it has expired meanwhile.
+                if let Some(Sent { consumer: SESSION, message, .. }) = sent {
+                    desk.note_returned(&session_queue(&session.client), message);
+                }
             }
             (Key::Will(id), Some(Value::Will { message, delay_seconds })) => {
                 let will = Will { message: Message::decode(&message)?, delay_seconds, due: None };
@@ -156,8 +185,15 @@ mod tests {
         let sent = Some(Sent { consumer: 3, message: MessageId(4), qos: Qos::AtLeastOnce });
         for (value, bytes) in [
             (
-                Value::Session { client, user, expiry_seconds: 5, left_at },
-                &b"\0\x01c\x01u\x05\x01\x09"[..],
+                Value::Session {
+                    client,
+                    user,
+                    expiry_seconds: 5,
+                    left_at,
+                    last_subscription: 3,
+                    last_fed: 2,
+                },
+                &b"\0\x01c\x01u\x05\x01\x09\x03\x02"[..],
             ),
             (
                 Value::Subscription(Subscription { number: 1, filter: "#".into(), terms }),

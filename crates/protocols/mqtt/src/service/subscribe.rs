@@ -1,14 +1,18 @@
 //! Subscriptions, as bindings and consumers.
 
+use std::collections::BTreeMap;
+
 use waybill_model::service::{Caller, Desk};
 use waybill_model::{Consume, ConsumerId, Error, QueueSpec, Request, Table, Value};
 
 use super::session::{ENTRY_BYTES, Session};
 use super::stored::{self, Key};
-use super::{MqttService, SessionId, notify};
-use crate::address::{Source, session_queue};
+use super::{MqttService, SessionId, Timer, notify};
+use crate::address::{Source, has_own_consumer, session_queue};
 use crate::calls::{CopyFor, Notice, SESSION, Subscription, Terms};
 use crate::codec::{Fault, Reason, RetainHandling};
+
+const REOPEN_MILLIS: u64 = 1000;
 
 /// With the connection's copy.
 pub fn weight_of(filter: &str) -> usize {
@@ -24,9 +28,11 @@ impl MqttService {
         desk: &mut dyn Desk,
     ) {
         desk.deliver_pending();
-        let (mut results, mut retained) = (Vec::new(), Vec::new());
+        let (mut results, mut retained) = (Vec::new(), BTreeMap::new());
         for (filter, terms, handling) in wanted {
-            let is_new = !self.sessions[&id].subscriptions.contains_key(&filter[..]);
+            let session = &self.sessions[&id];
+            let is_new =
+                session.subscriptions.get(&filter[..]).is_none_or(|held| held.0 > session.last_fed);
             let result = self.add_subscription(caller, id, filter, terms, desk);
             let wants_retained =
                 handling == RetainHandling::Always || (handling == RetainHandling::IfNew && is_new);
@@ -35,11 +41,16 @@ impl MqttService {
                 && let Ok(Source::Topics(filter)) = Source::of(&subscription.filter)
                 && wants_retained
             {
-                retained.push((filter, CopyFor::Retained(subscription.number).into()));
+                retained.insert(
+                    subscription.number,
+                    (filter, CopyFor::Retained(subscription.number).into()),
+                );
             }
             results.push(result);
         }
+        self.sessions[&id].store(desk);
         let queue = session_queue(&self.sessions[&id].client);
+        let retained = Vec::from_iter(retained.into_values());
         self.watch_figures(id, desk.now());
         self.send_current_figures(&queue, &retained, desk);
         notify(desk, caller, &Notice::Subscribed(results));
@@ -65,6 +76,10 @@ impl MqttService {
         let number = match session.subscriptions.get(&filter[..]) {
             Some(&(number, _)) => number,
             None => {
+                let limit = self.limits.mqtt_max_subscriptions;
+                if !limit.allows(session.subscriptions.len() as u64 + 1) {
+                    return Err(Error::TooMany { what: "subscriptions", limit }.into());
+                }
                 let number = session.last_subscription.checked_add(1).ok_or_else(|| {
                     Reason::QuotaExceeded.because("the session has subscribed 4 billion times")
                 })?;
@@ -90,7 +105,6 @@ impl MqttService {
         Ok(subscription)
     }
 
-    /// This also mends a session whose queue somebody has deleted or unbound.
     pub(super) fn reopen_subscriptions(
         &mut self,
         caller: Caller,
@@ -98,17 +112,33 @@ impl MqttService {
         desk: &mut dyn Desk,
     ) -> Result<(), Error> {
         let session = self.sessions.get_mut(&id).expect("a caller has its session");
-        // Messages that it has begun to send may outlast the last subscription.
-        if session.last_subscription > 0 || !session.flights.is_empty() {
-            consume_own_queue(caller, session, desk)?;
+        if session.last_subscription == 0 {
+            return Ok(());
         }
-        for Subscription { number, filter, .. } in session.subscriptions().collect::<Vec<_>>() {
-            if let Ok(source) = Source::of(&filter) {
-                open(caller, session, source, number, desk)?;
-            }
-        }
+        // Its queue has kept its bindings, unless somebody has deleted it.
+        let needs_bindings = consume_own_queue(caller, session, desk)?;
+        let is_closed = |held: &Subscription| needs_bindings || has_own_consumer(&held.filter);
+        session.dormant = session.subscriptions().filter(is_closed).collect();
+        self.reopen_dormant(id, desk);
         self.watch_figures(id, desk.now());
         Ok(())
+    }
+
+    /// Somebody may have a subscription's queue to themselves for a while. That must not keep the
+    /// client from the rest of its session.
+    pub(super) fn reopen_dormant(&mut self, id: SessionId, desk: &mut dyn Desk) {
+        let Some(session) = self.sessions.get_mut(&id) else { return };
+        let Some(caller) = session.caller else { return };
+        let mut dormant = std::mem::take(&mut session.dormant);
+        dormant.retain(|Subscription { number, filter, .. }| {
+            session.subscriptions.get(&filter[..]).is_some_and(|held| held.0 == *number)
+                && Source::of(filter)
+                    .is_ok_and(|source| open(caller, session, source, *number, desk).is_err())
+        });
+        if !dormant.is_empty() {
+            session.dormant = dormant;
+            self.timers.set(desk.now().plus_millis(REOPEN_MILLIS), Timer::Reopen(id));
+        }
     }
 
     pub(super) fn unsubscribe(
@@ -219,14 +249,14 @@ fn open(
     .map(drop)
 }
 
-/// A session that never subscribes never gets a queue.
+/// A session that never subscribes never gets a queue. Returns whether that had to be made.
 fn consume_own_queue(
     caller: Caller,
     session: &mut Session,
     desk: &mut dyn Desk,
-) -> Result<(), Error> {
+) -> Result<bool, Error> {
     if session.is_consuming {
-        return Ok(());
+        return Ok(false);
     }
     let (queue, durable) = (session_queue(&session.client), session.is_lasting);
     let arguments = if durable {
@@ -234,7 +264,7 @@ fn consume_own_queue(
     } else {
         Table::default()
     };
-    desk.ensure_queue(
+    let is_new = desk.ensure_queue(
         caller,
         QueueSpec {
             name: queue.clone(),
@@ -254,5 +284,5 @@ fn consume_own_queue(
     };
     desk.request(caller, Request::Consume(consume))?;
     session.is_consuming = true;
-    Ok(())
+    Ok(is_new)
 }
