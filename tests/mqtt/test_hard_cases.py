@@ -150,3 +150,7 @@ def test_after_a_crash_only_the_message_in_flight_outlives_its_time(new_mqtt):
         await_status(connection.channel(), f"amq.mqtt.{client.id}", expired=2, waiting=1)
     again = mqtt.raw(client.id, lasting=True).next()
     assert (again.text, again.packet_id) == ("sent", sent.packet_id)
+
+
+def test_client_id_is_bounded(mqtt):
+    assert mqtt.socket().connect("c" * 9000).code == 0x85

@@ -182,8 +182,10 @@ def test_max_queues_per_user(new_mqtt):
     assert client.suback(("$queue/a", 1), ("$share/g/a", 1)).codes == [1, 1]
     for topic_filter in ("$queue/b", "$share/g/b"):
         assert_subscription_refused(client, topic_filter, Code.QUOTA_EXCEEDED, "max_queues")
-    assert client.offer("$queue/b", "x").code == Code.QUOTA_EXCEEDED
     assert client.offer("$queue/a", "x").code == Code.SUCCESS
+    client.next()
+    client.send(client.wire.publish("$queue/b", "x", qos=1, packet_id=9))
+    assert "max_queues_per_user" in client.expect_closed(Code.QUOTA_EXCEEDED).reason
 
 
 def test_max_topology_bytes_is_given_back(new_mqtt):

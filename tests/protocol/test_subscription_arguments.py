@@ -65,10 +65,9 @@ def test_bad_argument_of_a_binding_is_refused(channel, key, arguments, phrase):
 
 def test_no_local_queue_takes_only_other_connections_messages(url, channel):
     queue = channel.queue_declare("", exclusive=True, arguments={"x-no-local": True}).method.queue
-    other = confirming_channel(url)
     publish(channel, queue, "own")
-    publish(other, queue, "foreign")
-    other.connection.close()
+    with confirming_channel(url) as other:
+        publish(other, queue, "foreign")
 
     assert texts(drain(channel, queue)) == ["foreign"]
 

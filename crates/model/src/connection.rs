@@ -25,7 +25,9 @@ pub struct Setup {
 /// login deadline and the keep-alive timers.
 pub trait Connection: Send + 'static {
     /// Takes whole frames from the front of `input`, and returns how many bytes that was. The
-    /// rest is offered again with what arrives next, and after any other `handle_*` call.
+    /// rest is offered again with what arrives next, and after any other `handle_*` call. While
+    /// the connection waits or withholds credit, it is also called without input, so that it can
+    /// write what it has put off.
     fn handle_bytes(&mut self, input: &[u8], now: Time, effects: &mut Effects) -> usize;
 
     fn handle_event(&mut self, event: Event, now: Time, effects: &mut Effects);

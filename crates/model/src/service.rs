@@ -129,6 +129,9 @@ pub trait Desk {
     /// Whether the queue has this message, and has not handed it to a consumer.
     fn is_waiting(&self, queue: &str, id: MessageId) -> bool;
 
+    /// The size of the bodies that wait in the queue.
+    fn waiting_bytes(&self, queue: &str) -> u64;
+
     /// After a start, tells a queue that a message had been handed out and so counts as returned.
     fn note_returned(&mut self, queue: &str, id: MessageId);
 

@@ -149,6 +149,10 @@ impl Desk for ServiceDesk<'_> {
         self.queue(queue).is_ok_and(|key| self.engine.queues[key].backlog.store.contains(id))
     }
 
+    fn waiting_bytes(&self, queue: &str) -> u64 {
+        self.queue(queue).map_or(0, |key| self.engine.queues[key].accounts.waiting_bytes())
+    }
+
     fn note_returned(&mut self, queue: &str, id: MessageId) {
         if let Ok(key) = self.queue(queue) {
             self.engine.queues[key].backlog.note_returned(id);

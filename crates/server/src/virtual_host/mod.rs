@@ -194,7 +194,8 @@ impl Runner {
                 }
                 () = tokio::task::yield_now(), if self.host.can_resume() => self.host.resume(clock::now()),
                 () = Vigil::poll_once(), if self.vigil.is_kept() => {}
-                () = &mut alarm, if alarm_set_for.is_some() => {
+                // Until the start is durable, the disk's room may not be known.
+                () = &mut alarm, if alarm_set_for.is_some() && self.starting.is_none() => {
                     alarm_set_for = None;
                     self.host.handle_time(clock::now());
                 }

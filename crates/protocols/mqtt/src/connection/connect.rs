@@ -15,7 +15,7 @@ use crate::codec::{
 };
 
 /// It is part of the name by which each subscription finds its queue.
-const MAX_CLIENT_ID_BYTES: usize = 1024;
+const MAX_CLIENT_ID_BYTES: usize = 8 << 10;
 
 pub struct Greeting {
     /// Until the login has succeeded, and with the will.
