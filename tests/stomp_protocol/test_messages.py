@@ -144,11 +144,22 @@ def test_group_stays_with_one_consumer(connect, jobs):
 def test_full_queue_refuses_a_send_with_or_without_a_receipt(client, dial, channel, name, jobs):
     declare_with(channel, name, max_length=1, overflow="reject-publish")
     client.send(jobs, "fits")
-    with pytest.raises(RefusedError, match="length limit"):
+    with pytest.raises(RefusedError, match="a queue is full"):
         client.send(jobs, "does not")
     raw = dial().connect()
     raw.write(f"SEND\ndestination:{jobs}\n\n\0")
-    raw.expect_error("length limit")
+    raw.expect_error("a queue is full")
+
+
+def test_ack_behind_a_refused_send_has_no_effect(dial, channel, name, jobs):
+    declare_with(channel, f"{name}-results", max_length=0, overflow="reject-publish")
+    worker = dial().connect()
+    worker.write(f"SUBSCRIBE\nid:0\ndestination:{jobs}\nack:client\n\n\0")
+    worker.write(f"SEND\ndestination:{jobs}\n\nrequest\0")
+    request = worker.read("MESSAGE").headers["ack"]
+    worker.write(f"SEND\ndestination:{jobs}-results\n\nresult\0ACK\nid:{request}\n\n\0")
+    worker.expect_error("a queue is full")
+    assert get(channel, name).text == "request"
 
 
 def test_queue_arguments_have_the_types_that_amqp_gives_them(client, connect, channel, name, jobs):

@@ -76,11 +76,41 @@ def test_better_consumer_is_served_first(connect, jobs, header):
     assert (better.received_so_far(), ordinary.received_so_far()) == (["a", "b"], ["c"])
 
 
-@pytest.mark.parametrize("header", ["exclusive", "activemq.exclusive"])
-def test_exclusive_subscription_keeps_others_out(connect, jobs, header):
-    connect().subscribe(jobs, headers={header: "true"})
+def test_exclusive_queue_keeps_others_out(connect, jobs):
+    connect().subscribe(jobs, exclusive="true")
     with pytest.raises(RefusedError, match="exclusive"):
         connect().subscribe(jobs)
+
+
+EXCLUSIVE = {"activemq.exclusive": "true"}
+
+
+def test_others_stand_by_while_there_is_an_exclusive_consumer(connect, client, jobs):
+    ordinary, first, second = [connect(), connect()], connect(), connect()
+    for consumer in ordinary:
+        consumer.subscribe(jobs, x_priority=5)
+    first.subscribe(jobs, "client", prefetch_count=1, headers=EXCLUSIVE)
+    second.subscribe(jobs, headers=EXCLUSIVE)
+    client.send(jobs, "a", "b")
+    assert (first.received_so_far(), second.received_so_far()) == (["a"], [])
+
+    first.disconnect()
+    assert second.received_so_far() == ["a", "b"]
+
+    second.disconnect()
+    client.send(jobs, "c", "d")
+    assert sorted(consumer.received_so_far() for consumer in ordinary) == [["c"], ["d"]]
+
+
+def test_exclusive_consumer_takes_over_a_queue_with_a_single_active_one(connect, jobs):
+    ordinary, exclusive = connect(), connect()
+    ordinary.subscribe(jobs, x_single_active_consumer="true")
+    exclusive.subscribe(jobs, headers=EXCLUSIVE)
+    ordinary.send(jobs, "a")
+    assert exclusive.received_so_far() == ["a"]
+    exclusive.disconnect()
+    ordinary.send(jobs, "b")
+    assert ordinary.received_so_far() == ["b"]
 
 
 def test_no_local_subscriber_hears_only_others(connect, news):

@@ -106,6 +106,9 @@ impl Engine {
             queue.rotation.join(key, &self.consumers);
         }
         self.schedule.add(queue_key, queue);
+        if rules.claims_queue {
+            self.add_claimant(key);
+        }
         Ok(())
     }
 
@@ -240,6 +243,7 @@ impl Engine {
             let connection = &mut self.connections[channel.connection];
             connection.no_local.remove_consumer(consumer.queue, key);
             self.quotas.user(connection.user).consumers.give_back();
+            self.remove_claimant(&consumer);
         } else {
             channel.pending_get = None;
             queue.gets.retain(|get| *get != key);

@@ -9,7 +9,7 @@ use crate::client::Channel;
 use crate::consume::Consumer;
 use crate::credit::{CreditPool, Owed};
 use crate::load::Reader;
-use crate::queue::{Choice, Taken, Taker, Warm};
+use crate::queue::{Choice, Owner, Queue, Taken, Taker, Warm};
 use crate::unacked::{InFlight, Kept, Terms};
 use crate::{ConsumerKey, Engine, QueueKey};
 
@@ -33,7 +33,7 @@ impl Engine {
         if !self.queues[key].browsers.is_empty() {
             self.serve_browsers(key);
         }
-        if self.queues[key].rules.single_active_consumer {
+        if self.queues[key].has_single_active_consumer() {
             self.elect_active_consumer(key);
         }
         let queue = &self.queues[key];
@@ -101,10 +101,9 @@ impl Engine {
             if let Some(consumer) = self.consumers.get_mut(key) {
                 let channel = &mut self.channels[consumer.channel];
                 let connection = &mut self.connections[channel.connection];
-                let stands_by = queue.rules.single_active_consumer
+                let stands_by = queue.has_single_active_consumer()
                     && consumer.id.is_some()
-                    && (queue.active_consumer != Some(key)
-                        || queue.consumers.values().next() != Some(&key));
+                    && (queue.active_consumer != Some(key) || queue.best_consumer() != Some(key));
                 consumer.obstacle = stands_by.then_some(Obstacle::Standby).or_else(|| {
                     obstacle(consumer, channel, &connection.owed, &self.credit, max_unacked)
                 });
@@ -123,13 +122,39 @@ impl Engine {
     /// The best consumer becomes the active one, once its predecessor has settled everything.
     fn elect_active_consumer(&mut self, queue: QueueKey) {
         let queue = &mut self.queues[queue];
-        let Some(&best) = queue.consumers.values().next() else { return };
+        let Some(best) = queue.best_consumer() else { return };
         let predecessor = queue.active_consumer.filter(|&active| active != best);
         if predecessor.and_then(|key| self.consumers.get(key)).is_none_or(|c| c.prefetched == 0) {
             queue.active_consumer = Some(best);
             let consumer = &mut self.consumers[best];
             if consumer.obstacle == Some(Obstacle::Standby) {
                 self.schedule.wake(best, consumer, queue);
+            }
+        }
+    }
+
+    /// From now on the queue has a single active consumer.
+    pub(crate) fn add_claimant(&mut self, key: ConsumerKey) {
+        let Consumer { queue, rank, .. } = self.consumers[key];
+        let Queue { claimants, consumers, backlog, .. } = &mut self.queues[queue];
+        if claimants.is_empty() {
+            // No group may wait for a consumer that stands by.
+            for &other in consumers.values() {
+                backlog.groups.unpin(Owner::Consumer(other), &mut backlog.ready);
+            }
+        }
+        claimants.insert(rank, key);
+    }
+
+    /// Once the last has gone, those that stood by share the queue again.
+    pub(crate) fn remove_claimant(&mut self, consumer: &Consumer) {
+        let queue = &mut self.queues[consumer.queue];
+        if queue.claimants.remove(&consumer.rank).is_some() && !queue.has_single_active_consumer() {
+            for key in queue.consumers.values().copied().collect::<Vec<_>>() {
+                let other = &mut self.consumers[key];
+                if other.obstacle == Some(Obstacle::Standby) {
+                    self.schedule.wake(key, other, queue);
+                }
             }
         }
     }

@@ -7,6 +7,7 @@ pub struct ConsumerRules {
     pub priority: i64,
     pub selector: Option<Selector>,
     pub browses: bool,
+    pub claims_queue: bool,
     pub timeout_millis: Option<u64>,
     pub prefetch: Option<u32>,
 }
@@ -22,10 +23,11 @@ impl ConsumerRules {
             priority: arguments.integer("x-priority", i64::MIN..=i64::MAX)?.unwrap_or(0),
             selector: arguments.text("x-selector")?.map(parse).transpose()?,
             browses: arguments.flag("x-browse")?,
+            claims_queue: arguments.flag("x-claim")?,
             timeout_millis: arguments.count("x-consumer-timeout", 1..=MAX_MILLIS)?,
             prefetch: arguments.count("x-prefetch", 0..=u32::MAX.into())?.map(|count| count as u32),
         };
-        if rules.browses && (!consume.auto_ack || consume.exclusive) {
+        if rules.browses && (!consume.auto_ack || consume.exclusive || rules.claims_queue) {
             let reason = "a browser takes nothing, so it must be no-ack and not exclusive";
             return Err(Error::invalid_argument("x-browse", reason));
         }

@@ -166,7 +166,7 @@ impl Queue {
         let is_like_taker = |other: &Consumer| {
             other.auto_ack && other.selector.is_none() && other.rank.0 == taker.consumer.rank.0
         };
-        let shares = self.consumers.len() > 1 && !self.rules.single_active_consumer;
+        let shares = self.consumers.len() > 1 && !self.has_single_active_consumer();
         if !(shares && taker.consumer.id.is_some() && is_like_taker(taker.consumer)) {
             return None;
         }

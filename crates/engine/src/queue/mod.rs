@@ -66,6 +66,8 @@ pub struct Queue {
 
     /// The best first.
     pub consumers: BTreeMap<Rank, ConsumerKey>,
+    /// Those of them that want it to themselves, and let the others stand by.
+    pub claimants: BTreeMap<Rank, ConsumerKey>,
     pub exclusively_consumed: bool,
     /// If it has a single active consumer.
     pub active_consumer: Option<ConsumerKey>,
@@ -118,6 +120,7 @@ impl Queue {
             is_trimming: false,
             wants_returned: false,
             consumers: BTreeMap::new(),
+            claimants: BTreeMap::new(),
             exclusively_consumed: false,
             active_consumer: None,
             gets: Vec::new(),
@@ -128,6 +131,16 @@ impl Queue {
             loading: BTreeSet::new(),
             rules,
         }
+    }
+
+    #[inline]
+    pub fn has_single_active_consumer(&self) -> bool {
+        self.rules.single_active_consumer || !self.claimants.is_empty()
+    }
+
+    /// The one that is to be active, if only one may be.
+    pub fn best_consumer(&self) -> Option<ConsumerKey> {
+        self.claimants.values().chain(self.consumers.values()).next().copied()
     }
 
     /// Whether it turns away so many more messages, of this size together. The delayed ones count,

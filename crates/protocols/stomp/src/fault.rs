@@ -37,8 +37,6 @@ pub enum Fault {
     Unknown(&'static str, Excerpt),
     #[error("the queue of the subscription {0} was deleted")]
     QueueDeleted(Excerpt),
-    #[error("the message was refused, because a queue that it goes to is at its length limit")]
-    QueueFull,
     #[error(transparent)]
     Selector(#[from] SelectorError),
     #[error(transparent)]

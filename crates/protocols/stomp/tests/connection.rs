@@ -79,24 +79,12 @@ fn no_receipt_follows_a_refusal_and_the_earlier_fault_is_the_one_reported() {
     (1..=3).for_each(|n| client.send(format!("SEND\ndestination:a\nreceipt:{n}\n\n\0")));
     client.send("NONSENSE\n");
     client.event(Event::Confirmed { channel: CHANNEL, count: 1 });
-    client.event(Event::Refused { channel: CHANNEL });
-    client.event(Event::Confirmed { channel: CHANNEL, count: 1 });
-    client.event(Event::Closed);
+    fail(&mut client, Operation::Publish);
 
     let received = client.received();
     assert!(received.starts_with("RECEIPT\nreceipt-id:1\n\n\0ERROR\n"), "{received}");
-    assert!(received.contains("length limit\nreceipt-id:2\n"), "{received}");
+    assert!(received.contains("space is freed\nreceipt-id:2\n"), "{received}");
     assert!(!received.contains("receipt-id:3"), "{received}");
-}
-
-#[test]
-fn a_refusal_for_a_full_disk_says_so() {
-    let mut client = Client::connected("1.2");
-    client.send("SEND\ndestination:a\n\n\0");
-    for event in [Event::Blocked, Event::Refused { channel: CHANNEL }, Event::Closed] {
-        client.event(event);
-    }
-    assert!(client.received().contains("disk_reserve_bytes"));
 }
 
 #[test]

@@ -1,10 +1,9 @@
 //! The engine's events, and the frames that wait for one.
 
-use waybill_model::{Effects, Error, Event, Operation};
+use waybill_model::{Effects, Event, Operation};
 
 use super::StompConnection;
 use super::unsubscribe::Departure;
-use crate::fault::Fault;
 
 pub enum Wait {
     /// The channel takes no other request until a commit is decided.
@@ -32,20 +31,17 @@ impl StompConnection {
                     self.finish_departure(departure, effects);
                 }
             }
-            Event::Refused { .. } if self.disk_is_full => {
-                self.refuse_oldest(Error::DiskFull.into(), effects);
-            }
-            Event::Refused { .. } => self.refuse_oldest(Fault::QueueFull, effects),
             Event::Cancelled { consumer, .. } => self.end_subscription(consumer, effects),
             Event::ChannelFailed { during: Operation::Waiting, error, .. } => {
                 self.lose_channel((*error).into(), effects);
             }
             Event::ChannelFailed { error, .. } => self.refuse_oldest((*error).into(), effects),
-            Event::Blocked => self.disk_is_full = true,
-            Event::Unblocked => self.disk_is_full = false,
             Event::Closed => self.finish_close(effects),
-            // No command here asks for these.
-            Event::Returned { .. } | Event::Notice { .. } => {}
+            // STOMP has no word for these. It hears of a refusal as the failure of its channel.
+            Event::Blocked | Event::Unblocked => {}
+            Event::Refused { .. } | Event::Returned { .. } | Event::Notice { .. } => {
+                debug_assert!(false, "no command here asks for this event");
+            }
         }
     }
 }

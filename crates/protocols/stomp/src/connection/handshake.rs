@@ -93,6 +93,8 @@ impl StompConnection {
         // "Header receipt": CONNECT has none.
         self.receipts.begin_frame(None);
         self.ask(Request::OpenChannel, effects);
+        // Or the ACK of a request would take effect although the SEND of its result was refused.
+        self.ask(Request::FailOnRefusal, effects);
         let HeartBeats { from_client, to_client } = *heart_beats;
         FrameWriter::begin(effects.output.buffer(), Verb::Connected, self.version)
             .header("version", self.version.name())

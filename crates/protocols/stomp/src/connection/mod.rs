@@ -56,7 +56,6 @@ pub struct StompConnection {
     subscriptions: Subscriptions,
     unsettled: Unsettled,
     transactions: Transactions,
-    disk_is_full: bool,
 }
 
 enum Phase {
@@ -85,7 +84,6 @@ impl StompConnection {
             subscriptions: Subscriptions::default(),
             unsettled: Unsettled::default(),
             transactions: Transactions::default(),
-            disk_is_full: false,
         }
     }
 

@@ -88,7 +88,7 @@ impl StompConnection {
         }
         let lasting = self.durable_queue(head, id)?;
         plan.is_durable = lasting.is_some();
-        plan.consume.exclusive |= head.any_of(DURABLE_NAME).is_some();
+        plan.consume.exclusive = head.any_of(DURABLE_NAME).is_some();
         let chosen = chosen_queue(head)?;
         let (is_chosen, is_private) = (chosen.is_some(), chosen.is_none() && lasting.is_none());
         let name = lasting.or(chosen).unwrap_or_else(|| {
@@ -179,7 +179,7 @@ impl Plan {
                     *browses = values::flag(name, value)?;
                     add("x-browse", Value::Bool(*browses));
                 }
-                "activemq.exclusive" => consume.exclusive = values::flag(name, value)?,
+                "activemq.exclusive" => add("x-claim", Value::Bool(values::flag(name, value)?)),
                 "no-local" | "activemq.noLocal" => consume.no_local = values::flag(name, value)?,
                 // It chooses one of ActiveMQ's threads, and no consumer here holds up another.
                 "activemq.dispatchAsync" => {}

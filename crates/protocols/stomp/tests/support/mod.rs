@@ -35,9 +35,8 @@ impl Client {
     pub fn connected(version: &str) -> Self {
         let mut client = Self::new(Limits::DEFAULT);
         client.send(format!("CONNECT\naccept-version:{version}\n\n\0"));
-        client.reply();
+        client.commands().iter().for_each(|_| client.reply());
         assert!(client.received().starts_with("CONNECTED"));
-        client.commands();
         client
     }
 
