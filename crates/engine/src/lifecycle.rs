@@ -46,7 +46,7 @@ impl Stage {
 impl Engine {
     /// Starts from a journal that ends at index `last` and adds up to `stored`.
     ///
-    /// Serve nobody until the first batch is durable, and report the disk's room before that.
+    /// Report the disk's room at once, and serve nobody until the first batch is durable.
     pub fn start(config: Config, mut stored: StoredState, last: LogIndex, now: Time) -> Self {
         let budget_bytes = config.limits.memory_budget_bytes.value as usize;
         let mut engine = Self {

@@ -103,8 +103,11 @@ impl VirtualHost {
             services: protocols::services(),
             seed: clock::random(),
         };
+        let mut host = Host::start(config, state, last_index, clock::now());
+        // The first timers may have something to write, such as a will.
+        host.handle_disk_room(writer.room()?);
         let runner = Runner {
-            host: Host::start(config, state, last_index, clock::now()),
+            host,
             storage: Storage::start(
                 writer,
                 keeper,
@@ -194,8 +197,7 @@ impl Runner {
                 }
                 () = tokio::task::yield_now(), if self.host.can_resume() => self.host.resume(clock::now()),
                 () = Vigil::poll_once(), if self.vigil.is_kept() => {}
-                // Until the start is durable, the disk's room may not be known.
-                () = &mut alarm, if alarm_set_for.is_some() && self.starting.is_none() => {
+                () = &mut alarm, if alarm_set_for.is_some() => {
                     alarm_set_for = None;
                     self.host.handle_time(clock::now());
                 }
