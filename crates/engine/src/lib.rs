@@ -69,8 +69,8 @@ use self::services::Services;
 use self::transaction::{Prepared, Transaction};
 
 /// An input is put aside once messages have entered queues this many times. A few bytes of input to a wide
-/// fanout are a great deal of work, and of memory.
-const MAX_COPIES_PER_INPUT: usize = 32_768;
+/// fanout are a great deal of work, and much more than this falls out of the cache before it is sent.
+const MAX_COPIES_PER_INPUT: usize = 8192;
 
 slotmap::new_key_type! {
     struct ConnectionKey;

@@ -49,7 +49,7 @@ pub use id::{
 pub use id_set::IdSet;
 pub use ledger::{Ledger, QueueStatus, Removal};
 pub use limits::{Limit, Limits};
-pub use message::{CopyKey, Envelope, FormatId, Label, Message, MessageBuilder};
+pub use message::{CopyKey, Envelope, FormatId, Label, Message, MessageBuilder, Parts};
 pub use output::Output;
 pub use recent_ids::{RecentIds, Window};
 pub use record::{Batch, Body, Branch, Change, Doom, Locked, Mark, Record, Role, Timer};

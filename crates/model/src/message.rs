@@ -76,6 +76,14 @@ impl CopyKey<'_> {
     }
 }
 
+/// See the accessors of [`Message`] that have these names.
+pub struct Parts<'a> {
+    pub exchange: &'a [u8],
+    pub routing_key: &'a [u8],
+    pub head: &'a [u8],
+    pub body: &'a [u8],
+}
+
 /// An immutable message. Clones share its bytes, and it never points into a read buffer.
 #[derive(Clone)]
 pub struct Message(Storage);
@@ -226,6 +234,18 @@ impl Message {
     #[inline(always)]
     pub fn body(&self) -> &[u8] {
         &self.encoded()[self.body_start()..]
+    }
+
+    /// Cheaper than asking for each.
+    #[inline(always)]
+    pub fn parts(&self) -> Parts<'_> {
+        let (fixed, rest) =
+            self.encoded().split_first_chunk::<FIXED_BYTES>().expect("they are always there");
+        let short = |at: usize| usize::from(u16::from_le_bytes([fixed[at], fixed[at + 1]]));
+        let (exchange, rest) = rest.split_at(fixed[3].into());
+        let (routing_key, rest) = rest.split_at(short(4));
+        let (head, body) = rest[short(6)..].split_at(short(16) | short(18) << 16);
+        Parts { exchange, routing_key, head, body }
     }
 
     /// The body as a buffer that keeps this message alive, for sending without a copy.

@@ -19,7 +19,24 @@ pub fn levels(routing_key: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
 
 /// From the spelling with slashes to the one with dots, or back. The two swap, so nothing is lost.
 pub fn respelled(name: &[u8]) -> Vec<u8> {
-    name.iter().copied().map(respell).collect()
+    let mut respelled = Vec::with_capacity(name.len());
+    append_respelled(name, &mut respelled);
+    respelled
+}
+
+/// Like [`respelled`]. Topics are too short for the compiler's own vector loop, so this one goes
+/// by eight bytes, and ends on a last eight that overlap.
+#[inline]
+pub fn append_respelled(name: &[u8], out: &mut Vec<u8>) {
+    let Some(last) = name.last_chunk::<8>() else {
+        return out.extend(name.iter().copied().map(respell));
+    };
+    let end = out.len() + name.len();
+    for chunk in name.as_chunks::<8>().0 {
+        out.extend_from_slice(&chunk.map(respell));
+    }
+    out.truncate(end - 8);
+    out.extend_from_slice(&last.map(respell));
 }
 
 /// Like [`respelled`].
@@ -32,4 +49,17 @@ pub fn respelled_text(name: &str) -> String {
 pub fn respell(byte: u8) -> u8 {
     // They differ in their last bit, and this form is done for many bytes at once.
     byte ^ u8::from(byte | 1 == b'/')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn dots_and_slashes_swap_at_every_length() {
+        let (name, expected) = ("a.b/-0./c/d.e,f/g.h.i/j", "a/b.-0/.c.d/e,f.g/h/i.j");
+        for length in 0..=name.len() {
+            assert_eq!(respelled_text(&name[..length]), expected[..length]);
+        }
+    }
 }

@@ -34,12 +34,17 @@ impl<'a> Head<'a> {
     /// The message must be in this format.
     #[inline]
     pub fn of(message: &'a Message) -> Self {
-        let Some(([flags, origin @ ..], properties)) = message.head().split_first_chunk::<9>()
-        else {
+        Self::read(message.head())
+    }
+
+    #[inline(always)]
+    pub fn read(head: &'a [u8]) -> Self {
+        let Some(([flags, origin @ ..], properties)) = head.split_first_chunk::<9>() else {
             return Self::default();
         };
         Self {
-            qos: Qos::from_bits(*flags).unwrap_or_default(),
+            qos: [Qos::AtMostOnce, Qos::AtLeastOnce, Qos::ExactlyOnce]
+                [usize::from(flags & 3).min(2)],
             retain: flags & RETAIN != 0,
             origin: u64::from_le_bytes(*origin),
             properties: Properties(properties),

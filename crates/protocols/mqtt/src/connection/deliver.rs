@@ -3,14 +3,17 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use waybill_model::{Command, Delivery, DeliveryTag, Effects, MessageId, Outcome, Tags, Time};
+use waybill_model::{
+    Command, Delivery, DeliveryTag, Effects, Message, MessageId, Outcome, Tags, Time,
+};
 
 use super::MqttConnection;
-use super::encode::{ALIAS_PROPERTY_BYTES, Framing};
+use super::encode::{ALIAS_PROPERTY_BYTES, Framing, Publication, expiry_of};
 use super::flights::Flights;
-use super::prepare::{Origin, Prepared};
-use crate::calls::{CHANNEL, Call, Sent};
+use super::prepare::{Origin, Prepared, is_ordinary};
+use crate::calls::{CHANNEL, Call, SESSION, Sent};
 use crate::codec::{Fault, PacketId, Qos};
+use crate::format::Head;
 
 /// A longer topic gets no alias, which bounds their memory.
 const MAX_ALIASED_BYTES: usize = 512;
@@ -69,7 +72,43 @@ pub fn settle(tag: DeliveryTag, outcome: Outcome, effects: &mut Effects) {
 }
 
 impl MqttConnection {
-    #[inline]
+    /// The short way, for a QoS 0 message that needs no thought. Returns whether it is one.
+    #[inline(always)]
+    pub(super) fn deliver_at_once(
+        &mut self,
+        consumer: u32,
+        message: &Message,
+        now: Time,
+        effects: &mut Effects,
+    ) -> bool {
+        if !(consumer == SESSION
+            && is_ordinary(message)
+            && !message.is_persistent()
+            && self.outbound.held.is_empty()
+            && self.outbound.max_aliases == 0)
+        {
+            return false;
+        }
+        let parts = message.parts();
+        let head = Head::read(parts.head);
+        let is_own = head.origin == self.client.origin;
+        let Some(grant) = self.subscriptions.grant_for(parts.routing_key, is_own) else {
+            return true;
+        };
+        let publication = Publication {
+            message,
+            is_v5: self.client.is_v5(),
+            qos: Qos::AtMostOnce,
+            retain: head.retain && grant.retain_as_published,
+            identifiers: &grant.identifiers,
+        };
+        if publication.fits(self.client.max_packet_bytes) {
+            publication.write(Framing::default(), now, &mut effects.output);
+        }
+        true
+    }
+
+    #[inline(never)]
     pub(super) fn deliver(
         &mut self,
         consumer: u32,
@@ -96,10 +135,9 @@ impl MqttConnection {
             awaits_disk: false,
         };
 
-        if !outgoing.prepared.is_wanted
-            || !self.fits(&outgoing)
-            || (may_be_stale && outgoing.has_expired(now))
-        {
+        let fits =
+            outgoing.prepared.publication(self.client.is_v5()).fits(self.client.max_packet_bytes);
+        if !outgoing.prepared.is_wanted || !fits || (may_be_stale && outgoing.has_expired(now)) {
             self.discard(&outgoing, effects);
         } else if self.outbound.held.is_empty()
             && !self.client.is_lasting
@@ -191,31 +229,18 @@ impl MqttConnection {
         }
     }
 
-    /// [MQTT-3.1.2-25]
-    #[inline]
-    fn fits(&self, outgoing: &Outgoing) -> bool {
-        // The usual message is so far below the limit that no sum is needed.
-        let prepared = &outgoing.prepared;
-        prepared.message.size_bytes() + 5 * prepared.identifiers.len()
-            < self.client.max_packet_bytes
-            || prepared.packet_bytes(self.client.is_v5()) <= self.client.max_packet_bytes
-    }
-
     #[inline]
     fn send(&mut self, outgoing: &Outgoing, now: Time, effects: &mut Effects) {
         let prepared = &outgoing.prepared;
+        let publication = prepared.publication(self.client.is_v5());
+        // The property may add a byte to each of two lengths.
         let may_alias = self.outbound.max_aliases > 0
-            // The property, and a further byte in each of two lengths.
-            && prepared.packet_bytes(self.client.is_v5()) + ALIAS_PROPERTY_BYTES + 2 <= self.client.max_packet_bytes;
+            && publication.packet_bytes() + ALIAS_PROPERTY_BYTES + 2
+                <= self.client.max_packet_bytes;
         let alias =
             may_alias.then(|| self.outbound.alias_for(prepared.message.address())).flatten();
-        let framing = Framing {
-            is_v5: self.client.is_v5(),
-            id: outgoing.id,
-            is_repeat: outgoing.is_repeat,
-            alias,
-        };
-        prepared.write(framing, now, &mut effects.output);
+        let framing = Framing { id: outgoing.id, is_repeat: outgoing.is_repeat, alias };
+        publication.write(framing, now, &mut effects.output);
 
         if prepared.qos != Qos::AtMostOnce {
             self.outbound.flights.note_sent(outgoing.id);
@@ -229,6 +254,6 @@ impl Outgoing {
     /// One that the client may have seen is seen through [MQTT-4.3.3-7].
     #[inline]
     fn has_expired(&self, now: Time) -> bool {
-        !self.is_repeat && self.prepared.expires().is_some_and(|expires| expires < now)
+        !self.is_repeat && expiry_of(&self.prepared.message).is_some_and(|expires| expires < now)
     }
 }

@@ -117,7 +117,6 @@ impl MqttConnection {
         Ok(())
     }
 
-    #[inline]
     fn write_event(&mut self, event: Event, now: Time, effects: &mut Effects) -> Result<(), Fault> {
         let is_open = matches!(self.phase, Phase::Open);
         match event {
@@ -235,6 +234,11 @@ impl Connection for MqttConnection {
 
     #[inline]
     fn handle_event(&mut self, event: Event, now: Time, effects: &mut Effects) {
+        if let (Event::Deliver { consumer, delivery, .. }, Phase::Open) = (&event, &self.phase)
+            && self.deliver_at_once(consumer.0 as u32, &delivery.message, now, effects)
+        {
+            return;
+        }
         if let Err(fault) = self.write_event(event, now, effects) {
             self.fail(fault, effects);
         }

@@ -6,6 +6,7 @@ use waybill_model::{
 };
 
 use super::MqttConnection;
+use super::encode::Publication;
 use super::subscriptions::Grant;
 use crate::MqttFormat;
 use crate::address::{Source, escaped};
@@ -14,7 +15,7 @@ use crate::codec::{Fault, Qos, Reason, Writer};
 use crate::format::Head;
 
 pub struct Prepared {
-    /// In this format. Its topic is its routing key, or `$queue/` and that if it has no exchange.
+    /// As a [`Publication`] needs it.
     pub message: Message,
     pub qos: Qos,
     pub retain: bool,
@@ -33,11 +34,17 @@ pub enum Origin {
     Queue,
 }
 
+/// Whether it is as an MQTT client published it, with no expiry, label or further key.
+#[inline(always)]
+pub fn is_ordinary(message: &Message) -> bool {
+    message.format() == MqttFormat.id() && !message.has_options()
+}
+
 impl MqttConnection {
     #[inline]
     pub(super) fn prepare(&mut self, consumer: u32, delivery: Delivery) -> Result<Prepared, Fault> {
         let message = delivery.message;
-        if consumer != SESSION || message.has_options() || message.format() != MqttFormat.id() {
+        if consumer != SESSION || !is_ordinary(&message) {
             return self.prepare_unusual(consumer, Delivery { message, ..delivery });
         }
         let head = Head::of(&message);
@@ -141,6 +148,12 @@ impl Prepared {
             origin,
             message,
         }
+    }
+
+    #[inline]
+    pub fn publication(&self, is_v5: bool) -> Publication<'_> {
+        let Self { message, qos, retain, identifiers, .. } = self;
+        Publication { message, is_v5, qos: *qos, retain: *retain, identifiers }
     }
 
     /// What is to stand for it in the session's own queue.

@@ -77,7 +77,7 @@ impl Inbound {
             }
             Some(name) => self.builder.begin(FormatId::MQTT, b"", name.as_bytes()),
             None => {
-                self.scratch.extend(topic.bytes().map(topic::respell));
+                topic::append_respelled(topic.as_bytes(), &mut self.scratch);
                 self.builder.begin(FormatId::MQTT, topic::EXCHANGE.as_bytes(), &self.scratch)
             }
         };

@@ -87,15 +87,19 @@ impl Subscriptions {
     }
 
     /// For a message in the session's own queue. `is_own` if this client published it.
-    #[inline]
+    #[inline(always)]
     pub fn grant_for(&mut self, key: &[u8], is_own: bool) -> Option<&Grant> {
         if !self.latest.as_ref().is_some_and(|latest| latest.is_own == is_own && latest.key == key)
         {
-            let mut kept = self.latest.take().map(|latest| latest.key).unwrap_or_default();
-            key.clone_into(&mut kept);
-            self.latest = Some(Latest { key: kept, is_own, grant: self.search(key, is_own) });
+            self.search_anew(key, is_own);
         }
         self.latest.as_ref()?.grant.as_ref()
+    }
+
+    fn search_anew(&mut self, key: &[u8], is_own: bool) {
+        let mut kept = self.latest.take().map(|latest| latest.key).unwrap_or_default();
+        key.clone_into(&mut kept);
+        self.latest = Some(Latest { key: kept, is_own, grant: self.search(key, is_own) });
     }
 
     fn search(&self, key: &[u8], is_own: bool) -> Option<Grant> {
