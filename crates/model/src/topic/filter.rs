@@ -4,7 +4,7 @@ use crate::{BindingSpec, Destination, Error, Table, Value};
 /// The binding argument that names a syntax other than AMQP's.
 const SYNTAX_ARGUMENT: &str = "x-filter-syntax";
 
-/// Matching a pattern can cost its length times the topic's.
+/// Matching a pattern can cost a 64th of its length times the topic's.
 const MAX_GLOB_BYTES: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,7 +53,7 @@ impl Filter {
         })?;
         if syntax == Syntax::Glob && key.len() > MAX_GLOB_BYTES {
             let reason = format_args!("a glob pattern has at most {MAX_GLOB_BYTES} bytes");
-            return Err(Error::invalid_argument(SYNTAX_ARGUMENT, reason));
+            return Err(Error::invalid_argument("pattern", reason));
         }
         Ok(Self { syntax, key: key.to_vec() })
     }
