@@ -1,11 +1,14 @@
 """A certificate that the configured authority has signed is a login."""
 
+import socket
+import ssl
+
 import pika
 import pytest
 from cryptography import x509
 
 from support.raw import RawClient
-from support.waiting import wait_until
+from support.waiting import PATIENCE_SECONDS, wait_until
 from transports.certificates import make_authority
 from transports.clients import (
     ALICE,
@@ -62,6 +65,20 @@ def test_user_is_the_common_name_or_else_the_first_dns_name(start, authority, co
 
         with pytest.raises(pika.exceptions.ChannelClosedByBroker, match="406"):
             channel.basic_publish("", "nowhere", b"", pika.BasicProperties(user_id="two.example"))
+
+
+@pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])
+def test_certificate_is_checked_each_time_as_no_session_is_resumed(start, authority, version):
+    way, session = Way(start(), authority, authority.sign("sensor")), None
+    context = way.context()
+    context.maximum_version = version
+    for _ in range(2):
+        plain = socket.create_connection(way.address("redis"), PATIENCE_SECONDS)
+        with context.wrap_socket(plain, server_hostname="localhost", session=session) as client:
+            client.sendall(b"PING\r\n")
+            assert client.recv(100) == b"+PONG\r\n"
+            assert not client.session_reused
+            session = client.session
 
 
 def test_external_is_not_offered_without_a_certificate(start):

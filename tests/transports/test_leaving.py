@@ -1,4 +1,4 @@
-"""A client that closes with unread input resets its socket. What it sent before that counts."""
+"""Clients that leave, or stay, without reading what they are sent."""
 
 import contextlib
 import select
@@ -38,6 +38,7 @@ def suspended(broker):
 
 @pytest.mark.parametrize("transport", ["tcp", "tls", "websocket"])
 def test_last_words_are_read_and_the_backlog_stays(new_tls_broker, authority, transport):
+    """Closing with unread input resets the socket, so the broker's next write fails."""
     broker = new_tls_broker().start()
     with connect_amqp(Way(broker)) as connection:
         channel = connection.channel()
@@ -62,3 +63,12 @@ def test_last_words_are_read_and_the_backlog_stays(new_tls_broker, authority, tr
         wait_until(lambda: status("last").message_count == 500, "its last words have arrived")
         wait_until(lambda: status("backlog").consumer_count == 0, "it is gone")
         assert status("backlog").message_count > BACKLOG / 2
+
+
+def test_http_client_that_asks_and_never_reads_is_closed(new_broker):
+    way = Way(new_broker(login_timeout="1s").start())
+    # Its answer is the longest, so it fills the socket soonest.
+    requests = b"GET /ws HTTP/1.1\r\nHost: broker\r\n\r\n" * 1000
+    connection = socket.create_connection(way.address("http"), PATIENCE_SECONDS)
+    with connection, pytest.raises(ConnectionError):
+        wait_until(lambda: connection.sendall(requests), "it is closed", pause=lambda _: None)

@@ -10,7 +10,16 @@ import pytest
 
 from support.broker import LOOPBACK
 from support.waiting import PATIENCE_SECONDS, wait_until
-from transports.clients import ALICE, CLIENTS, Way, gets_in, is_hung_up, over_amqp, over_mqtt
+from transports.clients import (
+    ALICE,
+    CLIENTS,
+    WEBSOCKET_CLIENTS,
+    Way,
+    gets_in,
+    is_hung_up,
+    over_amqp,
+    over_mqtt,
+)
 
 REMOTE = "192.0.2.7"
 SIGNATURE = b"\r\n\r\n\0\r\nQUIT\n"
@@ -69,7 +78,9 @@ def broker(new_broker):
 @pytest.mark.parametrize("client", CLIENTS)
 @pytest.mark.parametrize("header", [version_1, version_2])
 def test_address_in_the_header_decides_about_guest(broker, proxy, client, header):
-    assert gets_in(client, Way(broker, through=proxy(header(LOOPBACK))))
+    # Where the header is optional, the client may have written it.
+    is_believed = client not in WEBSOCKET_CLIENTS
+    assert gets_in(client, Way(broker, through=proxy(header(LOOPBACK)))) == is_believed
     assert not gets_in(client, Way(broker, through=proxy(header(REMOTE))))
     assert gets_in(client, Way(broker, through=proxy(header(REMOTE)), **ALICE))
 

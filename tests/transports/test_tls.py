@@ -86,6 +86,13 @@ def test_sighup_reloads_even_unchanged_files(new_tls_broker, authority):
     assert gets_in(over_amqp, Way(broker, authority))
 
 
+def test_sighup_does_nothing_without_tls(broker):
+    broker.process.send_signal(signal.SIGHUP)
+
+    assert gets_in(over_amqp, Way(broker))
+    broker.stop()
+
+
 def test_half_written_renewal_keeps_the_old_certificate(new_tls_broker, authority, server):
     broker = new_tls_broker().start()
     way, renewed = Way(broker, authority), authority.sign_server()

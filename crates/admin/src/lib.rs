@@ -3,6 +3,7 @@
 mod origins;
 mod websocket;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::State;
@@ -10,8 +11,11 @@ use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Extension, Router};
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use tokio::sync::Notify;
+use tokio::time::timeout;
 use waybill_server::{Handle, Listener, Port, Ports, ProxyHeader};
 
 pub use self::origins::Origins;
@@ -29,7 +33,8 @@ const MAX_HEAD_BYTES: usize = 16 << 10;
 const NOT_READY: (StatusCode, &str) =
     (StatusCode::SERVICE_UNAVAILABLE, "not ready: the broker is starting or stopping\n");
 
-/// Serves until the process ends. A client gets `request_timeout` to send each request.
+/// Serves until the process ends. A client gets `request_timeout` to send each request, and as long
+/// again to take the answer.
 pub async fn serve(
     listener: Listener,
     broker: Handle,
@@ -41,10 +46,29 @@ pub async fn serve(
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(request_timeout).max_buf_size(MAX_HEAD_BYTES);
     let serving = listener.serve(ProxyHeader::Optional, move |socket, peer| {
-        let service = TowerToHyperService::new(routes.layer(Extension(peer)));
-        tokio::spawn(http.serve_connection(TokioIo::new(socket), service).with_upgrades());
+        let routes = TowerToHyperService::new(routes.layer(Extension(peer)));
+        let requests = Arc::new(Notify::new());
+        let service = service_fn({
+            let requests = requests.clone();
+            move |request| {
+                requests.notify_one();
+                routes.call(request)
+            }
+        });
+        let connection = http.serve_connection(TokioIo::new(socket), service).with_upgrades();
+        tokio::spawn(async move {
+            tokio::select! {
+                _ = connection => {}
+                () = lull(&requests, 2 * request_timeout) => {}
+            }
+        });
     });
     serving.await;
+}
+
+/// The library has no deadline for a write, but it takes no further request while one is stuck.
+async fn lull(requests: &Notify, length: Duration) {
+    while timeout(length, requests.notified()).await.is_ok() {}
 }
 
 async fn ready(State(broker): State<Handle>) -> (StatusCode, &'static str) {

@@ -68,7 +68,9 @@ impl Origin {
 
     /// Whether it is the broker's own HTTPS port, as clients outside a browser tend to say.
     fn is_at(&self, host: &Authority) -> bool {
-        self.host.eq_ignore_ascii_case(host.host()) && self.port == host.port_u16().or(Some(443))
+        self.scheme == "https"
+            && self.host.eq_ignore_ascii_case(host.host())
+            && self.port == host.port_u16().or(Some(443))
     }
 }
 
@@ -106,6 +108,8 @@ mod tests {
             ("127.0.0.1", Some("null"), false, false),
             ("mq.example:15671", None, false, true),
             ("mq.example:15671", Some("https://mq.example:15671"), false, true),
+            ("mq.example:15671", Some("http://mq.example:15671"), false, false),
+            ("mq.example", Some("http://mq.example:443"), false, false),
             ("mq.example:15671", Some("https://mq.example"), false, false),
         ] {
             let mut headers = HeaderMap::from_iter([(HOST, host.parse().unwrap())]);

@@ -205,8 +205,8 @@ impl<P: Connection> Driver<P> {
 
     /// It may have put off some output until the client has read more, so it gets turns without input.
     fn protocol_has_work(&self) -> bool {
-        let protocol = &self.protocol;
-        !self.intake.is_empty() || protocol.is_waiting() || protocol.withheld_credit_bytes() > 0
+        let has_deliveries = self.protocol.withheld_credit_bytes() > 0 && !self.output_lost;
+        !self.intake.is_empty() || self.protocol.is_waiting() || has_deliveries
     }
 
     fn act(&mut self, action: Action) {

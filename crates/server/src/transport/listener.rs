@@ -151,7 +151,7 @@ async fn shake_hands(
     tls: Option<Arc<Tls>>,
 ) -> io::Result<Socket> {
     if let Some(header) = header {
-        peer.note_proxy(proxy::read_header(&mut socket, header).await?);
+        peer.note_proxy(proxy::read_header(&mut socket, header).await?, header);
     }
     let Some(tls) = tls else { return Ok(Either::Left(socket)) };
     let (stream, name) = tls.accept(socket).await?;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
+use super::ProxyHeader;
 use super::listener::Slot;
 
 /// The socket counts against the open-file limit until the last clone of this is dropped.
@@ -37,12 +38,18 @@ impl Peer {
     }
 
     /// The socket is a proxy's, which may have named its client's source and destination. The
-    /// loopback of a proxy on another machine is not this machine's.
-    pub(super) fn note_proxy(&mut self, client: Option<(SocketAddr, SocketAddr)>) {
+    /// loopback of a proxy on another machine is not this machine's. And where the proxy may leave
+    /// the header out, its client may have written one.
+    pub(super) fn note_proxy(
+        &mut self,
+        client: Option<(SocketAddr, SocketAddr)>,
+        header: ProxyHeader,
+    ) {
         if let Some((source, destination)) = client {
             (self.address, self.local) = (canonical(source), canonical(destination));
         }
-        self.is_on_this_machine &= client.is_some() && self.address.ip().is_loopback();
+        self.is_on_this_machine &=
+            header == ProxyHeader::Required && client.is_some() && self.address.ip().is_loopback();
     }
 
     pub(super) fn note_certificate(&mut self, name: Option<Arc<str>>) {
@@ -112,7 +119,8 @@ mod tests {
             (ELSEWHERE, Some(HERE), false),
         ] {
             let mut peer = peer(proxy).await;
-            peer.note_proxy(client.map(|client| (client.parse().unwrap(), HERE.parse().unwrap())));
+            let named = client.map(|client| (client.parse().unwrap(), HERE.parse().unwrap()));
+            peer.note_proxy(named, ProxyHeader::Required);
             assert_eq!(peer.is_on_this_machine(), expected, "{client:?} through {proxy}");
         }
     }

@@ -57,9 +57,11 @@ async fn serve(settings: Settings) -> Result<()> {
     let started = Instant::now();
     let open_files = crate::raise_open_file_limit();
     let mut stop_signal = std::pin::pin!(stop_signal()?);
+    // With nothing to reload it is ignored, where by default it would end the process.
+    let reload_signal = signal(SignalKind::hangup())?;
     let tls = settings.tls_files().map(Tls::load).transpose()?;
     if let Some(tls) = &tls {
-        tokio::spawn(tls.clone().keep_fresh(signal(SignalKind::hangup())?));
+        tokio::spawn(tls.clone().keep_fresh(reload_signal));
     }
     let data_dir = Box::leak(Box::new(DataDir::create_or_open(&settings.data_dir)?));
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::ClientCertVerifier;
+use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{RootCertStore, ServerConfig, crypto::CryptoProvider};
 
@@ -61,11 +61,16 @@ impl TlsFiles {
             Some(client_ca) => self.verifier(client_ca, provider.clone())?,
             None => WebPkiClientVerifier::no_client_auth(),
         };
-        let config = ServerConfig::builder_with_provider(provider)
+        let mut config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .expect("ring has cipher suites for the default versions")
             .with_client_cert_verifier(verifier)
             .with_cert_resolver(Arc::new(identity));
+        if contents.client_ca.is_some() {
+            // A resumed session's certificate is not checked again, so it would never expire.
+            config.session_storage = Arc::new(NoServerSessionStorage {});
+            config.send_tls13_tickets = 0;
+        }
         Ok(Arc::new(config))
     }
 

@@ -54,7 +54,6 @@ impl Tls {
         }
         let contents = seen.as_ref().map_err(TlsError::clone);
         match contents.and_then(|contents| self.files.configure(contents)) {
-            // Its session cache is new too, so nobody resumes past a CA that has been removed.
             Ok(config) => {
                 self.state().config = config;
                 tracing::info!("reloaded the TLS certificates");
