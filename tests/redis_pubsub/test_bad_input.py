@@ -55,7 +55,9 @@ def test_names_have_limits_and_the_connection_goes_on(raw):
     for words in (["PUBLISH", longest + "x", "x"], ["SUBSCRIBE", "a", longest + "x"]):
         assert "the limit is 65535" in raw.send(array(*words)).line()
     for words in (["PSUBSCRIBE"], ["PUBSUB", "CHANNELS"], ["CLIENT", "SETNAME"]):
-        assert "1024 bytes" in raw.send(array(*words, "*" * 1025)).line()
+        complaint = raw.send(array(*words, "*" * 1025)).line()
+        assert "1024 bytes" in complaint
+        assert "x-filter-syntax" not in complaint
     raw.send(array("PUBLISH", longest, "x")).expect(b":0\r\n")
     raw.send(array("SUBSCRIBE", longest)).expect(array("subscribe", longest, 1))
 
@@ -78,7 +80,7 @@ def test_connection_past_the_limit_is_told_the_setting(new_broker):
         assert b"max_connections_per_user" in second.send("PING").until_closed()
 
 
-@pytest.mark.parametrize("start", ["POST / HTTP/1.1", "PUT / HTTP/1.1\r\nHost: localhost"])
+@pytest.mark.parametrize("start", ["POST / HTTP/1.1", "INFO / HTTP/1.1\r\nHost: localhost"])
 def test_web_page_cannot_publish(broker, raw, start):
     with connect(broker) as client:
         subscriber = listen(client, subscribe=["a"])
@@ -87,6 +89,27 @@ def test_web_page_cannot_publish(broker, raw, start):
 
         assert hear(subscriber, 1) == [("message", "a", "real")]
     assert "HTTP request" in broker.stderr
+
+
+@pytest.mark.parametrize(
+    "start",
+    [b"PROXY TCP4 192.0.2.7 192.0.2.8 1 6379\r", b"\x16\x03\x01\x02\0\x01", b"GET / HTTP/1.0\r"],
+    ids=["proxy", "tls", "http"],
+)
+def test_another_protocol_is_not_read_on(broker, raw, start):
+    with connect(broker) as client:
+        subscriber = listen(client, subscribe=["a"])
+        assert b"the first line" in raw.send(start + b"\nPUBLISH a forged\n").until_closed()
+        client.publish("a", "real")
+
+        assert hear(subscriber, 1) == [("message", "a", "real")]
+
+
+def test_unknown_line_after_a_command_is_only_refused(raw):
+    raw.send("PING\r\nSET a b").expect(b"+PONG\r\n")
+
+    assert "unknown command" in raw.line()
+    raw.send("PING").expect(b"+PONG\r\n")
 
 
 def test_clients_words_cannot_forge_a_reply(raw):
@@ -103,12 +126,35 @@ def test_long_replies_to_short_commands_wait_for_their_reader(broker, raw):
     assert broker.memory_bytes("VmHWM") - before < count * size / 2
 
 
-def test_message_repeated_for_too_many_patterns_closes_its_subscriber(new_broker):
-    broker = new_broker(memory_budget_bytes="16MiB").start()
-    patterns = [f"[a{number}]" for number in range(1000)]
-    with RawRedis(broker.redis_port) as raw, connect(broker) as client:
-        raw.send(array("PSUBSCRIBE", *patterns))
-        raw.expect(b"".join(array("psubscribe", it, count) for count, it in enumerate(patterns, 1)))
+def test_copies_for_many_patterns_wait_for_their_reader(broker, raw):
+    patterns = [f"[a{number}]" for number in range(500)]
+    payloads = [b"%d" % number * 10_000 for number in range(10)]
+    raw.send(array("PSUBSCRIBE", *patterns))
+    raw.expect(b"".join(array("psubscribe", it, count) for count, it in enumerate(patterns, 1)))
+    before = broker.memory_bytes("VmHWM")
+    with connect(broker) as client:
+        assert all(client.publish("a", payload) == len(patterns) for payload in payloads)
 
-        assert client.publish("a", bytes(10_000)) == len(patterns)
-        assert b"memory_budget_bytes" in raw.until_closed()[-200:]
+    raw.send("PUNSUBSCRIBE [a0]")
+    for payload in payloads:
+        # Each has nine lines.
+        copies = {b"".join(raw.input.readline() for _ in range(9)) for _ in patterns}
+        assert copies == {array("pmessage", pattern, "a", payload) for pattern in patterns}
+    raw.expect(array("punsubscribe", "[a0]", len(patterns) - 1))
+    assert broker.memory_bytes("VmHWM") - before < 10 * MIB
+
+
+def test_long_unsubscribe_waits_for_its_reader(broker, raw):
+    count, reply = 700_000, array("unsubscribe", "", 0)
+    raw.send("PING").expect(b"+PONG\r\n")
+    before = broker.memory_bytes("VmHWM")
+    raw.send(b"*%d\r\n$11\r\nUNSUBSCRIBE\r\n" % (count + 1) + b"$0\r\n\r\n" * count)
+    raw.expect(reply)
+    with RawRedis(broker.redis_port) as other:
+        # Each of these lets one slice through, if there is a reader for it.
+        for _ in range(count // 512):
+            other.send("PUBSUB NUMPAT").expect(b":0\r\n")
+    assert broker.memory_bytes("VmHWM") - before < count * len(reply) * 0.7
+
+    raw.expect(reply * (count - 1))
+    raw.send("PING").expect(b"+PONG\r\n")

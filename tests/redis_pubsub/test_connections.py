@@ -159,3 +159,10 @@ def test_stopping_broker_closes_a_subscriber(broker, raw):
     broker.stop()
 
     assert raw.until_closed() == b""
+
+
+def test_client_info_has_the_numbers_that_older_redis_py_looks_up(raw):
+    fields = raw.send("CLIENT INFO\r\nQUIT").until_closed().decode().split()
+    numbers = "multi qbuf qbuf-free argv-mem obl oll omem tot-mem"
+
+    assert set(numbers.split()) <= {field.partition("=")[0] for field in fields}

@@ -141,6 +141,20 @@ def test_one_command_may_name_more_channels_than_fit_in_a_header(raw):
     )
 
 
+def test_stuck_subscriber_is_closed_and_the_others_go_on(new_broker):
+    broker = new_broker(redis_max_backlog_bytes="1MiB").start()
+    with RawRedis(broker.redis_port) as stuck, connect(broker) as client:
+        stuck.send("PSUBSCRIBE a*").expect(array("psubscribe", "a*", 1))
+        other = listen(client, subscribe=["b"])
+        for _ in range(300):
+            client.publish("a", bytes(64 * KIB))
+
+        wait_until(lambda: "redis_max_backlog_bytes" in broker.stderr, "the log says why")
+        assert b"redis_max_backlog_bytes" in stuck.until_closed()[-200:]
+        assert (client.publish("a", "x"), client.publish("b", "x")) == (0, 1)
+        assert hear(other, 1) == [("message", "b", "x")]
+
+
 def test_slow_subscriber_gets_its_backlog_from_disk_before_its_unsubscribe_reply(new_broker):
     broker = new_broker(memory_budget_bytes="16MiB").start()
     payloads = [b"%08d" % number * (8 * KIB) for number in range(1500)]

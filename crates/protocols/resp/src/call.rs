@@ -2,7 +2,7 @@
 //!
 //! A call with a message is a publish, and has no body. Unless an [`Ask`] says otherwise, the
 //! answer is one notice with the client's reply, already encoded. An empty notice answers nothing:
-//! it comes with a dismissal.
+//! it announces a dismissal. If another follows, that is the cause.
 
 use std::net::SocketAddr;
 
@@ -11,6 +11,10 @@ use waybill_model::ConnectionId;
 
 use crate::codec::Version;
 use crate::commands::Verb;
+
+/// A long list goes to the service in slices, so that it holds up no other client.
+const MAX_SLICE_KEYS: usize = 512;
+const MAX_SLICE_BYTES: usize = 64 << 10;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Ask {
@@ -21,7 +25,7 @@ pub enum Ask {
         profile: Profile,
     },
     /// No answer.
-    Describe(Profile),
+    Describe(Detail),
     /// The client has sent this command. No answer.
     Note(Verb),
     /// Answered by [`Changed`].
@@ -82,6 +86,16 @@ pub struct Destination {
     pub is_sharded: bool,
 }
 
+/// The first keys, as many as one call may have.
+pub fn slice<'a>(keys: impl Iterator<Item = &'a [u8]>) -> impl Iterator<Item = &'a [u8]> {
+    let mut size_bytes = 0;
+    keys.take(MAX_SLICE_KEYS).take_while(move |key| {
+        let has_room = size_bytes < MAX_SLICE_BYTES;
+        size_bytes += key.len();
+        has_room
+    })
+}
+
 /// Redis counts its clients from 1.
 pub fn client_id(connection: ConnectionId) -> u64 {
     connection.0 + 1
@@ -95,6 +109,28 @@ pub struct Profile {
     pub name: String,
     pub library: String,
     pub library_version: String,
+}
+
+/// One field of a profile. It travels alone, so that a short command makes a short call.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Detail {
+    Version(Version),
+    Database(u8),
+    Name(String),
+    Library(String),
+    LibraryVersion(String),
+}
+
+impl Profile {
+    pub fn set(&mut self, detail: Detail) {
+        match detail {
+            Detail::Version(version) => self.version = version,
+            Detail::Database(database) => self.database = database,
+            Detail::Name(name) => self.name = name,
+            Detail::Library(library) => self.library = library,
+            Detail::LibraryVersion(version) => self.library_version = version,
+        }
+    }
 }
 
 /// The connections that meet every condition.

@@ -17,6 +17,8 @@ pub enum ProtocolError {
     BadEnd,
     #[error("unbalanced quotes in request")]
     UnbalancedQuotes,
+    #[error("the first line begins with {0}, which is no command of Redis's pub/sub")]
+    Foreign(String),
     #[error("too big inline request: {0}")]
     InlineTooLarge(Limit),
     #[error("{what} of at least {bytes} bytes is too large: {limit}")]

@@ -86,6 +86,38 @@ fn leaving_gives_back_all_the_memory_that_subscribing_took() {
     }
 }
 
+#[test]
+fn a_short_command_makes_a_short_call() {
+    let mut broker = Broker::new(Limits::DEFAULT);
+    broker.send(format!("PING\nCLIENT SETINFO lib-name {}\n", "x".repeat(1024)));
+    broker.call_bytes.clear();
+    broker.send("SELECT 1\nHELLO 3\nCLIENT SETNAME a\nRESET\n");
+    assert!(broker.call_bytes.iter().max().is_some_and(|bytes| *bytes < 10));
+}
+
+#[test]
+fn long_names_go_to_the_service_a_few_at_a_time() {
+    let mut broker = Broker::new(Limits::DEFAULT);
+    let names: Vec<_> = (0..20).map(|number| format!("{number:050000}")).collect();
+    broker.send("HELLO 3\n");
+    let replies = text(broker.send(command(&[&["SUBSCRIBE".to_owned()], &names[..10]].concat())));
+    assert!(replies.ends_with(":10\r\n"));
+
+    let publishes: String = names.iter().map(|name| format!("PUBLISH {name} x\n")).collect();
+    let replies = text(broker.send(format!("MULTI\n{publishes}EXEC\nUNSUBSCRIBE\n")));
+    assert!(replies.contains(&format!("*20\r\n{}{}", ":1\r\n".repeat(10), ":0\r\n".repeat(10))));
+    assert!(replies.ends_with(":0\r\n"));
+    assert!(broker.call_bytes.iter().all(|bytes| *bytes < 128 << 10));
+}
+
+#[test]
+fn little_output_is_made_at_a_time_before_a_login() {
+    let mut broker = Broker::new(Limits::DEFAULT);
+    broker.admits_unnamed = false;
+    assert_eq!(text(broker.send("PING\n".repeat(3000))).matches("-NOAUTH").count(), 3000);
+    assert!(broker.peak_output_bytes < 5 << 10);
+}
+
 /// Commands in both forms, and now and then bytes that are neither.
 fn piece() -> impl Strategy<Value = Vec<u8>> {
     let known = prop::sample::select(

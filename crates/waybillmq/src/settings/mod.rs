@@ -185,6 +185,9 @@ settings! {
         mqtt_max_topic_aliases: Count<0, 65_535>;
         /// How long an MQTT session may outlast its connection. The default means for ever.
         mqtt_max_session_seconds: Count<0, { u32::MAX as u64 }>;
+        /// The messages that wait for one Redis subscriber, mostly on disk. Beyond it, the subscriber
+        /// is closed.
+        redis_max_backlog_bytes: Size<{ 64 * KIB }, { u64::MAX }>;
     }
 }
 

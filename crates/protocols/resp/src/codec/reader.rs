@@ -28,6 +28,8 @@ pub struct Request {
     pub arguments: Arguments,
     /// A publish's. One whose channel is too long has none.
     pub message: Option<Message>,
+    /// It came as a line of words.
+    pub is_inline: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -100,7 +102,7 @@ impl Reader {
                 }
                 Expecting::Command | Expecting::RestOfLine => {
                     if self.take_line(input, bounds, now)? {
-                        return Ok(Some(self.finish()));
+                        return Ok(Some(Request { is_inline: true, ..self.finish() }));
                     }
                 }
                 Expecting::Length if first == b'$' => {

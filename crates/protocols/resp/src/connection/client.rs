@@ -3,7 +3,7 @@
 use waybill_model::Effects;
 
 use super::RespConnection;
-use crate::call::{Ask, ClientType, Condition};
+use crate::call::{Ask, ClientType, Condition, Detail};
 use crate::codec::{Arguments, integer};
 use crate::commands::is_word;
 use crate::error::{CommandError, quoted};
@@ -20,9 +20,9 @@ impl RespConnection {
         effects: &mut Effects,
     ) -> Result<(), CommandError> {
         let index = u8::try_from(integer(index).ok_or(CommandError::NotAnInteger)?).ok();
-        self.profile.database = (index.filter(|index| *index < DATABASES))
+        let index = (index.filter(|index| *index < DATABASES))
             .ok_or_else(|| CommandError::other("DB index is out of range"))?;
-        self.confirm_profile(effects);
+        self.confirm(Detail::Database(index), effects);
         Ok(())
     }
 
@@ -31,8 +31,7 @@ impl RespConnection {
         name: &[u8],
         effects: &mut Effects,
     ) -> Result<(), CommandError> {
-        self.profile.name = checked_name(name)?;
-        self.confirm_profile(effects);
+        self.confirm(Detail::Name(checked_name(name)?), effects);
         Ok(())
     }
 
@@ -49,27 +48,28 @@ impl RespConnection {
         value: &[u8],
         effects: &mut Effects,
     ) -> Result<(), CommandError> {
-        match &attribute.to_ascii_lowercase()[..] {
-            b"lib-name" => self.profile.library = checked_label("lib-name", value)?,
-            b"lib-ver" => self.profile.library_version = checked_label("lib-ver", value)?,
+        let detail = match &attribute.to_ascii_lowercase()[..] {
+            b"lib-name" => Detail::Library(checked_label("lib-name", value)?),
+            b"lib-ver" => Detail::LibraryVersion(checked_label("lib-ver", value)?),
             _ => {
                 return Err(CommandError::Other(format!(
                     "Unrecognized option {}",
                     quoted(attribute)
                 )));
             }
-        }
-        self.confirm_profile(effects);
+        };
+        self.confirm(detail, effects);
         Ok(())
     }
 
-    fn confirm_profile(&self, effects: &mut Effects) {
-        self.describe(effects);
+    fn confirm(&mut self, detail: Detail, effects: &mut Effects) {
+        self.describe(detail, effects);
         self.reply(effects).ok();
     }
 
-    pub(super) fn describe(&self, effects: &mut Effects) {
-        self.tell(&Ask::Describe(self.profile.clone()), effects);
+    pub(super) fn describe(&mut self, detail: Detail, effects: &mut Effects) {
+        self.tell(&Ask::Describe(detail.clone()), effects);
+        self.profile.set(detail);
     }
 }
 

@@ -1,20 +1,37 @@
 //! A message's way out. It is in the queue once, and is written for each subscription that matches.
+//!
+//! Its credit covers one copy. So further ones are written only as the client reads, and later
+//! deliveries wait behind them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
 
 use bytes::Buf;
-use waybill_model::{CopyKey, Effects, FormatId, Message, Output};
+use waybill_model::{CopyKey, Delivery, Effects, FormatId, Message, Output};
 
 use super::subscriptions::Subscriptions;
-use super::{Phase, RespConnection};
+use super::{MAX_OUTPUT_BYTES_PER_TURN, Phase, RespConnection};
 use crate::codec::{Version, Writer};
 use crate::format;
 
 /// From this size a payload is sent from where it is. Below it, a copy costs less.
 const SHARE_FROM_BYTES: usize = 16 << 10;
 
-/// What a client may have unread of repeated messages, as a share of the memory budget.
-const REPEAT_SHARE: u64 = 4;
+#[derive(Default)]
+pub struct Withheld {
+    deliveries: VecDeque<Delivery>,
+    credit_bytes: usize,
+    /// What is left to write of the first delivery, if it has begun.
+    matches: VecDeque<Match>,
+}
+
+/// A subscription that gets a message.
+struct Match {
+    kind: &'static str,
+    pattern: Option<Arc<[u8]>>,
+    /// Which of the message's [`keys`] is shown.
+    key_index: usize,
+}
 
 /// Writes one message, as often as it is asked to.
 struct Copies<'a> {
@@ -22,19 +39,47 @@ struct Copies<'a> {
     payload: &'a [u8],
     version: Version,
     output: &'a mut Output,
-    is_first: bool,
-    repeated_bytes: usize,
-    max_repeated_bytes: usize,
+}
+
+impl Withheld {
+    pub fn credit_bytes(&self) -> usize {
+        self.credit_bytes
+    }
 }
 
 impl RespConnection {
     #[inline]
-    pub(super) fn handle_delivery(&mut self, message: &Message, effects: &mut Effects) {
+    pub(super) fn handle_delivery(&mut self, delivery: Delivery, effects: &mut Effects) {
+        if !self.withheld.deliveries.is_empty() || !self.deliver(&delivery.message, effects) {
+            self.withheld.credit_bytes += delivery.credit_bytes();
+            self.withheld.deliveries.push_back(delivery);
+        }
+    }
+
+    pub(super) fn resume_deliveries(&mut self, effects: &mut Effects) {
+        while has_room(&effects.output) {
+            let Some(delivery) = self.withheld.deliveries.pop_front() else {
+                // An idle connection keeps no buffer.
+                self.withheld = Withheld::default();
+                return;
+            };
+            if self.deliver(&delivery.message, effects) {
+                self.withheld.credit_bytes -= delivery.credit_bytes();
+            } else {
+                self.withheld.deliveries.push_front(delivery);
+            }
+        }
+    }
+
+    /// Returns false if some of its copies have to wait.
+    #[inline]
+    fn deliver(&mut self, message: &Message, effects: &mut Effects) -> bool {
         if !matches!(self.phase, Phase::Serving) {
-            return;
+            return true;
         }
         if format::is_fence(message) {
-            return self.handle_changed(message.body(), effects);
+            self.handle_changed(message.body(), effects);
+            return true;
         }
         let view;
         let payload = if message.format() == FormatId::REDIS {
@@ -42,93 +87,106 @@ impl RespConnection {
         } else {
             view = match self.formats.read(message) {
                 Ok(view) => view,
-                Err(error) => return self.fail(error.to_string(), effects),
+                Err(error) => {
+                    self.fail(error.to_string(), effects);
+                    return true;
+                }
             };
             view.payload.as_bytes()
         };
-        let budget = self.limits.memory_budget_bytes;
-        let mut copies = Copies {
-            message,
-            payload,
-            version: self.profile.version,
-            repeated_bytes: self.repeated_bytes.min(effects.output.remaining()),
-            max_repeated_bytes: (budget.value / REPEAT_SHARE) as usize,
-            output: &mut effects.output,
-            is_first: true,
-        };
-        copies.write_for(&self.subscriptions);
-        self.repeated_bytes = copies.repeated_bytes;
-        if copies.is_excessive() {
-            let cause = format!(
-                "so many patterns match the same messages that the unread copies pass \
-                 1/{REPEAT_SHARE} of the memory budget: {budget}"
-            );
-            self.fail(cause, effects);
+        let (version, output) = (self.profile.version, &mut effects.output);
+        let (mut copies, waiting) =
+            (Copies { message, payload, version, output }, &mut self.withheld.matches);
+        if waiting.is_empty() {
+            copies.begin(&self.subscriptions, waiting);
+        } else {
+            copies.resume(waiting);
         }
+        waiting.is_empty()
     }
 }
 
 impl Copies<'_> {
-    /// A subscription gets the message once, under the first of its keys that matches.
     #[inline]
-    fn write_for(&mut self, subscriptions: &Subscriptions) {
-        let message = self.message;
-        let (is_plain, is_sharded) = match message.format() {
-            FormatId::REDIS => (!format::is_sharded(message), format::is_sharded(message)),
-            _ => (true, true),
-        };
-        let own_key = CopyKey { key: message.routing_key(), blind: false };
-        // Most messages have one key, and then nothing needs remembering.
-        let has_several_keys = message.copy_keys().next().is_some();
-        let (mut keys_seen, mut patterns_seen) = (BTreeSet::new(), BTreeSet::new());
-        for CopyKey { key, blind } in std::iter::once(own_key).chain(message.copy_keys()) {
-            if has_several_keys && !keys_seen.insert(key) {
-                continue;
+    fn begin(&mut self, subscriptions: &Subscriptions, waiting: &mut VecDeque<Match>) {
+        let mut is_first = true;
+        find_matches(self.message, subscriptions, |found, key| {
+            if std::mem::take(&mut is_first) || has_room(self.output) {
+                self.write(&found, key);
+            } else {
+                waiting.push_back(found);
             }
-            if is_plain && subscriptions.channels.contains(key) {
-                self.write("message", &[key]);
-            }
-            if let Some(patterns) = subscriptions.patterns.as_ref().filter(|_| is_plain) {
-                let shown = if blind { own_key.key } else { key };
-                patterns.find(key, |pattern| {
-                    if !has_several_keys || patterns_seen.insert(pattern.clone()) {
-                        self.write("pmessage", &[pattern, shown]);
-                    }
-                });
-            }
-            if is_sharded && subscriptions.shards.contains(key) {
-                self.write("smessage", &[key]);
-            }
+        });
+    }
+
+    fn resume(&mut self, waiting: &mut VecDeque<Match>) {
+        let keys: Vec<_> = keys(self.message).collect();
+        while let Some(found) = waiting.pop_front_if(|_| has_room(self.output)) {
+            self.write(&found, keys[found.key_index].key);
         }
     }
 
     #[inline]
-    fn write(&mut self, kind: &str, keys: &[&[u8]]) {
-        if self.is_excessive() {
-            return;
-        }
-        let before = self.output.remaining();
+    fn write(&mut self, Match { kind, pattern, .. }: &Match, key: &[u8]) {
         let mut frame = Writer::new(self.output.buffer(), self.version);
-        frame.push(keys.len() + 2).bulk(kind);
-        keys.iter().for_each(|key| _ = frame.channel(key));
-
-        let mut shared_bytes = 0;
+        match pattern {
+            None => frame.push(3).bulk(kind).channel(key),
+            Some(pattern) => frame.push(4).bulk(kind).channel(pattern).channel(key),
+        };
         if self.payload.len() >= SHARE_FROM_BYTES && std::ptr::eq(self.payload, self.message.body())
         {
-            shared_bytes = self.payload.len();
-            frame.bulk_length(shared_bytes);
+            frame.bulk_length(self.payload.len());
             self.output.share(self.message.shared_body());
             Writer::new(self.output.buffer(), self.version).end_line();
         } else {
             frame.bulk(self.payload);
         }
-        if !std::mem::take(&mut self.is_first) {
-            self.repeated_bytes += self.output.remaining() - before - shared_bytes;
+    }
+}
+
+/// A subscription gets the message once, under the first of its keys that matches.
+#[inline]
+fn find_matches(
+    message: &Message,
+    subscriptions: &Subscriptions,
+    mut found: impl FnMut(Match, &[u8]),
+) {
+    let (is_plain, is_sharded) = match message.format() {
+        FormatId::REDIS => (!format::is_sharded(message), format::is_sharded(message)),
+        _ => (true, true),
+    };
+    // Most messages have one key, and then nothing needs remembering.
+    let has_several_keys = message.copy_keys().next().is_some();
+    let (mut keys_seen, mut patterns_seen) = (BTreeSet::new(), BTreeSet::new());
+    for (key_index, CopyKey { key, blind }) in keys(message).enumerate() {
+        if has_several_keys && !keys_seen.insert(key) {
+            continue;
+        }
+        if is_plain && subscriptions.channels.contains(key) {
+            found(Match { kind: "message", pattern: None, key_index }, key);
+        }
+        if let Some(patterns) = subscriptions.patterns.as_ref().filter(|_| is_plain) {
+            let (key_index, shown) =
+                if blind { (0, message.routing_key()) } else { (key_index, key) };
+            patterns.find(key, |pattern| {
+                if !has_several_keys || patterns_seen.insert(pattern.clone()) {
+                    let pattern = Some(pattern.clone());
+                    found(Match { kind: "pmessage", pattern, key_index }, shown);
+                }
+            });
+        }
+        if is_sharded && subscriptions.shards.contains(key) {
+            found(Match { kind: "smessage", pattern: None, key_index }, key);
         }
     }
+}
 
-    #[inline]
-    fn is_excessive(&self) -> bool {
-        self.repeated_bytes > self.max_repeated_bytes
-    }
+#[inline]
+fn keys(message: &Message) -> impl Iterator<Item = CopyKey<'_>> {
+    std::iter::once(CopyKey { key: message.routing_key(), blind: false }).chain(message.copy_keys())
+}
+
+#[inline]
+fn has_room(output: &Output) -> bool {
+    output.remaining() <= MAX_OUTPUT_BYTES_PER_TURN
 }

@@ -7,13 +7,14 @@ use super::{Awaited, RespConnection, call, catalog, client};
 use crate::call::{Ask, Condition, Kind};
 use crate::codec::{Arguments, Request, Version};
 use crate::commands::{Verb, is_word};
-use crate::error::{CommandError, quoted};
+use crate::error::{CommandError, ProtocolError, quoted};
 use crate::patterns;
 
 impl RespConnection {
     /// Runs it, or holds it until its turn.
     #[inline]
     pub(super) fn offer(&mut self, mut request: Request, effects: &mut Effects) {
+        self.speaks_redis |= request.verb.is_some();
         let admitted = self.admit(&request);
         let is_pipelined = admitted.is_ok() && request.message.is_some();
         if matches!(self.awaited, Awaited::Publishes(_)) && !is_pipelined {
@@ -72,6 +73,11 @@ impl RespConnection {
         if ["post", "host:"].iter().any(|word| is_word(request.arguments.at(0), word)) {
             let cause = "an HTTP request came to the Redis port".into();
             return self.drop_client(cause, Vec::new(), effects);
+        }
+        // Nor may any other protocol be read on, until some line in it happens to be a command.
+        if request.is_inline && !self.speaks_redis {
+            let error = ProtocolError::Foreign(quoted(request.arguments.at(0)));
+            return self.fail(format!("Protocol error: {error}"), effects);
         }
         // As in Redis, a second MULTI is the one mistake that leaves the transaction usable.
         let is_nested = request.verb == Some(Verb::Multi) && request.arguments.len() == 1;

@@ -8,7 +8,7 @@ use waybill_model::{Action, Command, Credentials, Effects, Interruption, Login, 
 use super::client::checked_name;
 use super::{Awaited, MAIN, RespConnection};
 use crate::REDIS_VERSION;
-use crate::call::{Ask, Profile};
+use crate::call::{Ask, Detail};
 use crate::codec::{Arguments, Version, integer};
 use crate::commands::is_word;
 use crate::error::{CommandError, quoted};
@@ -62,8 +62,8 @@ pub enum Purpose {
     /// To outlast this interruption.
     Staying(Interruption),
     Auth,
-    /// With the profile that it asks for.
-    Hello(Box<Profile>),
+    /// With the changes that it asks for.
+    Hello(Vec<Detail>),
 }
 
 impl RespConnection {
@@ -87,9 +87,9 @@ impl RespConnection {
         words: &Arguments,
         effects: &mut Effects,
     ) -> Result<(), CommandError> {
-        let (mut profile, mut login) = (self.profile.clone(), None);
+        let (mut details, mut login) = (Vec::new(), None);
         if let Some(version) = words.get(1) {
-            profile.version = version_of(version)?;
+            details.push(Detail::Version(version_of(version)?));
         }
         let mut options = words.starting_at(2);
         while let Some(option) = options.next() {
@@ -97,22 +97,21 @@ impl RespConnection {
             if is_word(option, "auth") {
                 login = Some(password(value()?, value()?));
             } else if is_word(option, "setname") {
-                profile.name = checked_name(value()?)?;
+                details.push(Detail::Name(checked_name(value()?)?));
             } else {
                 return Err(bad_option(option));
             }
         }
         match login {
-            Some(login) => self.log_in(login, Purpose::Hello(profile.into()), effects),
-            None if self.identity.is_logged_in => self.greet(profile, effects),
+            Some(login) => self.log_in(login, Purpose::Hello(details), effects),
+            None if self.identity.is_logged_in => self.greet(details, effects),
             None => return Err(CommandError::NotLoggedIn),
         }
         Ok(())
     }
 
-    fn greet(&mut self, profile: Profile, effects: &mut Effects) {
-        self.profile = profile;
-        self.describe(effects);
+    fn greet(&mut self, details: Vec<Detail>, effects: &mut Effects) {
+        details.into_iter().for_each(|detail| self.describe(detail, effects));
         let mut reply = self.reply(effects);
         reply.map(7).bulk("server").bulk("redis").bulk("version").bulk(REDIS_VERSION);
         reply.bulk("proto").integer(self.profile.version as u64).bulk("id").integer(self.id);
@@ -122,9 +121,9 @@ impl RespConnection {
     pub(super) fn reset(&mut self, effects: &mut Effects) {
         self.end_transaction(effects);
         if !self.leave_some_for_reset(effects) {
-            let Profile { library, library_version, .. } = std::mem::take(&mut self.profile);
-            self.profile = Profile { library, library_version, ..Profile::default() };
-            self.describe(effects);
+            self.describe(Detail::Version(Version::Resp2), effects);
+            self.describe(Detail::Database(0), effects);
+            self.describe(Detail::Name(String::new()), effects);
             self.reply(effects).simple("RESET");
             self.identity.is_logged_in = false;
             self.log_in_unnamed(Purpose::Greeting, effects);
@@ -153,7 +152,7 @@ impl RespConnection {
             (_, Err(error)) => return self.refuse_password(&error, effects),
             (Purpose::Staying(_), Ok(())) => {}
             (Purpose::Auth, Ok(())) => self.reply(effects).ok(),
-            (Purpose::Hello(profile), Ok(())) => self.greet(*profile, effects),
+            (Purpose::Hello(details), Ok(())) => self.greet(details, effects),
         }
         if self.identity.can_open() {
             self.open(effects);

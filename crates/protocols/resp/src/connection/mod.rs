@@ -21,6 +21,7 @@ use waybill_model::{
     Output, Refusal, Setup, Time,
 };
 
+use self::deliver::Withheld;
 use self::login::{Identity, Purpose};
 use self::subscriptions::{Change, Subscriptions};
 use self::transaction::Transaction;
@@ -34,8 +35,11 @@ const MAIN: ChannelId = ChannelId(0);
 /// Enough to cover a sync at full speed.
 const MAX_UNANSWERED_PUBLISHES: u32 = 16_384;
 
-/// A few bytes can ask for a long reply. After this much, the rest of the input waits for a write.
-const MAX_REPLY_BYTES_PER_TURN: usize = 256 << 10;
+/// A few bytes can ask for much output. After this much, the rest waits for a write.
+const MAX_OUTPUT_BYTES_PER_TURN: usize = 256 << 10;
+
+/// The same, for a connection that no user's limit counts yet.
+const MAX_OUTPUT_BYTES_OUTSIDE: usize = 4 << 10;
 
 /// The driver lets only the connections of a virtual host wait for memory.
 const MAX_HELD_BYTES_OUTSIDE: usize = 8 << 10;
@@ -50,13 +54,14 @@ pub struct RespConnection {
     identity: Identity,
     profile: Profile,
     reader: Reader,
+    /// It has sent a command that exists.
+    speaks_redis: bool,
     awaited: Awaited,
     /// A command whose turn comes when nothing is awaited.
     held: Option<Box<Request>>,
     is_turn_spent: bool,
     subscriptions: Subscriptions,
-    /// The output's bytes that repeat a message for a further subscription, which no credit covers.
-    repeated_bytes: usize,
+    withheld: Withheld,
     transaction: Option<Box<Transaction>>,
     last_channel: ChannelId,
 }
@@ -75,9 +80,13 @@ enum Awaited {
     Publishes(u32),
     Reply,
     Change(Box<Change>),
+    /// The change goes on when the client has read enough of its replies.
+    Turn(Box<Change>),
     Commit,
     Login(Purpose),
     Open,
+    /// The service is closing the connection.
+    Dismissal,
 }
 
 impl RespConnection {
@@ -92,11 +101,12 @@ impl RespConnection {
             identity: Identity::default(),
             profile: Profile::default(),
             reader: Reader::default(),
+            speaks_redis: false,
             awaited: Awaited::Nothing,
             held: None,
             is_turn_spent: false,
             subscriptions: Subscriptions::default(),
-            repeated_bytes: 0,
+            withheld: Withheld::default(),
             transaction: None,
             last_channel: MAIN,
         }
@@ -139,8 +149,8 @@ impl RespConnection {
     #[inline]
     fn handle_notice(&mut self, body: &[u8], effects: &mut Effects) {
         match self.awaited {
-            // The connection has been killed, and `Closed` is next.
-            _ if body.is_empty() => {}
+            _ if body.is_empty() => self.awaited = Awaited::Dismissal,
+            Awaited::Dismissal => self.fail(String::from_utf8_lossy(body).into_owned(), effects),
             Awaited::Publishes(count @ 2..) => {
                 effects.output.buffer().extend_from_slice(body);
                 self.awaited = Awaited::Publishes(count - 1);
@@ -151,7 +161,7 @@ impl RespConnection {
             }
             Awaited::Change(_) => self.handle_changed(body, effects),
             Awaited::Commit => self.handle_receivers(body, effects),
-            Awaited::Nothing | Awaited::Login(_) | Awaited::Open => {}
+            Awaited::Nothing | Awaited::Turn(_) | Awaited::Login(_) | Awaited::Open => {}
         }
     }
 
@@ -211,13 +221,19 @@ impl Connection for RespConnection {
         if self.identity.is_untried() && matches!(self.phase, Phase::Serving) {
             self.log_in_unnamed(Purpose::Greeting, effects);
         }
+        self.resume_deliveries(effects);
+        self.resume_change(effects);
+        let turn_bytes = if self.identity.is_open() {
+            MAX_OUTPUT_BYTES_PER_TURN
+        } else {
+            MAX_OUTPUT_BYTES_OUTSIDE
+        };
         let (mut rest, output_before) = (input, effects.output.remaining());
         while !rest.is_empty() {
             if !matches!(self.phase, Phase::Serving) {
                 return input.len();
             }
-            self.is_turn_spent =
-                effects.output.remaining() - output_before > MAX_REPLY_BYTES_PER_TURN;
+            self.is_turn_spent = effects.output.remaining() - output_before > turn_bytes;
             if self.is_turn_spent
                 || !self.can_take_command()
                 || !self.take_command(&mut rest, now, effects)
@@ -232,7 +248,7 @@ impl Connection for RespConnection {
     fn handle_event(&mut self, event: Event, _: Time, effects: &mut Effects) {
         match event {
             _ if matches!(self.phase, Phase::Closed) => {}
-            Event::Deliver { delivery, .. } => self.handle_delivery(&delivery.message, effects),
+            Event::Deliver { delivery, .. } => self.handle_delivery(delivery, effects),
             Event::Notice { body, .. } => self.handle_notice(&body, effects),
             Event::ChannelFailed { channel: MAIN, error, .. } => {
                 self.fail(error.to_string(), effects)
@@ -292,11 +308,15 @@ impl Connection for RespConnection {
             request.arguments.size_bytes() + request.message.as_ref().map_or(0, Message::size_bytes)
         });
         let change_bytes = match &self.awaited {
-            Awaited::Change(change) => change.held_bytes(),
+            Awaited::Change(change) | Awaited::Turn(change) => change.held_bytes(),
             _ => 0,
         };
         let transaction_bytes = self.transaction.as_ref().map_or(0, |open| open.held_bytes());
         self.reader.held_bytes() + held_bytes + change_bytes + transaction_bytes
+    }
+
+    fn withheld_credit_bytes(&self) -> usize {
+        self.withheld.credit_bytes()
     }
 }
 

@@ -2,19 +2,17 @@
 
 use std::collections::BTreeSet;
 
+use bytes::Buf;
 use waybill_model::topic::respelled;
 use waybill_model::{Effects, service};
 
-use super::{Awaited, Phase, RespConnection};
-use crate::call::{Ask, Changed, Kind};
+use super::{Awaited, MAX_OUTPUT_BYTES_PER_TURN, Phase, RespConnection};
+use crate::call::{Ask, Changed, Kind, slice};
 use crate::codec::Arguments;
 use crate::commands::Verb;
 use crate::error::CommandError;
 use crate::format::MAX_CHANNEL_BYTES;
 use crate::patterns::Patterns;
-
-/// A long list goes to the service in slices, so that it holds up no other client.
-const MAX_KEYS_PER_CALL: usize = 512;
 
 /// All are spelled with dots.
 #[derive(Default)]
@@ -67,8 +65,9 @@ impl RespConnection {
     fn ask_for_slice(&mut self, mut change: Change, effects: &mut Effects) -> bool {
         change.slice = match &mut change.named {
             Some((words, next)) => {
-                let first = std::mem::replace(next, *next + MAX_KEYS_PER_CALL);
-                words.starting_at(first).take(MAX_KEYS_PER_CALL).map(respelled).collect()
+                let keys: Vec<_> = slice(words.starting_at(*next)).map(respelled).collect();
+                *next += keys.len();
+                keys
             }
             None => self.subscriptions.first_slice(change.kind),
         };
@@ -103,7 +102,17 @@ impl RespConnection {
             Some(refusal) => self.reply(effects).error(refusal),
             None if !matches!(self.phase, Phase::Serving) => {}
             None if verb == Verb::Reset => self.reset(effects),
+            None if effects.output.remaining() > MAX_OUTPUT_BYTES_PER_TURN => {
+                self.awaited = Awaited::Turn(change);
+            }
             None => _ = self.ask_for_slice(*change, effects),
+        }
+    }
+
+    pub(super) fn resume_change(&mut self, effects: &mut Effects) {
+        match std::mem::replace(&mut self.awaited, Awaited::Nothing) {
+            Awaited::Turn(change) => _ = self.ask_for_slice(*change, effects),
+            other => self.awaited = other,
         }
     }
 }
@@ -129,13 +138,13 @@ impl Subscriptions {
     }
 
     fn first_slice(&self, kind: Kind) -> Vec<Vec<u8>> {
-        fn slice<'a>(keys: impl Iterator<Item = &'a [u8]>) -> Vec<Vec<u8>> {
-            keys.take(MAX_KEYS_PER_CALL).map(<[u8]>::to_vec).collect()
+        fn copied<'a>(keys: impl Iterator<Item = &'a [u8]>) -> Vec<Vec<u8>> {
+            slice(keys).map(<[u8]>::to_vec).collect()
         }
         match kind {
-            Kind::Channel => slice(self.channels.iter().map(Box::as_ref)),
-            Kind::Shard => slice(self.shards.iter().map(Box::as_ref)),
-            Kind::Pattern => slice(self.patterns.iter().flat_map(|patterns| patterns.iter())),
+            Kind::Channel => copied(self.channels.iter().map(Box::as_ref)),
+            Kind::Shard => copied(self.shards.iter().map(Box::as_ref)),
+            Kind::Pattern => copied(self.patterns.iter().flat_map(|patterns| patterns.iter())),
         }
     }
 

@@ -3,7 +3,7 @@
 //! Each has a channel of its own, because a failure closes the channel. The engine holds the
 //! messages. Only their destinations stay here, since `EXEC` has to count each one's receivers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use waybill_model::{
     ChannelId, Command, Effects, Error, IfUnroutable, Limits, Message, Request, TransactionId,
@@ -11,7 +11,7 @@ use waybill_model::{
 };
 
 use super::{Awaited, Phase, RespConnection};
-use crate::call::{Ask, Destination};
+use crate::call::{Ask, Destination, slice};
 use crate::error::CommandError;
 use crate::format;
 
@@ -30,8 +30,11 @@ pub struct Transaction {
     held_bytes: usize,
     /// The requests that the engine has yet to answer.
     unanswered: u8,
+    /// After `EXEC`, the destinations that the service has yet to be asked about, by number.
+    uncounted: VecDeque<Destination>,
     /// By the destination's number.
-    receivers: Option<Vec<u64>>,
+    receivers: Vec<u64>,
+    is_counted: bool,
     failure: Option<CommandError>,
 }
 
@@ -82,7 +85,7 @@ impl Transaction {
     }
 
     fn is_decided(&self) -> bool {
-        self.receivers.is_some() && (self.unanswered == 0 || self.failure.is_some())
+        self.is_counted && (self.unanswered == 0 || self.failure.is_some())
     }
 }
 
@@ -114,21 +117,36 @@ impl RespConnection {
         }
         let mut destinations = Vec::from_iter(std::mem::take(&mut transaction.destinations));
         destinations.sort_unstable_by_key(|(_, number)| *number);
-        // They are counted first, while no receiver can have seen its message and left.
-        let destinations = destinations.into_iter().map(|(destination, _)| destination);
-        self.tell(&Ask::CountReceivers(destinations.collect()), effects);
-        transaction.request(Request::Commit(ID), effects);
+        transaction.uncounted =
+            destinations.into_iter().map(|(destination, _)| destination).collect();
         (self.transaction, self.awaited) = (Some(transaction), Awaited::Commit);
+        self.count_slice(effects);
         Ok(())
     }
 
+    /// The commit follows the last slice, so no receiver can have seen its message and left uncounted.
+    fn count_slice(&mut self, effects: &mut Effects) {
+        let Some(mut transaction) = self.transaction.take() else { return };
+        let count = slice(transaction.uncounted.iter().map(|to| &to.key[..])).count();
+        self.tell(&Ask::CountReceivers(transaction.uncounted.drain(..count).collect()), effects);
+        if transaction.uncounted.is_empty() {
+            transaction.request(Request::Commit(ID), effects);
+        }
+        self.transaction = Some(transaction);
+    }
+
     pub(super) fn handle_receivers(&mut self, answer: &[u8], effects: &mut Effects) {
-        let (Some(transaction), Some(receivers)) = (&mut self.transaction, service::decode(answer))
-        else {
+        let receivers = service::decode::<Vec<u64>>(answer);
+        let (Some(transaction), Some(receivers)) = (&mut self.transaction, receivers) else {
             return self.fail("internal error: an unexpected answer".into(), effects);
         };
-        transaction.receivers = Some(receivers);
-        self.answer_exec(effects);
+        transaction.receivers.extend(receivers);
+        if transaction.uncounted.is_empty() {
+            transaction.is_counted = true;
+            self.answer_exec(effects);
+        } else if matches!(self.phase, Phase::Serving) {
+            self.count_slice(effects);
+        }
     }
 
     /// A late answer on an earlier transaction's channel means nothing.
@@ -159,7 +177,7 @@ impl RespConnection {
         if let Some(failure) = transaction.failure {
             return reply.error(failure);
         }
-        let receivers = transaction.receivers.unwrap_or_default();
+        let receivers = transaction.receivers;
         reply.array(transaction.messages.len());
         transaction.messages.iter().for_each(|&number| _ = reply.integer(receivers[number]));
     }

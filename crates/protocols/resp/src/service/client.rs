@@ -8,7 +8,7 @@ use waybill_model::topic::{Filter, Syntax};
 use waybill_model::{Consume, Error, QueueSpec, Request, Time};
 
 use super::audience::Audience;
-use crate::call::{ClientType, Condition, Kind, Profile, client_id};
+use crate::call::{ClientType, Condition, Detail, Kind, Profile, client_id};
 use crate::codec::Version;
 use crate::commands::Verb;
 use crate::patterns;
@@ -60,10 +60,10 @@ impl Client {
         }
     }
 
-    pub fn describe(&mut self, profile: Profile, desk: &mut dyn Desk) {
+    pub fn describe(&mut self, detail: Detail, desk: &mut dyn Desk) {
         desk.release(client_bytes(&self.profile));
-        desk.reserve_regardless(client_bytes(&profile));
-        self.profile = profile;
+        self.profile.set(detail);
+        desk.reserve_regardless(client_bytes(&self.profile));
     }
 
     #[inline]
@@ -176,7 +176,7 @@ impl Client {
         }
     }
 
-    /// Its line of `CLIENT LIST`.
+    /// Its line of `CLIENT LIST`. The fields with fixed values are there because clients expect them.
     pub fn line(&self, desk: &dyn Desk) -> String {
         let (id, peer, local) = (self.id(), self.peer, self.local);
         let Profile { version, database, name, library, library_version } = &self.profile;
@@ -190,7 +190,8 @@ impl Client {
             desk.user_of(self.caller).replace(|c: char| c.is_whitespace() || c.is_control(), "_");
         format!(
             "id={id} addr={peer} laddr={local} name={name} age={age} idle={idle} \
-             flags={flags} db={database} sub={channels} psub={patterns} ssub={shards} cmd={command} \
+             flags={flags} db={database} sub={channels} psub={patterns} ssub={shards} \
+             multi=-1 qbuf=0 qbuf-free=0 argv-mem=0 obl=0 oll=0 omem=0 tot-mem=0 cmd={command} \
              user={user} resp={} lib-name={library} lib-ver={library_version}\n",
             *version as u8
         )

@@ -2,6 +2,7 @@
 //! because all of it ends with its connection.
 
 mod audience;
+mod backlogs;
 mod client;
 mod info;
 
@@ -12,6 +13,7 @@ use waybill_model::service::{self, Call, Caller, Desk, Entries, Service, Service
 use waybill_model::{Error, IfUnroutable, Limits, Message, MessageBuilder, Time};
 
 use self::audience::Audience;
+use self::backlogs::Backlogs;
 use self::client::Client;
 use crate::call::{Ask, Changed, Condition, Destination, Kind, client_id};
 use crate::codec::{Version, Writer};
@@ -19,16 +21,22 @@ use crate::commands::Verb;
 use crate::error::CommandError;
 use crate::format;
 
-/// Its memory counts against the engine's limits, so it needs none of its own.
-pub fn new_service(_: Arc<Limits>) -> Box<dyn Service> {
-    Box::<RedisService>::default()
+pub fn new_service(limits: Arc<Limits>) -> Box<dyn Service> {
+    Box::new(RedisService {
+        clients: BTreeMap::new(),
+        audience: Audience::default(),
+        backlogs: Backlogs::new(limits.redis_max_backlog_bytes),
+        started: Time::default(),
+        connections_received: 0,
+        commands_processed: 0,
+    })
 }
 
-#[derive(Default)]
 struct RedisService {
     /// By [`client_id`].
     clients: BTreeMap<u64, Client>,
     audience: Audience,
+    backlogs: Backlogs,
     started: Time,
     connections_received: u64,
     commands_processed: u64,
@@ -62,6 +70,14 @@ impl Service for RedisService {
         if let Some(client) = self.clients.remove(&client_id(caller.connection)) {
             client.depart(&mut self.audience, desk);
         }
+    }
+
+    fn next_alarm(&self) -> Option<Time> {
+        self.backlogs.next_alarm()
+    }
+
+    fn handle_time(&mut self, desk: &mut dyn Desk) {
+        self.backlogs.handle_time(&self.clients, desk);
     }
 }
 
@@ -97,11 +113,12 @@ impl RedisService {
                 self.connections_received += 1;
                 return Ok(());
             }
-            Ask::Describe(profile) => {
-                return self.client(caller).map(|it| it.describe(profile, desk));
+            Ask::Describe(detail) => {
+                return self.client(caller).map(|it| it.describe(detail, desk));
             }
             Ask::Note(verb) => return self.note(caller, verb, desk),
             Ask::Subscribe { kind, keys } => {
+                self.backlogs.watch(desk.now());
                 return self.change(caller, kind, &keys, Client::subscribe, desk);
             }
             Ask::Unsubscribe { kind, keys } => {

@@ -1,4 +1,4 @@
-//! One connection and the real host, on a disk that syncs when it is told to. The fuzzer uses it too.
+//! One connection and the real host, on a disk that syncs when it is told to.
 
 use std::sync::Arc;
 
@@ -18,6 +18,10 @@ pub struct Broker {
     pub is_disk_stuck: bool,
     pub has_hung_up: bool,
     pub unparsed: Vec<u8>,
+    /// The size of each call that the service has been sent.
+    pub call_bytes: Vec<usize>,
+    /// The most output that has been waiting at once.
+    pub peak_output_bytes: usize,
     written: LogIndex,
     effects: Effects,
     output: Vec<u8>,
@@ -48,6 +52,8 @@ impl Broker {
             is_disk_stuck: false,
             has_hung_up: false,
             unparsed: Vec::new(),
+            call_bytes: Vec::new(),
+            peak_output_bytes: 0,
             written: LogIndex(0),
             effects: Effects::default(),
             output: Vec::new(),
@@ -63,16 +69,17 @@ impl Broker {
 
     /// Returns whether anything happened.
     fn step(&mut self) -> bool {
-        let mut taken = 0;
-        if !self.unparsed.is_empty() {
-            taken = self.connection.handle_bytes(&self.unparsed, NOW, &mut self.effects);
-            self.unparsed.drain(..taken);
-        }
+        let taken = self.connection.handle_bytes(&self.unparsed, NOW, &mut self.effects);
+        self.unparsed.drain(..taken);
         let actions = std::mem::take(&mut self.effects.actions);
         let has_acted = !actions.is_empty();
         actions.into_iter().for_each(|action| self.act(action));
 
         let commands = std::mem::take(&mut self.effects.commands);
+        self.call_bytes.extend(commands.iter().filter_map(|command| match command {
+            Command::Call { call, .. } => Some(call.body.len()),
+            _ => None,
+        }));
         let input = Input { commands, credit_bytes: 1 << 20, size_bytes: 0, arrived: NOW };
         self.host.handle_input(ID, input);
         self.host.resume(NOW);
@@ -88,8 +95,10 @@ impl Broker {
             self.connection.handle_event(event, NOW, &mut self.effects);
         }
         let output = &mut self.effects.output;
+        let has_output = output.has_remaining();
+        self.peak_output_bytes = self.peak_output_bytes.max(output.remaining());
         self.output.extend_from_slice(&output.copy_to_bytes(output.remaining()));
-        taken > 0 || has_acted || syncs || has_mail || self.host.can_resume()
+        taken > 0 || has_acted || syncs || has_mail || has_output || self.host.can_resume()
     }
 
     /// Any user's password is `secret`.
