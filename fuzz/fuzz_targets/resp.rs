@@ -1,36 +1,43 @@
 //! Arbitrary input through the RESP reader, the connection, the service and the real engine. Nothing
-//! may panic or be left waiting, and whatever the broker answers must be well-formed.
+//! may panic, and whatever the broker answers must be well-formed.
 //!
-//! The first byte chooses how deep the rest goes: raw bytes without a login, raw bytes with one, or
-//! lines of words that are framed here, so that the fuzzer need not find the lengths.
+//! Two clients take turns: a byte 1 ends one's read. The first byte chooses whether a read is raw
+//! bytes, or lines of words that are framed here, so that the fuzzer need not find the lengths.
 
 #![no_main]
 
-#[path = "../../crates/protocols/resp/tests/support/mod.rs"]
-mod support;
-
-use support::{Broker, command};
-use waybill_model::{Connection, Limits};
+use waybill_fuzz::Broker;
+use waybill_resp::RespConnection;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    let Some((depth, rest)) = data.split_first() else { return };
-    let mut limits = Limits::DEFAULT;
-    (limits.max_bindings.value, limits.max_transaction_entries.value) = (20, 5);
-    let mut broker = Broker::new(limits);
-    broker.admits_unnamed = depth % 3 > 0;
-    let answers = if depth % 3 < 2 { broker.send(rest) } else { broker.send(framed(rest)) };
-
-    assert!(!broker.connection.is_waiting());
-    assert!(broker.has_hung_up || broker.unparsed.len() < 32, "only a length may be left");
-    let mut rest = &answers[..];
-    while !rest.is_empty() {
-        rest = after_value(rest).expect("a whole and sound value");
+    let Some((choice, rest)) = data.split_first() else { return };
+    let mut broker = Broker::new(&[waybill_resp::new_service]);
+    let clients = [(); 2].map(|()| broker.connect(RespConnection::new));
+    for (read, client) in rest.split(|&byte| byte == 1).zip(clients.into_iter().cycle()) {
+        match choice % 2 {
+            0 => broker.receive(client, read),
+            _ => broker.receive(client, &framed(read)),
+        }
+    }
+    for answers in clients.map(|client| broker.close(client)) {
+        assert!(!String::from_utf8_lossy(&answers).contains("-ERR internal error"));
+        let mut rest = &answers[..];
+        while !rest.is_empty() {
+            rest = after_value(rest).expect("a whole and sound value");
+        }
     }
 });
 
-fn framed(data: &[u8]) -> Vec<u8> {
-    let frame = |line: &[u8]| command(&line.split(|byte| *byte == b' ').collect::<Vec<_>>());
-    data.split(|byte| *byte == b'\n').flat_map(frame).collect()
+fn framed(lines: &[u8]) -> Vec<u8> {
+    let mut commands = Vec::new();
+    for line in lines.split(|&byte| byte == b'\n') {
+        let words = line.split(|&byte| byte == b' ');
+        commands.extend(format!("*{}\r\n", words.clone().count()).bytes());
+        for word in words {
+            commands.extend([format!("${}\r\n", word.len()).as_bytes(), word, b"\r\n"].concat());
+        }
+    }
+    commands
 }
 
 fn after_value(answers: &[u8]) -> Option<&[u8]> {
