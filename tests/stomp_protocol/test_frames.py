@@ -89,6 +89,7 @@ BAD_FRAMES = [
     (SEND + "transaction:none\n", "no transaction 'none'"),
     (SEND + "AMQ_SCHEDULED_CRON:0 * * * *\n", "'AMQ_SCHEDULED_CRON' is not supported"),
     (SEND + "transformation:jms-map-json\n", "'transformation' is not supported"),
+    (SEND + "destination-type:BROADCAST\n", "ANYCAST for a queue"),
     ("SEND\nreceipt:r\n", "SEND needs the header 'destination'"),
     ("SEND\nreceipt:r\ndestination:/queue/\n", "from 1 to 255 bytes"),
     (f"SEND\nreceipt:r\ndestination:/exchange/{'x' * 256}/a\n", "from 1 to 255 bytes"),

@@ -269,3 +269,10 @@ def test_second_client_cannot_take_change_or_remove_an_active_subscription(conne
         connect(client_id=name).unsubscribe("0", headers=headers)
     owner.send(news, "still here")
     assert owner.received_so_far() == ["still here"]
+
+
+def test_artemis_headers_make_a_bare_name_a_topic(client, connection, name):
+    client.subscribe(name, subscription_type="MULTICAST")
+    client.send(name, "hello", destination_type="MULTICAST")
+    assert client.received_so_far() == ["hello"]
+    assert not queue_exists(connection, name)

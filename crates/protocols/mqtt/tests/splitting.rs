@@ -68,48 +68,52 @@ fn step(
     is_busy
 }
 
+fn packet(kind: Kind, flags: u8, write: impl FnOnce(&mut Writer<'_>)) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    write_packet(&mut bytes, kind, write);
+    bytes[0] |= flags;
+    bytes
+}
+
 /// A lasting session that subscribes, publishes in every way and unsubscribes.
 fn conversation(level: u8) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    let mut add =
-        |kind, flags: u8, write: &dyn Fn(&mut Writer<'_>, &dyn Fn(&mut Writer<'_>, &[u8]))| {
-            let properties = |writer: &mut Writer<'_>, encoded: &[u8]| {
-                if level == 5 {
-                    writer.properties(encoded);
-                }
-            };
-            let start = bytes.len();
-            write_packet(&mut bytes, kind, |writer| write(writer, &properties));
-            bytes[start] |= flags;
-        };
-    add(Kind::Connect, 0, &|writer, properties| {
-        writer.string(if level == 3 { "MQIsdp" } else { "MQTT" }).byte(level).byte(0xC4).u16(60);
-        properties(writer, b"\x11\0\0\0\x09");
-        properties(writer.string("meter"), b"");
-        writer.string("wills").string("gone").string("guest").string("guest");
-    });
-    add(Kind::Subscribe, 0, &|writer, properties| {
-        properties(writer.u16(1), b"\x0b\x07");
-        writer.string("a/#").byte(0).string("b").byte(2);
-    });
-    add(Kind::Publish, 0b001, &|writer, properties| {
-        properties(writer.string("a/b.c"), b"\x23\0\x01\x26\0\x01k\0\x01v");
-        writer.raw(&[b'x'; 200]);
-    });
-    add(Kind::Publish, 0b010, &|writer, properties| properties(writer.string("a").u16(2), b""));
-    add(Kind::Publish, 0b100, &|writer, properties| {
-        properties(writer.string("b").u16(3), b"\x02\0\0\0\x3c");
-        writer.raw(b"21.5");
-    });
-    add(Kind::Pubrel, 0, &|writer, _| {
-        writer.u16(3);
-    });
-    add(Kind::Pingreq, 0, &|_, _| {});
-    add(Kind::Unsubscribe, 0, &|writer, properties| {
-        properties(writer.u16(4), b"");
-        writer.string("a/#");
-    });
-    bytes
+    let properties = |writer: &mut Writer<'_>, encoded: &[u8]| {
+        if level == 5 {
+            writer.properties(encoded);
+        }
+    };
+    [
+        packet(Kind::Connect, 0, |writer| {
+            writer
+                .string(if level == 3 { "MQIsdp" } else { "MQTT" })
+                .byte(level)
+                .byte(0xC4)
+                .u16(60);
+            properties(writer, b"\x11\0\0\0\x09");
+            properties(writer.string("meter"), b"");
+            writer.string("wills").string("gone").string("guest").string("guest");
+        }),
+        packet(Kind::Subscribe, 0, |writer| {
+            properties(writer.u16(1), b"\x0b\x07");
+            writer.string("a/#").byte(0).string("b").byte(2);
+        }),
+        packet(Kind::Publish, 0b001, |writer| {
+            properties(writer.string("a/b.c"), b"\x23\0\x01\x26\0\x01k\0\x01v");
+            writer.raw(&[b'x'; 130]);
+        }),
+        packet(Kind::Publish, 0b010, |writer| properties(writer.string("a").u16(2), b"")),
+        packet(Kind::Publish, 0b100, |writer| {
+            properties(writer.string("b").u16(3), b"\x02\0\0\0\x3c");
+            writer.raw(b"21.5");
+        }),
+        packet(Kind::Pubrel, 0, |writer| _ = writer.u16(3)),
+        packet(Kind::Pingreq, 0, |_| {}),
+        packet(Kind::Unsubscribe, 0, |writer| {
+            properties(writer.u16(4), b"");
+            writer.string("a/#");
+        }),
+    ]
+    .concat()
 }
 
 #[test]

@@ -64,6 +64,21 @@ impl<'a> Destination<'a> {
         Ok(destination)
     }
 
+    /// `routing` is the value of Artemis's header that says whether a bare name is a topic.
+    #[inline]
+    pub fn parse_as(text: &'a str, routing: Option<&str>) -> Result<Self, Fault> {
+        match (Self::parse(text)?, routing) {
+            (Self::Queue(name), Some("MULTICAST")) if name == text => Ok(Self::Topic(name)),
+            (any, None)
+            | (any @ Self::Topic(_), Some("MULTICAST"))
+            | (any @ (Self::Queue(_) | Self::ExistingQueue(_)), Some("ANYCAST")) => Ok(any),
+            _ => Err(Fault::InvalidDestination(
+                Excerpt::of(text),
+                "a destination-type or subscription-type is ANYCAST for a queue, MULTICAST for a topic",
+            )),
+        }
+    }
+
     #[inline]
     fn by_prefix(text: &'a str) -> Option<Self> {
         let after = |prefix| text.strip_prefix(prefix);

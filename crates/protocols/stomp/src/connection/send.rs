@@ -62,7 +62,8 @@ impl StompConnection {
         }
         let transaction = self.transactions.named_in(head)?;
         let destination = head.require("destination")?.decode();
-        let destination = Destination::parse(&destination)?;
+        let routing = head.headers.get("destination-type").map(|routing| routing.decode());
+        let destination = Destination::parse_as(&destination, routing.as_deref())?;
         let envelope = self.read_headers(head, &destination, now, effects)?;
 
         let (exchange, key, if_unroutable): (Cow<str>, Cow<str>, _) = match destination {

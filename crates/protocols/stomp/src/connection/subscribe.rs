@@ -17,7 +17,8 @@ impl StompConnection {
         effects: &mut Effects,
     ) -> Result<(), Fault> {
         let text = head.require("destination")?.decode();
-        let destination = Destination::parse(&text)?;
+        let routing = head.headers.get("subscription-type").map(|routing| routing.decode());
+        let destination = Destination::parse_as(&text, routing.as_deref())?;
         let id = match (head.headers.get("id"), self.version) {
             (None, Version::V1_0) => values::id("destination", head.require("destination")?)?,
             _ => values::id("id", head.require("id")?)?,
