@@ -128,16 +128,20 @@ def over_stomp(way, body):
         own = {"cert_file": way.identity.cert, "key_file": way.identity.key} if way.identity else {}
         client.set_ssl(addresses, ca_certs=str(way.trusting.cert), **own)
     client.set_listener("frames", frames)
-    with refusing(stomp.exception.StompException, OSError):
-        client.connect(way.user, way.password)
-    answer = frames.queue.get(timeout=PATIENCE_SECONDS)
-    if not answer or answer.cmd != "CONNECTED":
-        raise RefusedError(answer)
-    client.subscribe("/topic/echo", id="1")
-    client.send("/topic/echo", body)
-    answer = frames.queue.get(timeout=PATIENCE_SECONDS)
-    client.disconnect()
-    return answer.body
+    try:
+        with refusing(stomp.exception.StompException, OSError):
+            client.connect(way.user, way.password)
+        answer = frames.queue.get(timeout=PATIENCE_SECONDS)
+        if not answer or answer.cmd != "CONNECTED":
+            raise RefusedError(answer)
+        client.subscribe("/topic/echo", id="1")
+        client.send("/topic/echo", body)
+        answer = frames.queue.get(timeout=PATIENCE_SECONDS)
+        client.disconnect()
+        return answer.body
+    finally:
+        # After a TLS alert, its thread would spin for the rest of the run.
+        client.transport.running = False
 
 
 def open_websocket(way, path="/ws", **options):

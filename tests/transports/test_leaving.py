@@ -67,8 +67,12 @@ def test_last_words_are_read_and_the_backlog_stays(new_tls_broker, authority, tr
 
 def test_http_client_that_asks_and_never_reads_is_closed(new_broker):
     way = Way(new_broker(login_timeout="1s").start())
-    # Its answer is the longest, so it fills the socket soonest.
-    requests = b"GET /ws HTTP/1.1\r\nHost: broker\r\n\r\n" * 1000
-    connection = socket.create_connection(way.address("http"), PATIENCE_SECONDS)
-    with connection, pytest.raises(ConnectionError):
-        wait_until(lambda: connection.sendall(requests), "it is closed", pause=lambda _: None)
+    requests = b"GET /health/ready HTTP/1.1\r\nHost: broker\r\n\r\n" * 1000
+    with socket.socket() as connection:
+        connection.settimeout(PATIENCE_SECONDS)
+        # With small segments the broker's socket stays small, and is soon full.
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 536)
+        connection.connect(way.address("http"))
+
+        with pytest.raises(ConnectionError):
+            wait_until(lambda: connection.sendall(requests), "it is closed", pause=lambda _: None)
