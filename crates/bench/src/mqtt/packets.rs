@@ -83,6 +83,6 @@ mod tests {
     #[test]
     fn the_reason_for_a_disconnect_cannot_steer_the_terminal() {
         let error = unexpected(Kind::Disconnect, Reader(b"\x97\x09\x1f\0\x06no\x1b[2J"));
-        assert_eq!(error.to_string(), r"the broker refused to go on: 'code 0x97, no\u{1b}[2J'");
+        assert_eq!(error.to_string(), r"the broker refused to go on: 'code 0x97'");
     }
 }
