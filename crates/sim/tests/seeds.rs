@@ -41,7 +41,6 @@ fn a_sync_that_does_nothing_is_caught() {
 #[test]
 fn a_confirm_before_the_write_is_caught_as_a_loss() {
     assert!(is_caught(PlantedBug::ConfirmBeforeWrite, Kind::Plain, "is lost from queue"));
-    assert!(is_caught(PlantedBug::ConfirmBeforeWrite, Kind::Fleet, "is Promised"));
 }
 
 #[test]

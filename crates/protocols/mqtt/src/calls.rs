@@ -39,6 +39,8 @@ pub enum Call {
     Unsubscribe(Vec<String>),
 
     // The rest are for lasting sessions only.
+    /// All that an earlier connection had sent from the session's own queue has come again.
+    CaughtUp,
     /// Answered by `MaySend`.
     Sending(PacketId, Sent),
     /// A PUBREC. Answered by `MayRelease`.

@@ -61,6 +61,8 @@ pub struct Device {
     unfinished: Vec<(PacketId, Option<Serial>)>,
     /// The broker's QoS 2 messages that have not been released.
     remembered: BTreeSet<PacketId>,
+    /// Those of them that have come on this link, and so count against its Receive Maximum.
+    in_flight: BTreeSet<PacketId>,
     will: Option<Serial>,
     has_said_goodbye: bool,
     /// The retained messages that it is owed, or later ones.
@@ -81,6 +83,7 @@ impl Device {
             is_subscribed: false,
             unfinished: Vec::new(),
             remembered: BTreeSet::new(),
+            in_flight: BTreeSet::new(),
             will: None,
             has_said_goodbye: false,
             owed: BTreeMap::new(),
@@ -134,7 +137,7 @@ impl Device {
             post.decide(will, Fate::Promised);
         }
         (self.link, self.is_connected, self.has_said_goodbye) = (None, false, false);
-        (self.input, self.output) = Default::default();
+        (self.input, self.output, self.in_flight) = Default::default();
         if self.job == Job::Visit {
             (self.has_session, self.is_subscribed) = (false, false);
             self.owed.clear();
@@ -215,9 +218,15 @@ impl Device {
             (Kind::Suback, [_, _, 0, codes @ ..], _) if codes.iter().all(|code| *code <= 2) => {
                 self.is_subscribed = true
             }
+            // The disk has no room for the retained messages.
+            (Kind::Suback, [.., 0x97], _) if self.job == Job::Visit => {
+                self.is_subscribed = true;
+                self.owed.clear();
+            }
             (Kind::Publish, ..) => self.read(header.flags, body, post, tally)?,
             (Kind::Pubrel, ..) => {
                 self.remembered.remove(&id);
+                self.in_flight.remove(&id);
                 self.answer(Kind::Pubcomp, id);
             }
             (Kind::Pubrec, _, Some(position)) => {
@@ -274,9 +283,10 @@ impl Device {
         } else {
             tally.add(Reached::MqttRepeatIgnored);
         }
+        self.in_flight.extend((qos == Qos::ExactlyOnce).then_some(id));
         let limit = usize::from(self.receive_maximum);
         ensure!(
-            self.remembered.len() <= limit,
+            self.in_flight.len() <= limit,
             "device {} has more than {limit} in flight",
             self.number
         );

@@ -119,7 +119,7 @@ impl MqttConnection {
         let (message_id, tag, credit_bytes) = (delivery.id, delivery.tag, delivery.credit_bytes());
         let may_be_stale = delivery.redelivered;
         let mut prepared = self.prepare(consumer, delivery)?;
-        let resumed = self.outbound.flights.take_resumed(consumer, message_id);
+        let resumed = self.outbound.flights.take_resumed(consumer, message_id, effects);
         if let Some((_, qos)) = resumed {
             (prepared.qos, prepared.is_wanted) = (qos, true); // [MQTT-3.10.4-3], [MQTT-4.4.0-1]
         }

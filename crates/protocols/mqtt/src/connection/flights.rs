@@ -5,7 +5,7 @@ use waybill_model::{DeliveryTag, Effects, MessageId, Outcome, Time};
 
 use super::MqttConnection;
 use super::deliver::settle;
-use crate::calls::{Call, Sent};
+use crate::calls::{Call, SESSION, Sent};
 use crate::codec::{Acknowledgement, Fault, Kind, PacketId, Qos, Reason};
 
 /// The room that an idle connection may keep.
@@ -16,6 +16,8 @@ pub struct Flights {
     by_id: FxHashMap<PacketId, Flight>,
     /// What an earlier connection has sent, until its queue delivers it again.
     resumed: FxHashMap<(u32, MessageId), (PacketId, Qos)>,
+    /// How many of those are in the session's own queue.
+    resumed_own: usize,
     last_id: PacketId,
     /// How many count against `window`: all but the reserved ones.
     under_way: usize,
@@ -42,8 +44,21 @@ impl Flights {
     }
 
     #[inline]
-    pub fn take_resumed(&mut self, consumer: u32, message: MessageId) -> Option<(PacketId, Qos)> {
-        if self.resumed.is_empty() { None } else { self.resumed.remove(&(consumer, message)) }
+    pub fn take_resumed(
+        &mut self,
+        consumer: u32,
+        message: MessageId,
+        effects: &mut Effects,
+    ) -> Option<(PacketId, Qos)> {
+        if self.resumed.is_empty() {
+            return None;
+        }
+        let resumed = self.resumed.remove(&(consumer, message))?;
+        self.resumed_own -= usize::from(consumer == SESSION);
+        if consumer == SESSION && self.resumed_own == 0 {
+            Call::CaughtUp.send(None, effects);
+        }
+        Some(resumed)
     }
 
     #[inline]
@@ -91,7 +106,8 @@ impl MqttConnection {
             let flights = &mut self.outbound.flights;
             flights.last_id = id;
             if let Some(Sent { consumer, message, qos }) = sent {
-                flights.resumed.insert((consumer, message), (id, qos));
+                let is_new = flights.resumed.insert((consumer, message), (id, qos)).is_none();
+                flights.resumed_own += usize::from(is_new && consumer == SESSION);
                 flights.by_id.insert(id, Flight::Reserved);
             } else {
                 flights.under_way += 1;

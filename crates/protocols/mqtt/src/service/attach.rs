@@ -33,6 +33,7 @@ impl MqttService {
             (desk.user_of(caller).into(), attach.expiry_seconds);
         session.can_be_refused = attach.can_be_refused;
         session.store(desk);
+        drop_lost_flights(session, desk);
         self.by_caller.insert(caller, id);
         self.figures.most_connected = self.figures.most_connected.max(self.by_caller.len());
 
@@ -43,8 +44,7 @@ impl MqttService {
         self.reopen_subscriptions(caller, id, desk)?;
         will.map_or(Ok(()), |will| self.keep_will(id, will, attach.will_delay_seconds, desk))?;
 
-        let session = self.sessions.get_mut(&id).expect("it is attached");
-        drop_lost_flights(session, desk);
+        let session = &self.sessions[&id];
         let mut flights: Vec<_> = session.flights.iter().collect();
         flights.sort_unstable_by_key(|(_, (place, _))| place);
         let attached = Attached {
@@ -108,6 +108,7 @@ impl MqttService {
         }
         self.figures.watchers.remove(&id);
         session.dormant.clear();
+        self.timers.cancel(session.reopen_at.take(), Timer::Reopen(id));
         if session.expiry_seconds == 0 || !session.is_lasting {
             return self.end_session(id, desk);
         }

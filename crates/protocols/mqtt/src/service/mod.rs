@@ -148,6 +148,10 @@ impl MqttService {
                 session.note_flight(packet, Some(sent), desk);
                 Notice::MaySend
             }
+            (Call::CaughtUp, _) => {
+                self.reopen_dormant(id, desk);
+                return Ok(());
+            }
             (Call::Fed, _) => {
                 session.note_fed(desk);
                 return Ok(());

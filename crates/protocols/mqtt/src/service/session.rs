@@ -30,8 +30,9 @@ pub struct Session {
     /// The caller consumes the session's own queue.
     pub is_consuming: bool,
     pub can_be_refused: bool,
-    /// The subscriptions that could not be opened for the caller, and are tried again.
+    /// The subscriptions that have yet to be opened for the caller.
     pub dormant: Vec<Subscription>,
+    pub reopen_at: Option<Time>,
 
     pub subscriptions: BTreeMap<Box<str>, (u32, Terms)>,
     /// A number is never used twice, as copies in the queue may still have it.

@@ -9,10 +9,13 @@ use super::session::{ENTRY_BYTES, Session};
 use super::stored::{self, Key};
 use super::{MqttService, SessionId, Timer, notify};
 use crate::address::{Source, has_own_consumer, session_queue};
-use crate::calls::{CopyFor, Notice, SESSION, Subscription, Terms};
+use crate::calls::{CopyFor, Notice, SESSION, Sent, Subscription, Terms};
 use crate::codec::{Fault, Reason, RetainHandling};
 
 const REOPEN_MILLIS: u64 = 1000;
+
+/// In case a message that is to be sent again is purged before it can be.
+const CATCH_UP_MILLIS: u64 = 30_000;
 
 /// With the connection's copy.
 pub fn weight_of(filter: &str) -> usize {
@@ -119,7 +122,16 @@ impl MqttService {
         let needs_bindings = consume_own_queue(caller, session, desk)?;
         let is_closed = |held: &Subscription| needs_bindings || has_own_consumer(&held.filter);
         session.dormant = session.subscriptions().filter(is_closed).collect();
-        self.reopen_dormant(id, desk);
+        // What is sent again comes first, and may have to be read from the disk [MQTT-4.6.0-1].
+        let is_own = |sent: &Sent| sent.consumer == SESSION;
+        if !session.dormant.is_empty()
+            && session.flights.values().any(|it| it.1.as_ref().is_some_and(is_own))
+        {
+            let at = session.reopen_at.insert(desk.now().plus_millis(CATCH_UP_MILLIS));
+            self.timers.set(*at, Timer::Reopen(id));
+        } else {
+            self.reopen_dormant(id, desk);
+        }
         self.watch_figures(id, desk.now());
         Ok(())
     }
@@ -129,6 +141,7 @@ impl MqttService {
     pub(super) fn reopen_dormant(&mut self, id: SessionId, desk: &mut dyn Desk) {
         let Some(session) = self.sessions.get_mut(&id) else { return };
         let Some(caller) = session.caller else { return };
+        self.timers.cancel(session.reopen_at.take(), Timer::Reopen(id));
         let mut dormant = std::mem::take(&mut session.dormant);
         dormant.retain(|Subscription { number, filter, .. }| {
             session.subscriptions.get(&filter[..]).is_some_and(|held| held.0 == *number)
@@ -137,7 +150,8 @@ impl MqttService {
         });
         if !dormant.is_empty() {
             session.dormant = dormant;
-            self.timers.set(desk.now().plus_millis(REOPEN_MILLIS), Timer::Reopen(id));
+            let at = session.reopen_at.insert(desk.now().plus_millis(REOPEN_MILLIS));
+            self.timers.set(*at, Timer::Reopen(id));
         }
     }
 
