@@ -246,10 +246,11 @@ impl Device {
         Ok(())
     }
 
-    fn greet(&mut self, is_present: bool, post: &Post) -> Verdict {
+    fn greet(&mut self, is_present: bool, post: &mut Post) -> Verdict {
         ensure!(is_present || !self.has_session, "the session of device {} is lost", self.number);
         (self.is_connected, self.has_session) = (true, true);
         for step in self.unfinished.clone() {
+            step.1.inspect(|&serial| post.send_again(serial));
             self.send_step(step, post);
         }
         if !self.is_subscribed && self.job != Job::Publish {

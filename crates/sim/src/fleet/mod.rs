@@ -19,6 +19,9 @@ use crate::run::{Life, Progress, Recovered, Run, Setup, Workload};
 use crate::verdict::{Verdict, ensure};
 use crate::{Reached, Step};
 
+/// With this much room on the disk, no message is refused.
+const AMPLE_ROOM_BYTES: u64 = 4 << 20;
+
 /// A fleet that has not finished by then is stuck.
 const MAX_CALM_ROUNDS: usize = 2000;
 
@@ -91,6 +94,7 @@ impl Workload for Fleet {
     }
 
     fn check(life: &mut Life<'_, Self>) -> Verdict {
+        life.run.reference.post.may_refuse |= life.process.least_room_bytes < AMPLE_ROOM_BYTES;
         life.balanced_status(post::QUEUE).map(drop)
     }
 }

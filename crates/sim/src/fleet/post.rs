@@ -23,6 +23,8 @@ pub enum Fate {
 struct Letter {
     topic: String,
     fate: Fate,
+    /// It may have been refused unheard, and so overtaken, before it was sent again.
+    may_be_late: bool,
     /// The kinds of reader that have it.
     read_by: BTreeSet<Job>,
 }
@@ -30,6 +32,8 @@ struct Letter {
 pub struct Post {
     /// New messages may be sent.
     pub is_open: bool,
+    /// The disk has been about full.
+    pub may_refuse: bool,
     max_padding_bytes: usize,
     letters: Vec<Letter>,
     /// The latest message that each reader has had on each topic.
@@ -42,6 +46,7 @@ impl Post {
     pub fn new(max_padding_bytes: usize) -> Self {
         Self {
             is_open: false,
+            may_refuse: false,
             max_padding_bytes,
             letters: Vec::new(),
             latest: BTreeMap::new(),
@@ -50,7 +55,12 @@ impl Post {
     }
 
     pub fn write(&mut self, topic: String) -> Serial {
-        self.letters.push(Letter { topic, fate: Fate::Unknown, read_by: BTreeSet::new() });
+        self.letters.push(Letter {
+            topic,
+            fate: Fate::Unknown,
+            may_be_late: false,
+            read_by: BTreeSet::new(),
+        });
         self.letters.len() as Serial - 1
     }
 
@@ -65,6 +75,10 @@ impl Post {
             .into_iter()
             .chain(std::iter::repeat_n(serial as u8, padding_bytes))
             .collect()
+    }
+
+    pub fn send_again(&mut self, serial: Serial) {
+        self.letters[serial as usize].may_be_late |= self.may_refuse;
     }
 
     pub fn decide(&mut self, serial: Serial, fate: Fate) {
@@ -92,7 +106,7 @@ impl Post {
         }
         ensure!(is_first, "message {serial} on {} has come twice to {job:?}", letter.topic);
         // What one member of a group leaves unread goes to the other, later.
-        if job == Job::Read && !letter.topic.starts_with("wills/") {
+        if job == Job::Read && !letter.may_be_late && !letter.topic.starts_with("wills/") {
             let before = self.latest.insert((reader, letter.topic.clone()), serial);
             ensure!(before < Some(serial), "message {serial} has come after {before:?}");
         }
@@ -100,7 +114,7 @@ impl Post {
     }
 
     pub fn expect_all_delivered(&self) -> Verdict {
-        for (serial, Letter { topic, fate, read_by }) in self.letters.iter().enumerate() {
+        for (serial, Letter { topic, fate, read_by, .. }) in self.letters.iter().enumerate() {
             let readers: &[Job] = match topic.split('/').next() {
                 Some("news") => &[Job::Read, Job::ReadAtLeastOnce, Job::Share],
                 Some("wills") => &[Job::Read],
