@@ -46,7 +46,7 @@ def test_two_subscriptions_acknowledge_their_copies_of_one_message(connect, vers
     client.send(news, "first", "second")
     for copy in client.receive_many(2):
         client.ack(copy)
-    assert client.received_so_far() == ["second", "second"]
+    assert client.received_so_far(2) == ["second", "second"]
 
 
 @pytest.mark.parametrize("version", ["1.1", "1.2"])
@@ -124,9 +124,9 @@ def test_each_subscription_has_its_own_prefetch(client, jobs, header):
     client.subscribe(jobs, "client", headers={header: 1})
     client.subscribe(f"{jobs}-other", "client", headers={header: 2})
     first = client.receive()
-    assert client.received_so_far() == ["1", "2"]
+    assert client.received_so_far(2) == ["1", "2"]
     client.ack(first)
-    assert client.received_so_far() == ["b"]
+    assert client.received_so_far(1) == ["b"]
 
 
 def test_consumer_timeout_ends_a_client_that_never_acknowledges(connect, jobs):

@@ -23,7 +23,7 @@ def test_message_is_persistent_unless_it_says_otherwise(broker, connect, jobs):
     client = connect()
     client.subscribe(jobs)
     assert client.receive().headers["note"] == "a:b"
-    assert client.received_so_far() == ["explicit"]
+    assert client.received_so_far(1) == ["explicit"]
 
 
 @pytest.mark.parametrize("header", ["activemq.subscriptionName", "durable"])
@@ -44,7 +44,7 @@ def test_durable_subscription_keeps_its_selector_its_place_and_its_end(
     publisher.send(news, "cheap", price=9)
     publisher.send(news, "dear", price=12)
     client = subscriber()
-    assert client.received_so_far() == ["in flight", "dear"]
+    assert client.received_so_far(2) == ["in flight", "dear"]
     client.unsubscribe("0", headers={header: "true"})
     crash(broker)
 

@@ -96,7 +96,7 @@ def test_virtual_topic_feeds_a_queue_for_each_group(client, name):
     client.subscribe(queues[1])
     client.send(f"/topic/VirtualTopic.{name}", "order")
     client.subscribe(queues[0])
-    assert client.received_so_far() == ["order", "order"]
+    assert client.received_so_far(2) == ["order", "order"]
 
 
 def test_message_expires_at_a_time_or_after_one(client, channel, name, jobs):
@@ -105,7 +105,7 @@ def test_message_expires_at_a_time_or_after_one(client, channel, name, jobs):
     client.send(jobs, "never", expires=0)
     await_status(channel, name, expired=2)
     client.subscribe(jobs)
-    assert client.received_so_far() == ["never"]
+    assert client.received_so_far(1) == ["never"]
 
 
 def test_priority_reorders_a_queue_that_a_send_declares(client, jobs):

@@ -13,7 +13,7 @@ def test_selector_reads_text_as_numbers_and_leaves_the_rest(client, channel, nam
     client.send(jobs, "abroad", amount=150, region="us")
     publish(channel, name, "typed", headers={"amount": 200, "region": "eu"})
     client.subscribe(jobs, selector="amount > 100 AND region = 'eu'")
-    assert client.received_so_far() == ["large", "typed"]
+    assert client.received_so_far(2) == ["large", "typed"]
     assert waiting_count(channel, name) == 2
 
 
@@ -21,7 +21,7 @@ def test_topic_subscription_keeps_only_what_its_selector_matches(client, channel
     client.subscribe(news, selector="JMSType = 'alarm'", x_queue_name=name)
     client.send(news, "calm", type="report")
     client.send(news, "fire", type="alarm")
-    assert client.received_so_far() == ["fire"]
+    assert client.received_so_far(1) == ["fire"]
     assert status(channel, name)["entered"] == 1
 
 
@@ -36,7 +36,7 @@ def test_subscribers_of_one_named_queue_each_get_what_they_select(connect, name,
 def test_queue_name_may_repeat_the_destination(client, name, jobs):
     client.subscribe(jobs, x_queue_name=name)
     client.send(jobs, "hello")
-    assert client.received_so_far() == ["hello"]
+    assert client.received_so_far(1) == ["hello"]
 
 
 def test_subscription_to_a_missing_exchange_leaves_no_queue(client, connection, name):
@@ -95,7 +95,7 @@ def test_others_stand_by_while_there_is_an_exclusive_consumer(connect, client, j
     assert (first.received_so_far(), second.received_so_far()) == (["a"], [])
 
     first.disconnect()
-    assert second.received_so_far() == ["a", "b"]
+    assert second.received_so_far(2) == ["a", "b"]
 
     second.disconnect()
     client.send(jobs, "c", "d")
@@ -107,10 +107,10 @@ def test_exclusive_consumer_takes_over_a_queue_with_a_single_active_one(connect,
     ordinary.subscribe(jobs, x_single_active_consumer="true")
     exclusive.subscribe(jobs, headers=EXCLUSIVE)
     ordinary.send(jobs, "a")
-    assert exclusive.received_so_far() == ["a"]
+    assert exclusive.received_so_far(1) == ["a"]
     exclusive.disconnect()
     ordinary.send(jobs, "b")
-    assert ordinary.received_so_far() == ["b"]
+    assert ordinary.received_so_far(1) == ["b"]
 
 
 def test_no_local_subscriber_hears_only_others(connect, news):
@@ -118,7 +118,7 @@ def test_no_local_subscriber_hears_only_others(connect, news):
     client.subscribe(news, headers={"activemq.noLocal": "true"})
     client.send(news, "mine")
     connect().send(news, "theirs")
-    assert client.received_so_far() == ["theirs"]
+    assert client.received_so_far(1) == ["theirs"]
 
 
 def test_subscribers_that_name_one_queue_share_a_topic(connect, connection, name, news):
@@ -154,7 +154,7 @@ def test_reply_comes_to_a_temporary_queue(connect, version, jobs, subscribes):
     server.send(address.replace("/reply-queue/", "/remote-temp-queue/"), "pong again")
     headers = asker.receive().headers
     assert (headers["destination"], headers["subscription"]) == (replies, subscription)
-    assert asker.received_so_far() == ["pong again"]
+    assert asker.received_so_far(1) == ["pong again"]
 
 
 def test_temporary_queue_is_its_connections_own_and_goes_with_it(
@@ -175,7 +175,7 @@ def test_temporary_queue_is_its_connections_own_and_goes_with_it(
 def test_temporary_queue_can_be_used_again_after_an_unsubscribe(client):
     client.unsubscribe(client.subscribe("/temp-queue/notes"))
     client.send("/temp-queue/notes", "to myself")
-    assert client.received_so_far() == ["to myself"]
+    assert client.received_so_far(1) == ["to myself"]
 
 
 def test_reply_comes_to_a_temporary_topic(connect, jobs):
@@ -207,12 +207,12 @@ def test_durable_subscription_collects_until_it_is_removed(connect, client, name
     subscriber().disconnect()
     client.send(news, "while away")
     back = subscriber()
-    assert back.received_so_far() == ["while away"]
+    assert back.received_so_far(1) == ["while away"]
 
     back.unsubscribe("0")
     client.send(news, "while unsubscribed")
     back = subscriber()
-    assert back.received_so_far() == ["while unsubscribed"]
+    assert back.received_so_far(1) == ["while unsubscribed"]
 
     back.unsubscribe("0", headers=headers)
     client.send(news, "after its removal")
@@ -243,7 +243,7 @@ def test_changed_durable_subscription_follows_its_new_topic_and_loses_nothing(co
     client.send(f"{news}.old", "old topic", size=2)
     client.send(f"{news}.new", "small", size=1)
     client.send(f"{news}.new", "large", size=2)
-    assert client.received_so_far() == ["collected", "large"]
+    assert client.received_so_far(2) == ["collected", "large"]
 
 
 def test_client_that_loses_the_race_for_a_subscription_does_not_change_it(dial, client, name, news):
@@ -268,11 +268,11 @@ def test_second_client_cannot_take_change_or_remove_an_active_subscription(conne
     with pytest.raises(RefusedError, match="in use"):
         connect(client_id=name).unsubscribe("0", headers=headers)
     owner.send(news, "still here")
-    assert owner.received_so_far() == ["still here"]
+    assert owner.received_so_far(1) == ["still here"]
 
 
 def test_artemis_headers_make_a_bare_name_a_topic(client, connection, name):
     client.subscribe(name, subscription_type="MULTICAST")
     client.send(name, "hello", destination_type="MULTICAST")
-    assert client.received_so_far() == ["hello"]
+    assert client.received_so_far(1) == ["hello"]
     assert not queue_exists(connection, name)

@@ -17,7 +17,7 @@ def test_transactions_of_one_connection_are_decided_one_by_one(connect, version,
     client.abort("aborted")
     client.commit("early")
     client.commit(client.begin("aborted"))
-    assert client.received_so_far() == ["late", "early"]
+    assert client.received_so_far(2) == ["late", "early"]
 
 
 @pytest.mark.parametrize("mode", ["client", "client-individual"])
@@ -40,7 +40,7 @@ def test_nack_takes_effect_at_the_commit(client, jobs):
     client.nack(client.receive(), client.begin("t"))
     assert client.received_so_far() == []
     client.commit("t")
-    assert client.received_so_far() == ["again"]
+    assert client.received_so_far(1) == ["again"]
 
 
 @pytest.mark.parametrize(("decision", "left"), [("commit", []), ("abort", ["held"])])

@@ -95,10 +95,11 @@ class Client:
     def receive_texts(self, count):
         return [message.text for message in self.receive_many(count)]
 
-    def received_so_far(self):
-        """A receipt follows every message that the broker could deliver by then."""
+    def received_so_far(self, at_least=0):
+        """A receipt follows every message that the broker can deliver without reading the disk."""
+        awaited = self.receive_texts(at_least)
         self.abort(self.begin())
-        return self.receive_texts(len(self._messages))
+        return awaited + self.receive_texts(len(self._messages))
 
     def _names_of(self, message):
         names = {"1.0": ["message-id"], "1.1": ["message-id", "subscription"], "1.2": ["ack"]}
