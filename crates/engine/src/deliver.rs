@@ -136,7 +136,7 @@ impl Engine {
     /// From now on the queue has a single active consumer.
     pub(crate) fn add_claimant(&mut self, key: ConsumerKey) {
         let Consumer { queue, rank, .. } = self.consumers[key];
-        let Queue { claimants, consumers, backlog, .. } = &mut self.queues[queue];
+        let Queue { claimants, consumers, backlog, .. } = &mut *self.queues[queue];
         if claimants.is_empty() {
             // No group may wait for a consumer that stands by.
             for &other in consumers.values() {

@@ -80,6 +80,9 @@ slotmap::new_key_type! {
     struct ExchangeKey;
 }
 
+/// Boxed, or growing would copy every queue and leave the old copies' memory behind.
+type Queues = SlotMap<QueueKey, Box<Queue>>;
+
 pub type NewService = fn(Arc<Limits>) -> Box<dyn Service>;
 
 #[derive(Clone)]
@@ -102,7 +105,7 @@ pub struct Engine {
     exchanges: SlotMap<ExchangeKey, Exchange>,
     exchanges_by_name: HashMap<Box<[u8]>, ExchangeKey>,
     bindings_made: u64,
-    queues: SlotMap<QueueKey, Queue>,
+    queues: Queues,
     queues_by_name: HashMap<Box<[u8]>, QueueKey>,
     route: Route,
     unroutable: u64,

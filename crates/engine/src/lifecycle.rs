@@ -164,7 +164,7 @@ impl Engine {
             self.quotas.user(user).queues.take_regardless();
             self.add_queue(Queue { declared_by: Some(user), ..queue })
         } else {
-            self.queues.insert(queue)
+            self.queues.insert(Box::new(queue))
         };
         for (binding_id, binding) in bindings {
             if !self.restore_binding(Target::Queue(key), binding_id, binding) {

@@ -70,8 +70,8 @@ fn weight_of(topic: &[u8]) -> u64 {
 
 impl Engine {
     pub(crate) fn restore_retained(&mut self, entries: Entries) {
-        let is_retained = |(_, queue): &(QueueKey, &Queue)| queue.purpose == Purpose::Retained;
-        self.retained.queue = self.queues.iter().find(is_retained).map(|(key, _)| key);
+        let found = self.queues.iter().find(|(_, queue)| queue.purpose == Purpose::Retained);
+        self.retained.queue = found.map(|(key, _)| key);
         let lanes = self.retained.queue.map(|key| self.queues[key].backlog.ready.lanes());
         let mut unnamed = lanes.map(Lanes::to_set).unwrap_or_default();
         // Only a salvage can part a message from its entry.
@@ -155,7 +155,7 @@ impl Engine {
         queue.durable_id.inspect(|&queue| {
             self.cx.log.append(Change::Became { queue, role: Role::Retained });
         });
-        let key = self.queues.insert(Queue { purpose: Purpose::Retained, ..queue });
+        let key = self.queues.insert(Box::new(Queue { purpose: Purpose::Retained, ..queue }));
         *self.retained.queue.insert(key)
     }
 

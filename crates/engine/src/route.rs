@@ -3,12 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use slotmap::SlotMap;
 use waybill_model::{Error, IfUnroutable, Message, QueueId};
 
 use crate::exchange::{Routed, Target};
-use crate::queue::Queue;
-use crate::{ChannelKey, Engine, ExchangeKey, QueueKey};
+use crate::{ChannelKey, Engine, ExchangeKey, QueueKey, Queues};
 
 /// Where the message at hand is going. It is kept for the next, as publishers repeat themselves.
 #[derive(Default)]
@@ -31,14 +29,14 @@ impl Route {
         self.found_for = None;
     }
 
-    pub fn lead_to(&mut self, queue: QueueKey, all: &SlotMap<QueueKey, Queue>) {
+    pub fn lead_to(&mut self, queue: QueueKey, all: &Queues) {
         self.queues.clear();
         self.queues.push(queue);
         self.note_changed(all);
     }
 
     /// Call after changing `queues`.
-    pub fn note_changed(&mut self, all: &SlotMap<QueueKey, Queue>) {
+    pub fn note_changed(&mut self, all: &Queues) {
         self.forget();
         self.may_refuse = self.queues.iter().any(|&key| all[key].rules.refuses_when_full());
         let durable = self.queues.iter().filter_map(|&key| all[key].durable_id);

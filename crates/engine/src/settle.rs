@@ -5,14 +5,14 @@ use waybill_model::{Error, GroupId, LogIndex, Outcome, Tags};
 
 use crate::consume::Consumer;
 use crate::deliver::Obstacle;
-use crate::queue::{Purpose, Queue};
+use crate::queue::Purpose;
 use crate::schedule::Schedule;
 use crate::unacked::InFlight;
-use crate::{ChannelKey, ConsumerKey, Context, Engine, QueueKey};
+use crate::{ChannelKey, ConsumerKey, Context, Engine, QueueKey, Queues};
 
 /// The parts of the engine that a settlement touches, other than its channel.
 struct Settler<'a> {
-    queues: &'a mut SlotMap<QueueKey, Queue>,
+    queues: &'a mut Queues,
     consumers: &'a mut SlotMap<ConsumerKey, Consumer>,
     schedule: &'a mut Schedule,
     cx: &'a mut Context,

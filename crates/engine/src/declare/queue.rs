@@ -140,7 +140,7 @@ impl Engine {
     pub(crate) fn add_queue(&mut self, queue: Queue) -> QueueKey {
         self.quotas.topology_bytes += weight(queue.spec.name.len(), &queue.spec.arguments, 0);
         let name = queue.spec.name.as_bytes().into();
-        let key = self.queues.insert(queue);
+        let key = self.queues.insert(Box::new(queue));
         self.queues_by_name.insert(name, key);
         self.route.forget();
         self.schedule_queue(key);

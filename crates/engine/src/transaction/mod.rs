@@ -150,7 +150,7 @@ impl Engine {
             return Err(Error::TooMany { what: "open transactions", limit });
         }
         let queue = Queue::new(Arc::default(), QueueRules::default(), None, self.cx.now);
-        let key = self.queues.insert(Queue { purpose: Purpose::Transaction, ..queue });
+        let key = self.queues.insert(Box::new(Queue { purpose: Purpose::Transaction, ..queue }));
         self.transactions.insert(key, Transaction::default());
         open.insert(id, key);
         Ok(key)

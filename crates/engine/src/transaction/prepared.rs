@@ -43,7 +43,7 @@ impl Engine {
         queue
             .durable_id
             .inspect(|&queue| self.cx.log.append(Change::Became { queue, role: Role::Preparing }));
-        let branch = self.queues.insert(Queue { purpose: Purpose::Transaction, ..queue });
+        let branch = self.queues.insert(Box::new(Queue { purpose: Purpose::Transaction, ..queue }));
         self.prepared.insert(name.clone(), Prepared { queue: branch, at: None });
         self.begin_commit(channel, key, Goal::Prepare { name, branch });
         Ok(())

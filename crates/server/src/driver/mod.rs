@@ -300,6 +300,9 @@ impl<P: Connection> Driver<P> {
     fn handle_mail(&mut self, mail: Mail) {
         let Some(session) = &mut self.session else { return };
         session.absorbed(mail.absorbed_bytes);
+        // Growing step by step would copy it all again. Large bodies do not go into the buffer.
+        let expected_bytes = mail.events.iter().map(|event| event.credit_bytes().min(1024));
+        self.effects.output.buffer().reserve(expected_bytes.sum());
         let (mut credit_bytes, now) = (0, clock::now());
         for event in mail.events {
             credit_bytes += event.credit_bytes();

@@ -97,7 +97,7 @@ impl MqttService {
 
     pub(super) fn add_session(&mut self, session: Session) {
         self.by_client.insert(session.client.clone(), session.id);
-        self.sessions.insert(session.id, session);
+        self.sessions.insert(session.id, Box::new(session));
     }
 
     /// The session's connection has ended.

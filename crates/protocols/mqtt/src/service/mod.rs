@@ -30,7 +30,7 @@ type SessionId = u64;
 
 struct MqttService {
     limits: Arc<Limits>,
-    sessions: BTreeMap<SessionId, Session>,
+    sessions: BTreeMap<SessionId, Box<Session>>,
     by_client: BTreeMap<Arc<str>, SessionId>,
     by_caller: BTreeMap<Caller, SessionId>,
     last_session: SessionId,
