@@ -11,6 +11,7 @@ pytest.register_assert_rewrite("support")
 # Otherwise stomp.py asks DNS about this machine's name when it is imported.
 os.environ["STOMP_SKIP_HOSTNAME_SCAN"] = "1"
 
+from support.api import Api  # noqa: E402
 from support.broker import Broker  # noqa: E402
 from support.client import connect, declare_queue  # noqa: E402
 from support.features import publish  # noqa: E402
@@ -64,6 +65,11 @@ def new_broker(tmp_path):
 @pytest.fixture
 def broker(new_broker):
     return new_broker().start()
+
+
+@pytest.fixture
+def api(broker):
+    return Api(broker)
 
 
 @pytest.fixture(scope="module")

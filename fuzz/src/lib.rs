@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Buf;
 use waybill_host::{Config, Host, Input, NewService};
-use waybill_model::{
+use waybill_model::{Rights, 
     Action, Command, Connection, ConnectionId, DiskRoom, Effects, Formats, Limits, LogIndex,
     Message, Setup, StoredState, Time,
 };
@@ -110,7 +110,7 @@ impl<P: Connection> Broker<P> {
             match action {
                 Action::Login(_) => connection.handle_login(Ok("guest"), effects),
                 Action::Open { .. } => {
-                    self.host.handle_connect(id, "guest");
+                    self.host.handle_connect(id, waybill_model::Client::in_process("guest"), Rights::ALL);
                     connection.handle_open(Ok(()), effects);
                 }
                 _ => {}

@@ -1,6 +1,11 @@
 //! The HTTP interface. Internal to Waybill: the routes are public, this crate is not.
 
+mod auth;
+mod error;
+mod extract;
+mod listing;
 mod origins;
+mod values;
 mod websocket;
 
 use std::sync::Arc;
@@ -16,6 +21,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::sync::Notify;
 use tokio::time::timeout;
+use utoipa_axum::router::OpenApiRouter;
 use waybill_server::{Handle, Listener, Port, Ports, ProxyHeader};
 
 pub use self::origins::Origins;
@@ -33,6 +39,18 @@ const MAX_HEAD_BYTES: usize = 16 << 10;
 const NOT_READY: (StatusCode, &str) =
     (StatusCode::SERVICE_UNAVAILABLE, "not ready: the broker is starting or stopping\n");
 
+/// What all routes have in common.
+#[derive(Clone)]
+struct Api {
+    broker: Handle,
+    origins: Origins,
+}
+
+/// Every route under `/api`, with its description.
+fn api_routes() -> OpenApiRouter<Api> {
+    OpenApiRouter::new()
+}
+
 /// Serves until the process ends. A client gets `request_timeout` to send each request, and as long
 /// again to take the answer.
 pub async fn serve(
@@ -42,7 +60,10 @@ pub async fn serve(
     request_timeout: Duration,
 ) {
     let health = Router::new().route("/health/ready", get(ready)).with_state(broker.clone());
-    let routes = health.merge(websocket::routes(broker, origins));
+    let api = Api { broker: broker.clone(), origins: origins.clone() };
+    let routes = health
+        .merge(api_routes().split_for_parts().0.with_state(api))
+        .merge(websocket::routes(broker, origins));
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(request_timeout).max_buf_size(MAX_HEAD_BYTES);
     let serving = listener.serve(ProxyHeader::Optional, move |socket, peer| {

@@ -25,6 +25,28 @@ pub struct Variant {
 }
 
 impl Engine {
+    /// All of them, or those that lead to the queue with this name. The default exchange has none.
+    pub fn survey_bindings(&self, queue: Option<&str>) -> Vec<BindingSpec> {
+        let to_queues = self.queues_named(queue).map(|key| &self.queues[key]);
+        let to_queues =
+            to_queues.map(|it| (Destination::Queue(it.spec.name.clone()), &it.bindings));
+        let to_exchanges = self.exchanges.values().filter(|_| queue.is_none());
+        let to_exchanges =
+            to_exchanges.map(|it| (Destination::Exchange(it.spec.name.clone()), &it.bindings));
+        let mut specs = Vec::new();
+        for (destination, bindings) in to_queues.chain(to_exchanges) {
+            for ((source, key), variants) in bindings {
+                specs.extend(variants.iter().map(|variant| BindingSpec {
+                    exchange: self.exchanges[*source].spec.name.clone(),
+                    destination: destination.clone(),
+                    key: key.clone(),
+                    arguments: variant.arguments.clone(),
+                }));
+            }
+        }
+        specs
+    }
+
     pub(crate) fn bind(
         &mut self,
         connection: ConnectionKey,

@@ -1,6 +1,6 @@
 //! Browsing: copies of the waiting messages, in the order of delivery, with no effect on any.
 
-use waybill_model::{Delivery, Event, LogIndex, MessageId};
+use waybill_model::{Delivery, Event, IdSet, LogIndex, MessageId};
 
 use crate::deliver::Obstacle;
 use crate::load::Reader;
@@ -8,11 +8,11 @@ use crate::queue::{Backlog, Lanes};
 use crate::{ConsumerKey, Engine, QueueKey};
 
 /// What was waiting when a browser began, and it has yet to be shown.
-pub fn snapshot(backlog: &Backlog) -> Lanes {
+pub fn snapshot(backlog: &Backlog, only: Option<&IdSet>) -> Lanes {
     let mut lanes = backlog.ready.lanes().clone();
     lanes.insert_all(0, backlog.groups.parked().to_set());
     backlog.resting.iter().for_each(|(priority, lane)| lanes.insert_all(priority, lane.to_set()));
-    lanes
+    only.map(|ids| lanes.among(ids)).unwrap_or(lanes)
 }
 
 impl Engine {

@@ -1,12 +1,13 @@
 //! Connections and their channels: opening, closing, and what a close cleans up.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use waybill_model::service::ServiceId;
 use waybill_model::{
-    ChannelId, ConnectionId, ConsumerId, DeliveryTag, Error, Event, LogIndex, Operation, Reply,
-    Time, TransactionId,
+    ChannelId, Client, ConnectionId, ConsumerId, DeliveryTag, Error, Event, LogIndex, Operation,
+    Reply, Rights, Time, TransactionId,
 };
 
 use crate::alarm::Alarm;
@@ -21,7 +22,9 @@ use crate::{ChannelKey, ConnectionKey, ConsumerKey, Engine, QueueKey};
 
 pub struct Connection {
     pub id: ConnectionId,
+    pub client: Arc<Client>,
     pub user: UserKey,
+    pub rights: Rights,
     pub channels: FxHashMap<ChannelId, ChannelKey>,
     pub exclusive_queues: BTreeSet<QueueKey>,
     pub no_local: NoLocal,
@@ -46,6 +49,9 @@ pub struct Channel {
     pub fails_on_refusal: bool,
     /// The service that it has called, which is told when it closes.
     pub service: Option<ServiceId>,
+    pub published: u64,
+    pub confirms: bool,
+    pub transacts: bool,
 
     pub last_tag: DeliveryTag,
     pub unacked: Unacked,
@@ -58,14 +64,16 @@ pub struct Channel {
 }
 
 impl Engine {
-    /// A client has logged in as `user`.
-    pub fn handle_connect(&mut self, id: ConnectionId, user: &str) {
+    /// A client has logged in.
+    pub fn handle_connect(&mut self, id: ConnectionId, client: Arc<Client>, rights: Rights) {
         if self.stage == Stage::Stopped {
             return;
         }
         let key = self.connections.insert(Connection {
             id,
-            user: self.quotas.user_named(user),
+            user: self.quotas.user_named(&client.user),
+            client,
+            rights,
             channels: FxHashMap::default(),
             exclusive_queues: BTreeSet::new(),
             no_local: NoLocal::default(),
@@ -74,6 +82,14 @@ impl Engine {
             after: LogIndex(0),
         });
         self.connections_by_id.insert(id, key);
+    }
+
+    /// They hold for what it does from now on. To take something away, close the connection.
+    pub fn handle_rights(&mut self, id: ConnectionId, rights: Rights) {
+        if let Some(&key) = self.connections_by_id.get(&id) {
+            self.connections[key].rights = rights;
+            self.route.forget();
+        }
     }
 
     pub(crate) fn open_channel(&mut self, key: ConnectionKey, id: ChannelId) {
@@ -97,6 +113,9 @@ impl Engine {
             alarm: None,
             fails_on_refusal: false,
             service: None,
+            published: 0,
+            confirms: false,
+            transacts: false,
             last_tag: DeliveryTag(0),
             unacked: Unacked::default(),
             prefetched: 0,

@@ -3,11 +3,12 @@
 use std::cmp::Reverse;
 
 use waybill_model::selector::Selector;
+use waybill_model::survey::{Settling, Visitor};
 use waybill_model::{
     Consume, ConsumerId, Error, Event, LogIndex, Message, Prefetch, QueueSpec, Reply,
 };
 
-use crate::arguments::{ConsumerRules, QueueRules};
+use crate::arguments::ConsumerRules;
 use crate::deliver::Obstacle;
 use crate::queue::{Lanes, Owner, Purpose};
 use crate::{ChannelKey, ConsumerKey, Engine, QueueKey, browse};
@@ -21,10 +22,12 @@ pub struct Consumer {
     pub queue: QueueKey,
     /// `None` for a get.
     pub id: Option<ConsumerId>,
+    pub tag: Box<str>,
     pub auto_ack: bool,
     auto_ack_transient: bool,
     pub rank: Rank,
     pub selector: Option<Box<Selector>>,
+    /// In place of its queue's.
     pub timeout_millis: Option<u64>,
     /// If it is a browser, the messages that it has yet to be shown.
     pub browsing: Option<Box<Lanes>>,
@@ -40,6 +43,14 @@ pub struct Consumer {
 impl Consumer {
     pub fn priority(&self) -> i64 {
         self.rank.0.0
+    }
+
+    pub fn settling(&self) -> Settling {
+        match (self.auto_ack, self.auto_ack_transient) {
+            (true, _) => Settling::OnSending,
+            (false, true) => Settling::OnSendingIfTransient,
+            (false, false) => Settling::OnAcknowledgement,
+        }
     }
 
     #[inline(always)]
@@ -59,7 +70,9 @@ impl Engine {
             return Err(Error::InExclusiveUse(self.resource("queue", &consume.queue)));
         }
         self.consumers_made += 1;
-        let browsing = rules.browses.then(|| Box::new(browse::snapshot(&queue.backlog)));
+        let browsing = rules
+            .browses
+            .then(|| Box::new(browse::snapshot(&queue.backlog, consume.only.as_ref())));
         let selector_bytes = rules.selector.as_ref().map_or(0, Selector::size_hint_bytes);
         let weight =
             (selector_bytes + browsing.as_ref().map_or(0, |ids| ids.size_hint_bytes())) as u64;
@@ -67,11 +80,12 @@ impl Engine {
             channel,
             queue: queue_key,
             id: Some(consume.consumer),
+            tag: consume.tag[..].into(),
             auto_ack: consume.auto_ack,
             auto_ack_transient: consume.auto_ack_transient,
             rank: (Reverse(rules.priority), self.consumers_made),
             selector: rules.selector.map(Box::new),
-            timeout_millis: rules.timeout_millis.or(queue.rules.consumer_timeout_millis),
+            timeout_millis: rules.timeout_millis,
             prefetch: rules.prefetch,
             browsing,
             weight,
@@ -122,8 +136,7 @@ impl Engine {
             return Err(Error::InUse(self.resource("queue", &name)));
         }
         let spec = QueueSpec { name, exclusive: true, auto_delete: true, ..QueueSpec::default() };
-        let rules = QueueRules::read(&spec)?;
-        let key = self.create_queue(self.channels[channel].connection, spec, rules)?;
+        let key = self.create_subscription(self.channels[channel].connection, spec)?;
         self.queues[key].purpose = Purpose::Replies;
         self.consume(channel, consume).inspect_err(|_| self.remove_queue(key))
     }
@@ -141,9 +154,7 @@ impl Engine {
             return Err(Error::TooMany { what: "unacknowledged deliveries", limit });
         }
         let queue = &mut self.queues[queue_key];
-        let timeout_millis = queue.rules.consumer_timeout_millis;
-        let get =
-            Consumer { channel, queue: queue_key, auto_ack, timeout_millis, ..Consumer::default() };
+        let get = Consumer { channel, queue: queue_key, auto_ack, ..Consumer::default() };
         let key = self.consumers.insert(get);
         self.channels[channel].pending_get = Some(key);
         queue.last_used = self.cx.now;
@@ -230,6 +241,14 @@ impl Engine {
         let consumer = self.consumers.remove(key)?;
         let (channel, queue) =
             (&mut self.channels[consumer.channel], &mut self.queues[consumer.queue]);
+        if consumer.browsing.is_none() {
+            queue.habits.note_visitor(Visitor {
+                client: self.connections[channel.connection].client.clone(),
+                tag: consumer.id.map(|_| consumer.tag.to_string()),
+                settling: consumer.settling(),
+                left_at: self.cx.now,
+            });
+        }
         if let Some(id) = consumer.id {
             channel.consumers.remove(&id);
             if !queue.browsers.remove(&key) {

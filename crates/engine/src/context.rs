@@ -1,5 +1,6 @@
 //! What a queue needs of the rest of the engine in order to do anything.
 
+use waybill_model::survey::Traffic;
 use waybill_model::{Formats, Time};
 
 use crate::log::Log;
@@ -14,12 +15,13 @@ pub struct Context {
     pub formats: Formats,
     pub memory: Memory,
     pub log: Log,
+    pub traffic: Traffic,
     work_left: usize,
 }
 
 impl Context {
     pub fn new(now: Time, formats: Formats, memory: Memory, log: Log) -> Self {
-        Self { now, formats, memory, log, work_left: WORK_PER_TURN }
+        Self { now, formats, memory, log, traffic: Traffic::default(), work_left: WORK_PER_TURN }
     }
 
     #[inline]

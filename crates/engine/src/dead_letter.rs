@@ -1,14 +1,17 @@
 //! Where a dead message goes: through its queue's dead-letter exchange, or else to the queue `DLQ`.
 
+use std::collections::BTreeSet;
+
 use waybill_model::{
-    Death, Envelope, ExchangeKind, History, Message, MessageBuilder, QueueSpec, Reason, Removal,
-    Time,
+    Death, Envelope, ExchangeKind, FormatId, History, Message, MessageBuilder, QueueSpec, Reason,
+    Removal, Time,
 };
 
 use crate::arguments::QueueRules;
+use crate::exchange::{Routed, Target};
 use crate::queue::Queue;
 use crate::schedule::Wait;
-use crate::{Engine, QueueKey};
+use crate::{Engine, ExchangeKey, QueueKey};
 
 const FALLBACK_QUEUE: &str = "DLQ";
 
@@ -77,6 +80,55 @@ impl Engine {
         }
         let millis = self.cx.formats.read(message).ok()?.headers.get("x-delay")?.as_integer()?;
         (millis > 0).then(|| self.cx.now.plus_millis(millis as u64 + 1))
+    }
+
+    /// The queues that dead letters can reach, and from which they go no further. That leaves out
+    /// both halves of a retry loop.
+    pub(crate) fn dead_letter_queues(&self) -> BTreeSet<QueueKey> {
+        let rules = self.queues.values().map(|queue| &queue.rules);
+        let ways: BTreeSet<_> = rules
+            .filter_map(|it| {
+                Some((it.dead_letter_exchange.as_deref()?, it.dead_letter_key.as_deref()))
+            })
+            .chain([("", Some(FALLBACK_QUEUE))])
+            .collect();
+        let mut reached = Vec::new();
+        for (exchange, key) in ways {
+            match (self.exchange(exchange), key) {
+                (Err(_), Some(key)) if exchange.is_empty() => {
+                    reached.extend(self.queues_by_name.get(key.as_bytes()));
+                }
+                (Err(_), _) => {}
+                (Ok(exchange), Some(key)) if self.exchanges[exchange].goes_by_key() => {
+                    let mut builder = MessageBuilder::default();
+                    builder.begin(FormatId(0), b"", key.as_bytes());
+                    let sample = builder.head(Envelope::default(), b"").finish();
+                    self.route_through(
+                        exchange,
+                        &Routed::new(&sample, self.cx.formats),
+                        &mut reached,
+                    );
+                }
+                (Ok(exchange), _) => self.reach_all_from(exchange, &mut reached),
+            }
+        }
+        let is_end = |key: &QueueKey| {
+            let queue = &self.queues[*key];
+            queue.rules.dead_letter_exchange.is_none() && !queue.is_subscription
+        };
+        reached.into_iter().filter(is_end).collect()
+    }
+
+    fn reach_all_from(&self, first: ExchangeKey, queues: &mut Vec<QueueKey>) {
+        let (mut pending, mut visited) = (vec![first], BTreeSet::from([first]));
+        while let Some(key) = pending.pop() {
+            for target in self.exchanges[key].targets() {
+                match target {
+                    Target::Queue(queue) => queues.push(queue),
+                    Target::Exchange(next) => pending.extend(visited.insert(next).then_some(next)),
+                }
+            }
+        }
     }
 
     pub(crate) fn fallback_queue(&mut self) -> QueueKey {

@@ -184,12 +184,17 @@ impl Engine {
         let size_bytes = message.body().len() as u32;
 
         queue.accounts.stop_waiting(journaled, size_bytes);
+        queue.accounts.delivered += 1;
+        queue.accounts.redelivered += u64::from(redelivered);
+        cx.traffic.delivered += 1;
+        cx.traffic.redelivered += u64::from(redelivered);
         channel.last_tag = channel.last_tag.next();
         if consumer.acknowledges_at_once(&message) {
             let index = queue.count_out(id, journaled, size_bytes, Removal::Acknowledged, cx);
             channel.last_write = channel.last_write.max(index);
         } else {
-            let settle_by = consumer.timeout_millis.map(|millis| cx.now.plus_millis(millis));
+            let timeout_millis = consumer.timeout_millis.or(queue.rules.consumer_timeout_millis);
+            let settle_by = timeout_millis.map(|millis| cx.now.plus_millis(millis));
             if let Some(at) = settle_by {
                 self.alarms.set(Alarm::Channel(consumer.channel), &mut channel.alarm, at);
             }

@@ -34,6 +34,30 @@ impl Engine {
         }
     }
 
+    /// A policy may come and go, so its TTL is in no timetable. Messages outlive it oldest first.
+    #[inline]
+    pub(crate) fn expire_by_policy(&mut self, key: QueueKey) {
+        let (queue, cx) = (&mut self.queues[key], &mut self.cx);
+        queue.policy_expiry = None;
+        let Some(millis) = queue.rules.policy_time_to_live_millis else { return };
+        while cx.has_work_left()
+            && let Some(id) = queue.oldest_that_can_expire()
+        {
+            let exact = queue.backlog.store.get(id).map(|warm| warm.message.envelope().arrived);
+            let earliest = exact.or_else(|| cx.log.arrivals.of(id)).unwrap_or_default();
+            if earliest.plus_millis(millis) >= cx.now {
+                queue.policy_expiry = Some(earliest.plus_millis(millis + 1));
+                return;
+            }
+            if exact.is_none() {
+                return self.loads.want(key, queue, Reader::Expiry, id);
+            }
+            queue.backlog.withdraw(id);
+            queue.doom(id, Doom::Dead(Reason::Expired), cx);
+            cx.spend_work(1);
+        }
+    }
+
     /// Dooms the head of a queue that is past a length limit and makes room that way. Returns
     /// whether it has.
     #[inline]

@@ -1,14 +1,31 @@
 //! Putting a message into the queues on its route, whoever sends it, and whether there is room to.
 
+use waybill_model::survey::{Manner, Receipt};
 use waybill_model::{Envelope, LogIndex, Message, MessageId};
 
 use crate::log::record_bytes;
 use crate::queue::{Entry, Queue, Warm};
 use crate::schedule::{Schedule, Wait};
-use crate::{Context, Engine, QueueKey};
+use crate::{ConnectionKey, Context, Engine, QueueKey};
 
 /// Moving messages waits while this much is on its way to the disk, as publishers do.
 const MAX_UNSYNCED_BYTES: u64 = 4 << 20;
+
+/// Who puts a message into its queues.
+#[derive(Clone, Copy)]
+pub struct Sender {
+    pub connection: Option<ConnectionKey>,
+    pub receipt: Receipt,
+}
+
+impl Sender {
+    pub const BROKER: Self = Self { connection: None, receipt: Receipt::NotNeeded };
+
+    #[inline]
+    pub fn client(connection: ConnectionKey, receipt: Receipt) -> Self {
+        Self { connection: Some(connection), receipt }
+    }
+}
 
 impl Engine {
     /// Whether all the queues on its route can store it.
@@ -57,7 +74,7 @@ impl Engine {
     pub(crate) fn enqueue_moved(&mut self, message: Message, was_journaled: bool) {
         // Queues that pass messages to each other must not keep the engine to themselves.
         let id = self
-            .store_own(message, |key, queue, entry, cx, schedule| {
+            .store_own(message, Sender::BROKER, |key, queue, entry, cx, schedule| {
                 queue.admit(&entry, cx);
                 schedule.put_off(key);
             })
@@ -72,11 +89,12 @@ impl Engine {
     pub(crate) fn store_own(
         &mut self,
         message: Message,
+        sender: Sender,
         stored: impl FnMut(QueueKey, &mut Queue, Entry, &mut Context, &mut Schedule),
     ) -> (MessageId, LogIndex) {
         let (envelope, before_bytes) = (message.envelope(), self.cx.log.unsynced_bytes);
         self.cx.spend_work(self.route.queues.len());
-        let result = self.store(message, &envelope, true, stored);
+        let result = self.store(message, &envelope, sender, true, stored);
         self.cx.log.count_as_own(self.cx.log.unsynced_bytes - before_bytes);
         result
     }
@@ -88,6 +106,7 @@ impl Engine {
         &mut self,
         message: Message,
         envelope: &Envelope,
+        sender: Sender,
         awaits_sync: bool,
         mut stored: impl FnMut(QueueKey, &mut Queue, Entry, &mut Context, &mut Schedule),
     ) -> (MessageId, LogIndex) {
@@ -101,12 +120,20 @@ impl Engine {
             cx.memory.spend_disk(record_bytes(message.size_bytes(), route.durable.len()));
         }
         self.copies_this_input += route.queues.len();
+        let client = sender.connection.map(|key| &self.connections[key].client);
+        let manner = Manner {
+            receipt: sender.receipt,
+            is_persistent: envelope.persistent,
+            has_duplicate_id: envelope.duplicate_id.is_some(),
+            has_group: envelope.group.is_some(),
+        };
         // `repeat_n` hands out the original last, which saves the usual single queue a clone.
         let copies = std::iter::repeat_n(message, route.queues.len());
         for (&key, message) in route.queues.iter().zip(copies) {
             let queue = &mut self.queues[key];
             let journaled = is_journaled && queue.durable_id.is_some();
             let warm = Warm { message, journaled, awaits_sync: awaits_sync || is_journaled };
+            queue.habits.note_message(manner, client, cx.now);
             let entry = queue.receive(id, warm, envelope, cx);
             stored(key, queue, entry, cx, &mut self.schedule);
         }

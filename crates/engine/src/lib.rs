@@ -4,6 +4,7 @@
 //! results wait in three places for the caller to take them: events for connections, batches for
 //! the journal, and requests for the cold store. Hash order never decides an outcome.
 
+mod access;
 mod alarm;
 mod arguments;
 mod bind;
@@ -24,15 +25,17 @@ mod log;
 mod memory;
 mod no_local;
 mod outbox;
+mod policies;
 mod publish;
 mod queue;
 mod quota;
+mod request;
 mod retained;
 mod route;
 mod schedule;
 mod services;
 mod settle;
-mod status;
+mod survey;
 mod transaction;
 mod unacked;
 
@@ -45,8 +48,8 @@ use rustc_hash::FxHashMap;
 use slotmap::{SecondaryMap, SlotMap};
 use waybill_model::service::{Caller, Service};
 use waybill_model::{
-    Batch, ChannelId, ColdRequest, Command, ConnectionId, Error, Formats, Limits, LogIndex,
-    Operation, Reply, Request, Resource, StagingId, Time,
+    Batch, ChannelId, ColdRequest, Command, ConnectionId, Formats, Limits, LogIndex, Operation,
+    Resource, StagingId, Time,
 };
 
 use self::alarm::Alarms;
@@ -59,6 +62,7 @@ use self::load::Loads;
 pub use self::load::LostMessage;
 use self::outbox::Outbox;
 pub use self::outbox::Outgoing;
+use self::policies::Policies;
 use self::publish::PREFETCH_COMMANDS;
 use self::queue::Queue;
 use self::quota::Quotas;
@@ -108,7 +112,6 @@ pub struct Engine {
     queues: Queues,
     queues_by_name: HashMap<Box<[u8]>, QueueKey>,
     route: Route,
-    unroutable: u64,
     copies_this_input: usize,
 
     connections: SlotMap<ConnectionKey, Connection>,
@@ -126,6 +129,7 @@ pub struct Engine {
     /// the same order.
     commit_line: VecDeque<QueueKey>,
 
+    policies: Policies,
     retained: Retained,
     services: Services,
 
@@ -160,6 +164,7 @@ impl Engine {
             match command {
                 Command::Publish { channel, message, if_unroutable, confirm, transaction } => {
                     let Some(channel) = self.channel_key(connection, channel) else { continue };
+                    self.count_publish(channel, confirm);
                     let published = match transaction {
                         None => self.publish(channel, message, if_unroutable, confirm),
                         Some(id) => self.publish_in(channel, id, message, if_unroutable),
@@ -244,94 +249,12 @@ impl Engine {
 
     /// How many messages no queue has taken since the start.
     pub fn unroutable(&self) -> u64 {
-        self.unroutable
+        self.cx.traffic.unroutable
     }
 
     /// The memory that waiting and unacknowledged messages take up.
     pub fn cached_bytes(&self) -> usize {
         self.cx.memory.cached_bytes
-    }
-
-    fn handle_request(&mut self, connection: ConnectionKey, id: ChannelId, request: Request) {
-        if request == Request::OpenChannel {
-            return self.open_channel(connection, id);
-        }
-        let Some(channel) = self.channel_key(connection, id) else { return };
-        let waits_for_changes = request.is_about_stored_state();
-        let result = match request {
-            Request::CloseChannel => return self.close_channel(channel),
-            Request::Get { queue, auto_ack } => self.get(channel, &queue, auto_ack).map(|()| None),
-            Request::DeleteQueue { name, if_unused, if_empty } => {
-                self.delete_queue(channel, &name, if_unused, if_empty).map(|()| None)
-            }
-            Request::Sync => {
-                let channel = &mut self.channels[channel];
-                return self.outbox.reply(&mut channel.address, channel.last_write, Reply::Done);
-            }
-            Request::Commit(id) => self.commit(channel, id).map(|()| None),
-            Request::Prepare { transaction, branch } => {
-                self.prepare(channel, transaction, branch).map(|()| None)
-            }
-            Request::CommitPrepared { branch } => {
-                self.commit_prepared(channel, branch).map(|()| None)
-            }
-            request => self.answer(channel, request).map(Some),
-        };
-        match result {
-            Ok(Some(reply)) if waits_for_changes => self.reply_once_stored(channel, reply),
-            Ok(Some(reply)) => {
-                self.outbox.reply(&mut self.channels[channel].address, LogIndex(0), reply)
-            }
-            Ok(None) => {}
-            Err(error) => self.fail_channel(channel, Operation::Request, error),
-        }
-    }
-
-    /// Two clients may declare one thing at once. Neither may hear of it before it is on disk.
-    fn reply_once_stored(&mut self, channel: ChannelKey, reply: Reply) {
-        let after = self.cx.log.last_change_index();
-        self.outbox.reply(&mut self.channels[channel].address, after, reply);
-    }
-
-    fn answer(&mut self, channel: ChannelKey, request: Request) -> Result<Reply, Error> {
-        let connection = self.channels[channel].connection;
-        match request {
-            Request::DeclareQueue(spec) => return self.declare_queue(connection, spec),
-            Request::EnsureQueue(spec) => return self.ensure_queue(connection, spec),
-            Request::InspectQueue { name } => return self.inspect_queue(connection, &name),
-            Request::PurgeQueue { name } => return self.purge_queue(connection, &name),
-            Request::QueueStatus { name } => {
-                let key = self.accessible_queue(connection, &name)?;
-                return Ok(Reply::Status(self.status_of(key).into()));
-            }
-            Request::ListPrepared => return Ok(self.list_prepared()),
-            Request::Rollback(id) => self.rollback(channel, id),
-            Request::RollbackPrepared { branch } => self.rollback_prepared(&branch)?,
-            Request::DeclareExchange(spec) => self.declare_exchange(spec)?,
-            Request::InspectExchange { name } => self.exchange(&name).map(drop)?,
-            Request::DeleteExchange { name, if_unused } => {
-                self.delete_exchange(&name, if_unused)?
-            }
-            Request::Bind(spec) => self.bind(connection, spec)?,
-            Request::Rebind(spec) => self.rebind(connection, spec)?,
-            Request::Unbind(spec) => self.unbind(connection, spec)?,
-            Request::Consume(consume) => self.consume(channel, &consume)?,
-            Request::ConsumeReplies(consume) => self.consume_replies(channel, &consume)?,
-            Request::Cancel(consumer) => self.cancel(channel, consumer),
-            Request::SetPrefetch(prefetch) => self.set_prefetch(channel, prefetch),
-            Request::FailOnRefusal => self.channels[channel].fails_on_refusal = true,
-            Request::Recover => self.requeue_all(channel),
-            Request::Barrier
-            | Request::Sync
-            | Request::OpenChannel
-            | Request::CloseChannel
-            | Request::Get { .. }
-            | Request::DeleteQueue { .. }
-            | Request::Commit(_)
-            | Request::Prepare { .. }
-            | Request::CommitPrepared { .. } => {}
-        }
-        Ok(Reply::Done)
     }
 
     /// What follows every input: deliver what can be delivered, then get back within the budget.

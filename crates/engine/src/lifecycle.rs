@@ -14,6 +14,7 @@ use waybill_model::{
 
 use crate::arguments::ExchangeRules;
 use crate::credit::CreditPool;
+use crate::declare::is_made_by_service;
 use crate::exchange::{Exchange, Target};
 use crate::log::Log;
 use crate::memory::Memory;
@@ -65,7 +66,6 @@ impl Engine {
             queues: SlotMap::default(),
             queues_by_name: HashMap::new(),
             route: Default::default(),
-            unroutable: 0,
             copies_this_input: 0,
             connections: SlotMap::default(),
             connections_by_id: FxHashMap::default(),
@@ -76,6 +76,7 @@ impl Engine {
             prepared: BTreeMap::new(),
             commit_line: Default::default(),
             last_staging: StagingId(0),
+            policies: Default::default(),
             retained: Default::default(),
             services: Default::default(),
             alarms: Default::default(),
@@ -89,6 +90,7 @@ impl Engine {
         engine.cx.log.append(Change::Started);
         stored.apply(&Change::Started).expect("a start names no queue");
 
+        engine.restore_policies(stored.tables.remove(&ServiceId::POLICIES).unwrap_or_default());
         for (name, kind) in BUILT_IN_EXCHANGES {
             engine.restore_exchange(Arc::new(ExchangeSpec {
                 name: name.to_owned(),
@@ -110,6 +112,7 @@ impl Engine {
             }
         }
         engine.restore_queues(stored.queues);
+        engine.forget_owners_of_lost_queues();
         engine.restore_retained(stored.tables.remove(&ServiceId::RETAINED).unwrap_or_default());
         engine.start_services(stored.tables);
         engine.cx.log.seal();
@@ -162,10 +165,15 @@ impl Engine {
         let queue = Queue::restore(id, stored, locked, self.cx.now);
         let key = if queue.purpose == Purpose::Ordinary {
             self.quotas.user(user).queues.take_regardless();
-            self.add_queue(Queue { declared_by: Some(user), ..queue })
+            let is_subscription = is_made_by_service(&queue.spec.name);
+            self.add_queue(Queue { declared_by: Some(user), is_subscription, ..queue })
         } else {
             self.queues.insert(Box::new(queue))
         };
+        // Its last dead letters go where its policy says.
+        if self.queues[key].purpose == Purpose::Retired {
+            self.apply_policy_to_queue(key);
+        }
         for (binding_id, binding) in bindings {
             if !self.restore_binding(Target::Queue(key), binding_id, binding) {
                 self.cx.log.append(Change::Unbound { queue: id, id: binding_id });

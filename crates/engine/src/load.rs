@@ -19,6 +19,8 @@ pub enum Reader {
     Groups,
     Doomed,
     FallingDue,
+    /// Learns when the oldest messages arrived, for a policy's TTL.
+    Expiry,
     /// Copies retained messages for a new subscription.
     Feed(ChannelKey),
     /// Reads ahead, so that the next consumer finds them at hand.
@@ -116,6 +118,9 @@ impl Engine {
             Reader::Doomed => load(&mut backlog.doomed.values().next()?.iter_from(MessageId(0))),
             Reader::Returned => load(&mut backlog.redelivered.iter()),
             Reader::Feed(channel) => load(&mut self.retained.upcoming(channel)),
+            Reader::Expiry => {
+                load(&mut [first].into_iter().chain(backlog.ready.lanes().iter_from(first).skip(1)))
+            }
             Reader::FallingDue => load(&mut backlog.due_from(first).into_iter()),
         }
     }
@@ -145,7 +150,7 @@ impl Queue {
                 self.accounts.in_flight == 0
                     && (reader == Reader::Groups || self.backlog.groups.parked().is_empty())
             }
-            Reader::Doomed => self.rules.dead_letter_exchange.is_none(),
+            Reader::Doomed | Reader::Expiry => self.rules.dead_letter_exchange.is_none(),
             Reader::FallingDue => self.accounts.in_flight == 0 && self.backlog.due_len() == 0,
             Reader::Selector(_) | Reader::Browser(_) | Reader::Returned | Reader::Feed(_) => false,
         }

@@ -3,10 +3,12 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use smallvec::SmallVec;
+use waybill_model::survey::Receipt;
 use waybill_model::{Command, Envelope, Error, Event, IfUnroutable, LogIndex, Message, MessageId};
 
 use crate::arguments::Overflow;
 use crate::client::Channel;
+use crate::enqueue::Sender;
 use crate::{ChannelKey, Engine, QueueKey};
 
 pub const PREFETCH_COMMANDS: usize = 32;
@@ -33,6 +35,19 @@ pub struct Offer {
 
 impl Engine {
     #[inline]
+    pub(crate) fn count_publish(&mut self, channel: ChannelKey, confirm: bool) {
+        let channel = &mut self.channels[channel];
+        (channel.published, channel.confirms) = (channel.published + 1, channel.confirms | confirm);
+        self.cx.traffic.published += 1;
+    }
+
+    #[inline]
+    fn sender(&self, channel: ChannelKey, confirm: bool) -> Sender {
+        let receipt = if confirm { Receipt::Confirm } else { Receipt::None };
+        Sender::client(self.channels[channel].connection, receipt)
+    }
+
+    #[inline]
     pub(crate) fn publish(
         &mut self,
         channel: ChannelKey,
@@ -51,6 +66,7 @@ impl Engine {
             let stored = self.store(
                 message,
                 &envelope,
+                self.sender(channel, confirm),
                 false,
                 #[inline(always)]
                 |key, queue, entry, cx, schedule| {
@@ -76,7 +92,7 @@ impl Engine {
     ) -> Result<(), Error> {
         self.route_or_create(channel, message, if_unroutable)?;
         if if_unroutable == IfUnroutable::Fail && self.route.queues.is_empty() {
-            self.unroutable += 1;
+            self.cx.traffic.unroutable += 1;
             let name = String::from_utf8_lossy(message.routing_key());
             return Err(Error::NotFound(self.resource("queue", &name)));
         }
@@ -100,7 +116,8 @@ impl Engine {
             self.accept(channel, after, confirm);
             return Ok(());
         }
-        let Some(Offer { after, is_refused, is_taken, .. }) = self.offer(&message, false)? else {
+        let offer = self.offer(&message, self.sender(channel, confirm), false)?;
+        let Some(Offer { after, is_refused, is_taken, .. }) = offer else {
             return self.refuse_for_space(channel, confirm);
         };
         self.accept(channel, after, confirm && !is_refused);
@@ -131,6 +148,7 @@ impl Engine {
     pub(crate) fn offer(
         &mut self,
         message: &Message,
+        sender: Sender,
         awaits_sync: bool,
     ) -> Result<Option<Offer>, Error> {
         let (envelope, size_bytes) = (message.envelope(), message.body().len() as u64);
@@ -148,6 +166,7 @@ impl Engine {
             let (id, after) = self.store(
                 message.clone(),
                 &envelope,
+                sender,
                 awaits_sync,
                 |key, queue, entry, cx, schedule| {
                     if dead_on_arrival.contains(&key) {
@@ -160,6 +179,7 @@ impl Engine {
             );
             (offer.id, offer.after) = (Some(id), offer.after.max(after));
         }
+        self.cx.traffic.refused += u64::from(offer.is_refused);
         for key in full {
             self.queues[key].accounts.turn_away();
             self.schedule_queue(key);
@@ -251,6 +271,7 @@ impl Engine {
         let channel = &mut self.channels[channel];
         channel.last_write = channel.last_write.max(after);
         if confirm {
+            self.cx.traffic.confirmed += 1;
             self.outbox.confirm(&mut channel.address, after);
         }
     }
@@ -261,7 +282,7 @@ impl Engine {
         message: Message,
         return_to: Option<ChannelKey>,
     ) -> LogIndex {
-        self.unroutable += 1;
+        self.cx.traffic.unroutable += 1;
         // A crash must not bring back a binding or a queue that should have taken it.
         let after =
             if message.is_persistent() { self.cx.log.last_change_index() } else { LogIndex(0) };
@@ -279,6 +300,7 @@ impl Engine {
         channel: ChannelKey,
         confirm: bool,
     ) -> Result<(), Error> {
+        self.cx.traffic.refused += 1;
         let channel = &mut self.channels[channel];
         let to = &mut channel.address;
         if self.blocked.insert(channel.connection) {

@@ -1,5 +1,6 @@
 //! How much each user, and the virtual host as a whole, has in use.
 
+use hashbrown::HashMap;
 use waybill_model::{Error, Limit, Table};
 
 use crate::Engine;
@@ -30,7 +31,7 @@ impl Quota {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct UserKey(usize);
 
 #[derive(Default)]
@@ -44,6 +45,7 @@ pub struct User {
 #[derive(Default)]
 pub struct Quotas {
     users: Vec<User>,
+    users_by_name: HashMap<String, UserKey>,
     pub exchanges: Quota,
     pub bindings: Quota,
     /// The sum of the weights of all queues, exchanges and bindings.
@@ -54,10 +56,10 @@ pub struct Quotas {
 
 impl Quotas {
     pub fn user_named(&mut self, name: &str) -> UserKey {
-        UserKey(self.users.iter().position(|user| user.name == name).unwrap_or_else(|| {
+        *self.users_by_name.entry_ref(name).or_insert_with(|| {
             self.users.push(User { name: name.to_owned(), ..User::default() });
-            self.users.len() - 1
-        }))
+            UserKey(self.users.len() - 1)
+        })
     }
 
     pub fn name_of(&self, key: UserKey) -> &str {

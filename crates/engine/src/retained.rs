@@ -14,6 +14,7 @@ use waybill_model::{
 };
 
 use crate::arguments::QueueRules;
+use crate::enqueue::Sender;
 use crate::load::Reader;
 use crate::queue::{Lanes, Purpose, Queue};
 use crate::schedule::Wait;
@@ -116,10 +117,16 @@ impl Engine {
         let key = self.retained_queue();
         self.route.lead_to(key, &self.queues);
         let journaled = Envelope { persistent: true, ..envelope };
-        let (id, _) = self.store(copy, &journaled, false, |key, queue, entry, cx, schedule| {
-            queue.admit(&entry, cx);
-            schedule.add(key, queue);
-        });
+        let (id, _) = self.store(
+            copy,
+            &journaled,
+            Sender::BROKER,
+            false,
+            |key, queue, entry, cx, schedule| {
+                queue.admit(&entry, cx);
+                schedule.add(key, queue);
+            },
+        );
         self.forget_retained(topic, None);
         self.retained.by_topic.insert(topic.to_vec(), id);
         self.quotas.topology_bytes += weight_of(topic);
@@ -222,8 +229,9 @@ impl Engine {
                     }
                 }
                 let copy = message.with_label(label);
-                let (_, after) =
-                    self.store_own(copy, |_, queue, entry, cx, _| queue.admit(&entry, cx));
+                let (_, after) = self.store_own(copy, Sender::BROKER, |_, queue, entry, cx, _| {
+                    queue.admit(&entry, cx)
+                });
                 feed.after = feed.after.max(after).max(self.cx.log.index_of(id));
                 self.queues[source].cool_if_crowded(id, &mut self.cx);
             }

@@ -86,8 +86,9 @@ impl Engine {
         if let Some(internal) = exchange.filter(|exchange| exchange.spec.internal) {
             return Err(Error::InternalExchange(self.resource("exchange", &internal.spec.name)));
         }
-        let holds_for_address = self.find_route(message)?;
-        let (route, connection) = (&mut self.route, self.channels[channel].connection);
+        let connection = self.channels[channel].connection;
+        self.check_may_publish(connection, message)?;
+        let (holds_for_address, route) = (self.find_route(message)?, &mut self.route);
         let is_deaf = |key: &QueueKey| {
             self.queues[*key].rules.no_local && self.queues[*key].owner == Some(connection)
         };
@@ -125,7 +126,12 @@ impl Engine {
         Ok(routed.went_by_address_alone())
     }
 
-    fn route_through(&self, first: ExchangeKey, message: &Routed<'_>, queues: &mut Vec<QueueKey>) {
+    pub(crate) fn route_through(
+        &self,
+        first: ExchangeKey,
+        message: &Routed<'_>,
+        queues: &mut Vec<QueueKey>,
+    ) {
         let (mut next, mut pending, mut visited) = (Some(first), Vec::new(), BTreeSet::new());
         while let Some(key) = next {
             let mut go_on_to =

@@ -186,6 +186,7 @@ impl Engine {
         let queue = &mut self.queues[key];
         if queue.purpose != Purpose::Retired {
             queue.run_timers(&mut self.cx);
+            self.expire_by_policy(key);
             self.queue_due_messages(key);
             // Limits are enforced after deliveries, as they are on what no consumer takes at once.
             if self.queues[key].is_trimming {

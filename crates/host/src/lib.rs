@@ -10,13 +10,14 @@ mod gate;
 
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use waybill_engine::Outgoing;
 pub use waybill_engine::{Config, Engine, LostMessage, NewService};
 use waybill_model::{
-    Batch, ColdRequest, ColdResult, Command, ConnectionId, DiskRoom, Event, LogIndex, StoredState,
-    Time,
+    Batch, Client, ColdRequest, ColdResult, Command, ConnectionId, DiskRoom, Event, LogIndex,
+    Rights, StoredState, Time,
 };
 
 use self::gate::Gate;
@@ -101,8 +102,18 @@ impl Host {
     }
 
     /// A client has logged in. Its last command, however it goes, must be [`Command::Close`].
-    pub fn handle_connect(&mut self, connection: ConnectionId, user: &str) {
-        self.engine.handle_connect(connection, user);
+    pub fn handle_connect(
+        &mut self,
+        connection: ConnectionId,
+        client: Arc<Client>,
+        rights: Rights,
+    ) {
+        self.engine.handle_connect(connection, client, rights);
+    }
+
+    /// See [`Engine::handle_rights`].
+    pub fn handle_rights(&mut self, connection: ConnectionId, rights: Rights) {
+        self.engine.handle_rights(connection, rights);
     }
 
     pub fn handle_input(&mut self, connection: ConnectionId, input: Input) {

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::service::Call;
 use crate::{
-    BindingSpec, ChannelId, ConsumerId, DeliveryTag, ExchangeSpec, Message, QueueSpec, Table,
-    TransactionId,
+    BindingSpec, ChannelId, ConsumerId, DeliveryTag, ExchangeSpec, IdSet, Message, MessageId,
+    Policy, QueueSpec, Table, TransactionId,
 };
 
 /// Commands take effect in the order given. One that fails closes its channel, and the engine
@@ -85,6 +85,10 @@ pub enum Outcome {
     Reject,
     /// Back into its place through no fault of the message, and so not counted.
     Release,
+    /// An operator has moved it to another queue.
+    Move,
+    /// An operator has thrown it away.
+    Discard,
 }
 
 #[derive(Debug, PartialEq)]
@@ -111,6 +115,9 @@ pub enum Request {
     DeclareQueue(QueueSpec),
     /// Declares it unless there is one of that name, which is then used as it is.
     EnsureQueue(QueueSpec),
+    /// An exclusive queue for one subscription, whose name the protocol has made up. It needs no
+    /// permission: the binding does.
+    DeclareSubscription(QueueSpec),
     InspectQueue {
         name: String,
     },
@@ -161,6 +168,23 @@ pub enum Request {
         branch: Vec<u8>,
     },
     ListPrepared,
+
+    /// Answered with how many of the messages were still waiting, and so are part of the transaction.
+    Move(Move),
+    SetPaused {
+        queue: String,
+        paused: bool,
+    },
+    /// In place of the one that its arguments or its policy name.
+    SetOwner {
+        queue: String,
+        owner: Option<String>,
+    },
+    /// Replaces any of the same name. The caller checks that the user may.
+    SetPolicy(Policy),
+    ClearPolicy {
+        name: String,
+    },
 }
 
 impl Request {
@@ -181,6 +205,10 @@ impl Request {
                 | Self::Unbind(_)
                 | Self::RollbackPrepared { .. }
                 | Self::ListPrepared
+                | Self::SetPaused { .. }
+                | Self::SetOwner { .. }
+                | Self::SetPolicy(_)
+                | Self::ClearPolicy { .. }
         )
     }
 }
@@ -188,6 +216,8 @@ impl Request {
 #[derive(Debug, Default, PartialEq)]
 pub struct Consume {
     pub consumer: ConsumerId,
+    /// What the client calls it, for operators to see.
+    pub tag: String,
     pub queue: String,
     /// A message is done with as soon as it is sent.
     pub auto_ack: bool,
@@ -197,7 +227,26 @@ pub struct Consume {
     pub exclusive: bool,
     /// It must never get a message that its own connection published.
     pub no_local: bool,
+    /// A browser is shown no other messages.
+    pub only: Option<IdSet>,
     pub arguments: Table,
+}
+
+/// Takes waiting messages out of a queue when a transaction commits.
+#[derive(Debug, PartialEq)]
+pub struct Move {
+    pub transaction: TransactionId,
+    pub queue: String,
+    pub messages: Vec<Moved>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Moved {
+    pub id: MessageId,
+    /// As a browser was shown it, so that it need not be read again.
+    pub message: Message,
+    /// The queue that it enters, whatever its address, and in which form. `None` discards it.
+    pub to: Option<(String, Message)>,
 }
 
 /// How many deliveries may be unacknowledged. Zero is no limit.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{DeliveryTag, Limit, Quoted};
+use crate::{Access, DeliveryTag, Limit, Quoted};
 
 /// The texts begin as RabbitMQ's do, because applications and their tests look for those words.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -14,6 +14,14 @@ pub enum Error {
          declared with a different exclusive flag"
     )]
     Locked(Resource),
+    #[error("{access} access to {resource} refused for user {}", Quoted(user))]
+    AccessRefused { access: Access, resource: Box<Resource>, user: String },
+    #[error(
+        "{access} access to topic {} in {exchange} refused for user {}",
+        Quoted(topic),
+        Quoted(user)
+    )]
+    TopicRefused { access: Access, topic: String, exchange: Box<Resource>, user: String },
     #[error("{0} in exclusive use")]
     InExclusiveUse(Resource),
     #[error("{} name {} contains reserved prefix 'amq.*'", .0.kind, Quoted(&.0.name))]

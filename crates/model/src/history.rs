@@ -19,7 +19,7 @@ impl Reason {
         matches!(self, Self::Rejected | Self::DeliveryLimit)
     }
 
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Rejected => "rejected",
             Self::Expired => "expired",

@@ -20,6 +20,26 @@ pub enum Removal {
     /// It is taken off the count of those that entered: its commit failed, or it has fallen due
     /// and entered again under a new id.
     Withdrawn,
+    /// An operator moved or replayed it to another queue.
+    Moved,
+    /// An operator threw it away, with a reason.
+    Discarded,
+}
+
+impl Removal {
+    /// Those that a ledger counts.
+    pub const COUNTED: [(Self, &str); 10] = [
+        (Self::Acknowledged, "acknowledged"),
+        (Self::Rejected, "rejected"),
+        (Self::Expired, "expired"),
+        (Self::Dropped, "dropped"),
+        (Self::DeadLettered, "dead-lettered"),
+        (Self::Moved, "moved"),
+        (Self::Discarded, "discarded"),
+        (Self::Purged, "purged"),
+        (Self::Damaged, "damaged"),
+        (Self::Lost, "lost"),
+    ];
 }
 
 /// How many messages entered a queue, and how many left for each reason.

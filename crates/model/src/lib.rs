@@ -4,6 +4,7 @@
 //! into events and [`Record`]s. The journal stores records, which add up to a [`StoredState`].
 
 mod arrivals;
+mod client;
 mod cold;
 mod command;
 mod connection;
@@ -17,12 +18,16 @@ mod ledger;
 mod limits;
 mod message;
 mod output;
+mod pattern;
+mod policy;
 mod recent_ids;
 mod record;
+mod rights;
 pub mod selector;
 pub mod service;
 mod spelling;
 mod stored;
+pub mod survey;
 mod text;
 mod time;
 mod timetable;
@@ -33,8 +38,9 @@ mod view;
 mod wishes;
 
 pub use arrivals::Arrivals;
+pub use client::Client;
 pub use cold::{ColdRequest, ColdResult, DiskRoom};
-pub use command::{Command, Consume, IfUnroutable, Outcome, Prefetch, Request, Tags};
+pub use command::{Command, Consume, IfUnroutable, Move, Moved, Outcome, Prefetch, Request, Tags};
 pub use connection::{
     Action, Connection, Credentials, Effects, Interruption, Login, Refusal, Setup,
 };
@@ -51,8 +57,11 @@ pub use ledger::{Ledger, QueueStatus, Removal};
 pub use limits::{Limit, Limits};
 pub use message::{CopyKey, Envelope, FormatId, Label, Message, MessageBuilder, Parts};
 pub use output::Output;
+pub use pattern::{Pattern, PatternError};
+pub use policy::{AppliesTo, Policy};
 pub use recent_ids::{RecentIds, Window};
 pub use record::{Batch, Body, Branch, Change, Doom, Locked, Mark, Record, Role, Timer};
+pub use rights::{Access, Permissions, Rights, TopicPermissions};
 pub use spelling::{bytes_of_text, text_of_bytes};
 pub use stored::{Inconsistency, StoredBinding, StoredQueue, StoredState};
 pub use text::Quoted;

@@ -20,6 +20,8 @@ impl ServiceId {
     pub const RETAINED: Self = Self(0);
     pub const MQTT: Self = Self(1);
     pub const REDIS: Self = Self(2);
+    /// No service either: the policies, and the owners of queues.
+    pub const POLICIES: Self = Self(3);
 }
 
 /// A service's stored table.
@@ -95,6 +97,16 @@ pub trait Desk {
     /// The name under which the caller logged in.
     fn user_of(&self, caller: Caller) -> &str;
 
+    /// Whether the caller may see or take over what is this user's: it is that user, or may do
+    /// anything in the virtual host.
+    fn may_act_for(&self, caller: Caller, user: &str) -> bool;
+
+    /// An error unless the caller may publish it. `publish` and `check_room` check by themselves.
+    fn check_may_publish(&self, caller: Caller, message: &Message) -> Result<(), Error>;
+
+    /// An error unless the caller may subscribe to it. Binding a queue checks by itself.
+    fn check_may_subscribe(&self, caller: Caller, filter: &Filter) -> Result<(), Error>;
+
     fn put(&mut self, key: Vec<u8>, value: Vec<u8>);
 
     fn delete(&mut self, key: Vec<u8>);
@@ -121,6 +133,7 @@ pub trait Desk {
     fn request(&mut self, caller: Caller, request: Request) -> Result<Reply, Error>;
 
     /// Makes the queue unless there is one of its name, which may be reserved. Returns whether it has.
+    /// It is a subscription, and the service needs no permission for it.
     fn ensure_queue(&mut self, caller: Caller, spec: QueueSpec) -> Result<bool, Error>;
 
     /// Whoever owns it.

@@ -60,6 +60,10 @@ impl DataDir {
         Ok(Self { path: path.to_owned(), lock })
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// The user id under which the broker made its files.
     pub fn owner(&self) -> Result<u32, Error> {
         Ok(self.lock.metadata().map_err(unusable(&self.path))?.uid())

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use crate::driver::Client;
 use crate::transport::{Duplex, Stream, WebSocket};
-use crate::{Peer, Protocol, Shared, WebSocketRoute};
+use crate::{Peer, Protocol, Running, Shared, WebSocketRoute};
 
 /// It exists before the broker does.
 #[derive(Clone, Default)]
@@ -16,6 +16,11 @@ impl Handle {
     /// Whether recovery has ended and clients are being accepted.
     pub fn is_ready(&self) -> bool {
         self.0.get().is_some_and(|shared| !shared.stopping.is_cancelled())
+    }
+
+    /// `None` unless it is ready.
+    pub fn running(&self) -> Option<Running> {
+        self.0.get().filter(|_| self.is_ready()).cloned().map(Running)
     }
 
     /// Takes over an upgraded connection, which is then like any other. Before the broker is

@@ -11,7 +11,9 @@ mod error;
 mod handle;
 mod login;
 mod mailbox;
+mod operator;
 mod protocols;
+mod running;
 mod transport;
 mod virtual_host;
 
@@ -22,20 +24,23 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use waybill_model::{Limits, Role};
+use waybill_model::{Limits, Role, Time};
 
 use self::budget::Budget;
+pub use self::clock::now;
 pub use self::data_dir::DataDir;
 use self::driver::Client;
 pub use self::error::Error;
 pub use self::handle::Handle;
 use self::login::Logins;
 pub use self::login::Users;
-pub use self::protocols::{PROTOCOLS, Port, Ports, Protocol, WebSocketRoute};
+pub use self::operator::{Operator, OperatorError};
+pub use self::protocols::{PROTOCOLS, Port, Ports, Protocol, WebSocketRoute, formats};
+pub use self::running::Running;
 pub use self::transport::{
     Admission, Listener, Peer, Proxies, ProxyHeader, Socket, Sockets, Tls, TlsError, TlsFiles,
 };
-use self::virtual_host::VirtualHost;
+pub use self::virtual_host::{HostGone, VirtualHost};
 
 /// How long clients get to finish their goodbyes, and then the journal its last write.
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
@@ -63,7 +68,9 @@ pub struct Broker {
 
 /// What all connections have in common.
 struct Shared {
-    host: VirtualHost,
+    host: Arc<VirtualHost>,
+    data_dir: &'static DataDir,
+    started_at: Time,
     logins: Logins,
     limits: Arc<Limits>,
     budget: Arc<Budget>,
@@ -109,7 +116,9 @@ impl Broker {
         }
 
         let shared = Arc::new(Shared {
-            host,
+            host: Arc::new(host),
+            data_dir,
+            started_at: clock::now(),
             logins: Logins::new(config.users, limits.max_connections_per_user),
             limits,
             budget,

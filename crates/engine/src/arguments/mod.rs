@@ -5,6 +5,7 @@
 
 mod consumer;
 mod exchange;
+mod policy;
 mod queue;
 
 use std::ops::RangeInclusive;
@@ -13,6 +14,7 @@ use waybill_model::{Error, Quoted, Table, Value};
 
 pub use self::consumer::ConsumerRules;
 pub use self::exchange::{ExchangeRules, HashOf, exchange_conflict};
+pub use self::policy::{alternate_of, check_definition};
 pub use self::queue::{Overflow, QueueRules, paused, queue_conflict};
 
 const MAX_MILLIS: i64 = 100 * 366 * 86_400_000;

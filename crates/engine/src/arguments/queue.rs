@@ -1,8 +1,10 @@
+use waybill_model::survey::AlertLimits;
 use waybill_model::{Envelope, Error, QueueSpec, Table, Time, Value, Window};
 
 use super::{
     Arguments, Conflict, MAX_MILLIS, first_conflict, is_request, requested, requested_names,
 };
+use crate::declare::is_made_by_service;
 
 const QUEUE_TYPE: &str = "x-queue-type";
 const PAUSED: &str = "x-paused";
@@ -31,6 +33,8 @@ const DEFAULT_MAX_REST_MILLIS: u64 = 3_600_000;
 #[derive(Default)]
 pub struct QueueRules {
     pub time_to_live_millis: Option<u64>,
+    /// Holds only for as long as the policy does, also for the messages that are there already.
+    pub policy_time_to_live_millis: Option<u64>,
     pub unused_millis: Option<u64>,
     pub max_length: Option<u64>,
     pub max_bytes: Option<u64>,
@@ -44,13 +48,19 @@ pub struct QueueRules {
     backoff: Option<Backoff>,
     pub max_in_flight_per_group: Option<u32>,
     pub duplicate_window: Window,
-    max_priority: u8,
+    pub max_priority: u8,
     pub single_active_consumer: bool,
     pub consumer_timeout_millis: Option<u64>,
     /// A message that has come back from a consumer no longer expires.
     pub keeps_returned: bool,
     /// It takes nothing that its owner publishes.
     pub no_local: bool,
+    pub is_quorum: bool,
+    pub ignores_policies: bool,
+    /// Whom to tell about it.
+    pub owner: Option<String>,
+    pub traces_transient: bool,
+    pub alerts: AlertLimits,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -92,6 +102,7 @@ impl QueueRules {
         let strategies = [("at-most-once", false), ("at-least-once", true)];
         let rules = Self {
             time_to_live_millis: arguments.count("x-message-ttl", 0..=MAX_MILLIS)?,
+            policy_time_to_live_millis: None,
             unused_millis: arguments.count("x-expires", 1..=MAX_MILLIS)?,
             max_length: arguments.count("x-max-length", 0..=i64::MAX)?,
             max_bytes: arguments.count("x-max-length-bytes", 0..=i64::MAX)?,
@@ -116,7 +127,19 @@ impl QueueRules {
             consumer_timeout_millis: arguments.count("x-consumer-timeout", 1..=MAX_MILLIS)?,
             keeps_returned: arguments.flag("x-keep-returned")?,
             no_local: arguments.flag("x-no-local")?,
+            is_quorum,
+            ignores_policies: arguments.flag("x-ignore-policies")?,
+            owner: arguments.name("x-owner")?,
+            traces_transient: arguments.flag("x-trace")?,
+            alerts: AlertLimits {
+                age_millis: arguments.count("x-alert-age", 0..=MAX_MILLIS)?,
+                depth: arguments.count("x-alert-depth", 0..=i64::MAX)?,
+                no_consumers_millis: arguments.count("x-alert-no-consumers", 0..=MAX_MILLIS)?,
+            },
         };
+        if rules.ignores_policies && !is_made_by_service(&spec.name) {
+            return Err(Error::invalid_argument("x-ignore-policies", "it is the broker's own"));
+        }
         if rules.no_local && !spec.exclusive {
             return Err(Error::invalid_argument("x-no-local", "it needs an exclusive queue"));
         }
@@ -133,6 +156,12 @@ impl QueueRules {
         let Some(millis) = self.time_to_live_millis else { return envelope.expires };
         let by_queue = envelope.arrived.plus_millis(millis);
         Some(envelope.expires.map_or(by_queue, |own| own.min(by_queue)))
+    }
+
+    pub fn has_expired(&self, envelope: &Envelope, now: Time) -> bool {
+        let by_policy = self.policy_time_to_live_millis.filter(|_| envelope.due.is_none());
+        let by_policy = by_policy.map(|millis| envelope.arrived.plus_millis(millis));
+        self.expiry_of(envelope).into_iter().chain(by_policy).any(|last| last < now)
     }
 
     /// A group's messages all have one priority, or they could overtake each other.

@@ -63,7 +63,9 @@ impl Engine {
     pub(crate) fn add_exchange(&mut self, exchange: Exchange) {
         let spec = &exchange.spec;
         self.quotas.topology_bytes += weight(spec.name.len(), &spec.arguments, 0);
-        self.exchanges_by_name.insert(spec.name.as_bytes().into(), self.exchanges.insert(exchange));
+        let (name, key) = (spec.name.as_bytes().into(), self.exchanges.insert(exchange));
+        self.exchanges_by_name.insert(name, key);
+        self.apply_policy_to_exchange(key);
         // It may be another's alternate.
         self.route.forget();
     }

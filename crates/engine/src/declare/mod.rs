@@ -10,6 +10,12 @@ use waybill_model::{Error, Resource};
 use crate::arguments::Conflict;
 
 const RESERVED_PREFIX: &str = "amq.";
+const GENERATED_PREFIX: &str = "amq.gen-";
+
+/// No client can declare a queue of such a name.
+pub fn is_made_by_service(queue: &str) -> bool {
+    queue.starts_with(RESERVED_PREFIX) && !queue.starts_with(GENERATED_PREFIX)
+}
 
 fn same<T: PartialEq + Display>(
     resource: &Resource,

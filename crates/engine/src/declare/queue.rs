@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use waybill_model::{Change, Error, Message, QueueSpec, Reply, Role};
 
-use super::{RESERVED_PREFIX, refuse_conflict, same};
+use super::{GENERATED_PREFIX, RESERVED_PREFIX, refuse_conflict, same};
 use crate::alarm::Alarm;
 use crate::arguments::{self, QueueRules};
 use crate::exchange::Target;
@@ -33,11 +33,12 @@ impl Engine {
         spec.durable &= !spec.exclusive;
         if spec.name.is_empty() {
             let random = std::iter::repeat_with(|| self.random.alphanumeric()).take(22);
-            spec.name = "amq.gen-".chars().chain(random).collect();
+            spec.name = GENERATED_PREFIX.chars().chain(random).collect();
         } else if spec.name.starts_with(RESERVED_PREFIX) {
             return Err(Error::ReservedName(self.resource("queue", &spec.name)));
         }
         let (rules, paused) = (QueueRules::read(&spec)?, arguments::paused(&spec.arguments));
+        self.check_may_declare_queue(connection, &spec.name, &rules)?;
         let key = match self.accessible_queue(connection, &spec.name) {
             Ok(key) => self.check_same_queue(&spec, &self.queues[key].spec).map(|()| key)?,
             Err(Error::NotFound(_)) => self.create_queue(connection, spec, rules)?,
@@ -56,6 +57,32 @@ impl Engine {
             Err(Error::NotFound(_)) => self.declare_queue(connection, spec),
             found => found.map(|key| self.describe_queue(key)),
         }
+    }
+
+    pub(crate) fn declare_subscription(
+        &mut self,
+        connection: ConnectionKey,
+        spec: QueueSpec,
+    ) -> Result<Reply, Error> {
+        if self.queues_by_name.contains_key(spec.name.as_bytes()) {
+            return Err(Error::InUse(self.resource("queue", &spec.name)));
+        }
+        let spec = QueueSpec { exclusive: true, durable: false, ..spec };
+        let key = self.create_subscription(connection, spec)?;
+        Ok(self.describe_queue(key))
+    }
+
+    pub(crate) fn create_subscription(
+        &mut self,
+        connection: ConnectionKey,
+        spec: QueueSpec,
+    ) -> Result<QueueKey, Error> {
+        let (rules, paused) = (QueueRules::read(&spec)?, arguments::paused(&spec.arguments));
+        self.check_may_dead_letter(connection, &rules)?;
+        let key = self.create_queue(connection, spec, rules)?;
+        self.queues[key].is_subscription = true;
+        paused.inspect(|&paused| self.set_paused(key, paused));
+        Ok(key)
     }
 
     /// For a protocol that has no declare. Does nothing unless the message names a queue that could
@@ -77,7 +104,10 @@ impl Engine {
         let spec = QueueSpec { name: name.to_owned(), durable: true, ..QueueSpec::default() };
         let rules = QueueRules::read(&spec)?;
         match connection {
-            Some(connection) => self.create_queue(connection, spec, rules).map(drop),
+            Some(connection) => {
+                self.check_may_declare_queue(connection, name, &rules)?;
+                self.create_queue(connection, spec, rules).map(drop)
+            }
             None => {
                 self.check_room_for_definition(weight(name.len(), &spec.arguments, 0), true)?;
                 let queue = self.new_queue(spec, rules, None);
@@ -142,12 +172,13 @@ impl Engine {
         let name = queue.spec.name.as_bytes().into();
         let key = self.queues.insert(Box::new(queue));
         self.queues_by_name.insert(name, key);
+        self.apply_policy_to_queue(key);
         self.route.forget();
         self.schedule_queue(key);
         key
     }
 
-    fn set_paused(&mut self, key: QueueKey, paused: bool) {
+    pub(crate) fn set_paused(&mut self, key: QueueKey, paused: bool) {
         let queue = &mut self.queues[key];
         if std::mem::replace(&mut queue.paused, paused) != paused {
             queue.durable_id.inspect(|&queue| self.cx.log.append(Change::Paused { queue, paused }));
@@ -223,6 +254,7 @@ impl Engine {
     /// Deletes a queue as far as any client can tell.
     pub(crate) fn remove_queue(&mut self, key: QueueKey) {
         self.dismiss_consumers(key);
+        self.forget_owner(key);
         // The record of the queue's end covers its bindings.
         let durable_id = self.queues[key].durable_id.take();
         let abandoned = self.drop_bindings_to(Target::Queue(key));

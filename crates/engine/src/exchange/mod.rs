@@ -8,7 +8,9 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use waybill_model::{Error, ExchangeKind, ExchangeSpec, Formats, Limits, Message, Table, View};
+use waybill_model::{
+    Error, ExchangeKind, ExchangeSpec, Formats, Limits, Message, Policy, Table, View,
+};
 
 use self::hash::Share;
 use self::headers::Pattern;
@@ -28,6 +30,7 @@ pub type Link = (Target, u64);
 
 pub struct Exchange {
     pub spec: Arc<ExchangeSpec>,
+    pub policy: Option<Arc<Policy>>,
     pub alternate: Option<String>,
     /// Those that lead to it.
     pub bindings: Bindings,
@@ -80,7 +83,7 @@ impl Exchange {
             ExchangeKind::ConsistentHash => Routes::Hash(rules.hash_of, BTreeMap::new()),
         };
         let (alternate, bindings, links) = (rules.alternate, Bindings::new(), BTreeSet::new());
-        Self { spec, alternate, bindings, links, routes }
+        Self { spec, policy: None, alternate, bindings, links, routes }
     }
 
     pub fn is_unused(&self) -> bool {
@@ -89,6 +92,10 @@ impl Exchange {
 
     pub fn is_topic(&self) -> bool {
         matches!(self.routes, Routes::Topic(_))
+    }
+
+    pub fn goes_by_key(&self) -> bool {
+        matches!(self.routes, Routes::Direct(_) | Routes::Topic(_))
     }
 
     pub fn targets(&self) -> BTreeSet<Target> {

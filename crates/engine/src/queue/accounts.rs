@@ -14,6 +14,9 @@ pub struct Accounts {
     pub delayed_bytes: [u64; 2],
     pub in_flight: u64,
     pub in_flight_bytes: u64,
+    /// Both since the start.
+    pub delivered: u64,
+    pub redelivered: u64,
     has_unreported: bool,
     pub report_at: Option<Time>,
 }

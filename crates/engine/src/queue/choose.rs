@@ -71,6 +71,7 @@ impl Queue {
             };
             let is_plain = !message.has_options()
                 && self.rules.time_to_live_millis.is_none()
+                && self.rules.policy_time_to_live_millis.is_none()
                 && taker.selector().is_none();
             let (mut expires, mut group) = (None, None);
             let is_taken = is_plain || {
@@ -122,7 +123,7 @@ impl Queue {
     ) -> bool {
         let id = place.1;
         // The timers may be behind, and a salvage may have lost what they knew.
-        if self.rules.expiry_of(envelope).is_some_and(|expires| expires < cx.now)
+        if self.rules.has_expired(envelope, cx.now)
             && !self.backlog.fleeting.contains(id)
             && !self.outlives_its_time(id)
         {

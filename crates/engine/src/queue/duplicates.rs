@@ -35,6 +35,10 @@ impl Duplicates {
         Self { recent, index, hasher, stored_by: LogIndex(0), repeats: 0, counted: 0 }
     }
 
+    pub fn set_window(&mut self, window: Window) {
+        self.recent.window = window;
+    }
+
     #[inline]
     pub fn len(&self) -> u64 {
         self.index.len() as u64

@@ -45,6 +45,15 @@ impl Lanes {
         self.by_priority.iter().map(IdLine::size_hint_bytes).sum()
     }
 
+    #[must_use]
+    pub fn among(&self, ids: &IdSet) -> Self {
+        let mut kept = Self::default();
+        for (priority, lane) in self.iter() {
+            kept.insert_all(priority, ids.iter().filter(|&id| lane.contains(id)).collect());
+        }
+        kept
+    }
+
     pub fn to_set(&self) -> IdSet {
         let mut ids = IdSet::default();
         self.by_priority.iter().for_each(|lane| ids |= &lane.to_set());

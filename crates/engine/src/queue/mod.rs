@@ -5,6 +5,7 @@ mod backlog;
 mod choose;
 mod duplicates;
 mod groups;
+mod habits;
 mod id_line;
 mod lanes;
 mod movement;
@@ -17,13 +18,14 @@ mod store;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use waybill_model::{LogIndex, QueueId, QueueSpec, RecentIds, Time};
+use waybill_model::{LogIndex, Policy, QueueId, QueueSpec, RecentIds, Time};
 
 use self::accounts::Accounts;
 pub use self::backlog::Backlog;
 pub use self::choose::{Choice, Taken, Taker};
 use self::duplicates::Duplicates;
 pub use self::groups::Owner;
+use self::habits::Habits;
 pub use self::lanes::Lanes;
 pub use self::movement::Entry;
 pub use self::store::Warm;
@@ -37,8 +39,12 @@ use crate::{ConnectionKey, ConsumerKey};
 
 pub struct Queue {
     pub spec: Arc<QueueSpec>,
+    pub policy: Option<Arc<Policy>>,
+    /// What its arguments and its policy ask for together.
     pub rules: QueueRules,
     pub purpose: Purpose,
+    /// A protocol made it, to hold what a client has subscribed to.
+    pub is_subscription: bool,
     /// Its id in the journal, if it is durable.
     pub durable_id: Option<QueueId>,
     /// `None` if the broker made it.
@@ -53,7 +59,10 @@ pub struct Queue {
 
     pub backlog: Backlog,
     pub accounts: Accounts,
+    pub habits: Habits,
     pub duplicates: Duplicates,
+    /// When to see again whether its oldest message has outlived the policy's TTL.
+    pub policy_expiry: Option<Time>,
     /// The latest batch with a delivery count. A delivery that shows one waits for it.
     pub counted_by: LogIndex,
     /// The latest batch in which a commit or a death let a group go on. Grouped deliveries wait for
@@ -104,7 +113,9 @@ impl Queue {
     ) -> Self {
         Self {
             spec,
+            policy: None,
             purpose: Purpose::Ordinary,
+            is_subscription: false,
             durable_id,
             declared_by: None,
             owner: None,
@@ -115,6 +126,8 @@ impl Queue {
             backlog: Backlog::new(rules.max_in_flight_per_group),
             accounts: Accounts::default(),
             duplicates: Duplicates::new(RecentIds::default(), rules.duplicate_window),
+            habits: Habits::default(),
+            policy_expiry: None,
             counted_by: LogIndex(0),
             released_by: LogIndex(0),
             is_trimming: false,
@@ -179,6 +192,7 @@ impl Queue {
     pub fn next_deadline(&self) -> Option<Time> {
         let deadlines = [
             self.backlog.next_deadline(),
+            self.policy_expiry,
             self.unused_deadline(),
             self.duplicates.next_outdated(),
             self.accounts.report_at,

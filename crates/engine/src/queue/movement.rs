@@ -141,6 +141,8 @@ impl Queue {
         self.accounts.land(size_bytes);
         let removal = match outcome {
             Outcome::Acknowledge => Some(Removal::Acknowledged),
+            Outcome::Move => Some(Removal::Moved),
+            Outcome::Discard => Some(Removal::Discarded),
             Outcome::Reject if self.rules.dead_letter_exchange.is_none() => Some(Removal::Rejected),
             Outcome::Reject | Outcome::Requeue | Outcome::Release => None,
         };
@@ -169,6 +171,7 @@ impl Queue {
         self.backlog.store.put_back(id, kept, &mut cx.memory);
 
         let is_counted = outcome == Outcome::Requeue;
+        self.habits.requeued += u64::from(is_counted);
         returns = returns.saturating_add(is_counted.into());
         let death = match outcome {
             Outcome::Reject => Some(Reason::Rejected),
@@ -250,6 +253,7 @@ impl Queue {
         cx: &mut Context,
     ) -> LogIndex {
         self.accounts.remove(journaled, why, 1);
+        cx.traffic.acknowledged += u64::from(why == Removal::Acknowledged);
         self.stored_as(journaled)
             .map_or(LogIndex(0), |queue| cx.log.remove(queue, why, id, size_bytes))
     }
@@ -318,6 +322,12 @@ impl Queue {
 
     pub(super) fn outlives_its_time(&self, id: MessageId) -> bool {
         self.rules.keeps_returned && self.backlog.past_of(id).1 > 0
+    }
+
+    pub fn oldest_that_can_expire(&self) -> Option<MessageId> {
+        let oldest = self.backlog.oldest()?;
+        let mut ids = [oldest].into_iter().chain(self.backlog.ready.lanes().iter_from(oldest));
+        ids.find(|&id| !self.outlives_its_time(id))
     }
 
     /// Call after a round of deliveries. Returns whether there were any.

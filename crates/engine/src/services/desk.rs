@@ -1,14 +1,15 @@
 //! The engine as a service sees it.
 
 use waybill_model::service::{Caller, Desk, Published, ServiceId};
-use waybill_model::topic::Filter;
+use waybill_model::survey::Receipt;
+use waybill_model::topic::{self, Filter};
 use waybill_model::{
     DeliveryTag, Error, Event, IfUnroutable, Label, LogIndex, Message, MessageId, Outcome,
     QueueSpec, Reply, Request, Tags, Time,
 };
 
-use crate::arguments::QueueRules;
-use crate::{ChannelKey, Engine, QueueKey};
+use crate::enqueue::Sender;
+use crate::{ChannelKey, ConnectionKey, Engine, QueueKey};
 
 pub struct ServiceDesk<'a> {
     engine: &'a mut Engine,
@@ -39,6 +40,10 @@ impl<'a> ServiceDesk<'a> {
 
     fn channel(&self, caller: Caller) -> Result<ChannelKey, Error> {
         self.engine.channel_of(caller).ok_or(Error::Abandoned)
+    }
+
+    fn connection(&self, caller: Caller) -> Result<ConnectionKey, Error> {
+        Ok(self.engine.channels[self.channel(caller)?].connection)
     }
 
     fn queue(&self, name: &str) -> Result<QueueKey, Error> {
@@ -87,6 +92,21 @@ impl Desk for ServiceDesk<'_> {
         connection.map_or("", |&key| engine.quotas.name_of(engine.connections[key].user))
     }
 
+    fn may_act_for(&self, caller: Caller, user: &str) -> bool {
+        self.connection(caller).is_ok_and(|key| {
+            let connection = &self.engine.connections[key];
+            *connection.client.user == *user || connection.rights.are_unrestricted()
+        })
+    }
+
+    fn check_may_publish(&self, caller: Caller, message: &Message) -> Result<(), Error> {
+        self.engine.check_may_publish(self.connection(caller)?, message)
+    }
+
+    fn check_may_subscribe(&self, caller: Caller, filter: &Filter) -> Result<(), Error> {
+        self.engine.check_may_bind_from(self.connection(caller)?, topic::EXCHANGE, &filter.key)
+    }
+
     fn put(&mut self, key: Vec<u8>, value: Vec<u8>) {
         self.written = self.engine.cx.log.set_entry(self.service, key, Some(value));
     }
@@ -127,16 +147,16 @@ impl Desk for ServiceDesk<'_> {
     }
 
     fn request(&mut self, caller: Caller, request: Request) -> Result<Reply, Error> {
+        self.engine.check_request(self.connection(caller)?, &request)?;
         self.engine.answer(self.channel(caller)?, request)
     }
 
     fn ensure_queue(&mut self, caller: Caller, spec: QueueSpec) -> Result<bool, Error> {
-        let connection = self.engine.channels[self.channel(caller)?].connection;
+        let connection = self.connection(caller)?;
         if self.engine.queues_by_name.contains_key(spec.name.as_bytes()) {
             return Ok(false);
         }
-        let rules = QueueRules::read(&spec)?;
-        self.engine.create_queue(connection, spec, rules).map(|_| true)
+        self.engine.create_subscription(connection, spec).map(|_| true)
     }
 
     fn delete_queue(&mut self, name: &str) {
@@ -179,13 +199,20 @@ impl Desk for ServiceDesk<'_> {
         let channel = caller.map(|caller| self.channel(caller)).transpose()?;
         self.route_with_room(channel, &message, if_unroutable)?;
         let bindings = self.engine.route.bindings as u64;
+        let receipt = if entry.is_some() { Receipt::ConfirmOnce } else { Receipt::Confirm };
+        let sender = channel.map_or(Sender::BROKER, |channel| {
+            self.engine.count_publish(channel, true);
+            Sender::client(self.engine.channels[channel].connection, receipt)
+        });
         let (after, id, is_refused) = if self.engine.route.queues.is_empty() {
             (self.engine.count_unroutable(message, None), None, false)
         } else {
-            let offer = self.engine.offer(&message, entry.is_some())?.ok_or(Error::DiskFull)?;
+            let offer = self.engine.offer(&message, sender, entry.is_some())?;
+            let offer = offer.ok_or(Error::DiskFull)?;
             (offer.after, offer.id, offer.is_refused)
         };
         self.wait_for(after);
+        self.engine.cx.traffic.confirmed += u64::from(channel.is_some() && !is_refused);
         if let Some((key, value)) = entry.filter(|_| !is_refused) {
             self.put(key, value);
             id.inspect(|&id| self.engine.cx.log.postpone_from(id));
@@ -200,7 +227,8 @@ impl Desk for ServiceDesk<'_> {
     fn enqueue(&mut self, queue: &str, message: Message) -> Result<(), Error> {
         let key = self.queue(queue)?;
         self.engine.route.lead_to(key, &self.engine.queues);
-        let after = self.engine.offer(&message, false)?.ok_or(Error::DiskFull)?.after;
+        let after =
+            self.engine.offer(&message, Sender::BROKER, false)?.ok_or(Error::DiskFull)?.after;
         self.wait_for(after);
         Ok(())
     }

@@ -26,6 +26,11 @@ struct Slot {
 }
 
 impl Services {
+    /// Whether what is being asked for is asked by one of them.
+    pub fn is_one_running(&self) -> bool {
+        self.all.values().any(|slot| slot.service.is_none())
+    }
+
     pub fn note_departure(&mut self, service: ServiceId, caller: Caller) {
         self.departures.push_back((service, caller));
     }

@@ -2,6 +2,7 @@
 
 use waybill_model::{DeliveryTag, Error, IdSet, LogIndex, Message, MessageId, Outcome};
 
+use crate::enqueue::Sender;
 use crate::unacked::{InFlight, Kept, Terms};
 use crate::{ChannelKey, Engine, QueueKey};
 
@@ -24,15 +25,16 @@ impl Engine {
         }
         let (envelope, size_bytes) = (copy.envelope(), copy.body().len() as u32);
         let mut kept = Kept::Memory(copy.clone());
-        let (id, stored_by) = self.store(copy, &envelope, false, |_, queue, entry, cx, _| {
-            queue.backlog.store.discard(&IdSet::from_iter([entry.id]), &mut cx.memory);
-            queue.accounts.enter(entry.journaled, size_bytes);
-            queue.accounts.stop_waiting(entry.journaled, size_bytes);
-            queue.accounts.take_off(size_bytes);
-            if entry.journaled {
-                kept = Kept::Journal;
-            }
-        });
+        let (id, stored_by) =
+            self.store(copy, &envelope, Sender::BROKER, false, |_, queue, entry, cx, _| {
+                queue.backlog.store.discard(&IdSet::from_iter([entry.id]), &mut cx.memory);
+                queue.accounts.enter(entry.journaled, size_bytes);
+                queue.accounts.stop_waiting(entry.journaled, size_bytes);
+                queue.accounts.take_off(size_bytes);
+                if entry.journaled {
+                    kept = Kept::Journal;
+                }
+            });
 
         let original = self.channels[channel].unacked.replace(tag, |original| {
             let group = original.terms.as_mut().and_then(|terms| terms.group.take());

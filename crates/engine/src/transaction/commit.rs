@@ -3,12 +3,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use waybill_model::survey::Receipt;
 use waybill_model::{
-    Change, Envelope, Error, IdSet, IfUnroutable, LogIndex, MessageId, Operation, Removal, Reply,
-    StagingId, TransactionId,
+    Change, Envelope, Error, IdSet, IfUnroutable, LogIndex, MessageId, Operation, Outcome, Removal,
+    Reply, StagingId, TransactionId,
 };
 
 use super::Settled;
+use crate::enqueue::Sender;
 use crate::load::Reader;
 use crate::queue::{Entry, Purpose, Warm};
 use crate::schedule::Wait;
@@ -145,7 +147,10 @@ impl Engine {
                     return Ok(Some(Wait::ForDisk));
                 }
                 let if_unroutable = self.transactions[key].if_unroutable(id);
-                self.route_as_asked(channel, &message, if_unroutable)?;
+                match self.transactions[key].targets.get(&id) {
+                    Some(&target) => self.lead_to_target(target)?,
+                    None => self.route_as_asked(channel, &message, if_unroutable)?,
+                }
                 self.transactions[key].entries += self.route.queues.len().max(1) as u64;
                 self.check_transaction_size(key)?;
                 self.check_room_for_duplicate_id(&message.envelope())?;
@@ -186,8 +191,10 @@ impl Engine {
         if envelope.arrived < self.cx.now {
             message = message.with_envelope(Envelope { arrived: self.cx.now, ..envelope });
         }
-        let Commit { staging, staged, .. } = commit;
-        let (_, after) = self.store_own(message, |key, queue, entry, cx, _| {
+        let Commit { staging, staged, channel, .. } = commit;
+        let connection = channel.map(|channel| self.channels[channel].connection);
+        let sender = Sender { connection, receipt: Receipt::Commit };
+        let (_, after) = self.store_own(message, sender, |key, queue, entry, cx, _| {
             if let Some(queue) = queue.stored_as(entry.journaled) {
                 cx.log.withhold(queue, *staging, entry.id, entry.size_bytes);
             }
@@ -263,6 +270,10 @@ impl Engine {
             self.finish_prepare(name, branch, transaction.settled);
         } else {
             for Settled { delivery, outcome, .. } in transaction.settled {
+                if let Some(queue) = self.queues.get_mut(delivery.queue) {
+                    queue.habits.settled_in_transactions +=
+                        u64::from(outcome == Outcome::Acknowledge);
+                }
                 released.extend(delivery.group().map(|_| delivery.queue));
                 after = after.max(self.conclude(delivery, outcome));
             }

@@ -2,8 +2,10 @@
 //! there like any transient backlog, so it spills to disk and needs no undoing.
 
 mod commit;
+mod moves;
 mod prepared;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use waybill_model::{
@@ -21,6 +23,8 @@ use crate::{ChannelKey, Engine, QueueKey};
 pub struct Transaction {
     /// Its messages that are not simply discarded if no queue takes them, by what is done instead.
     if_unroutable: Vec<(IfUnroutable, IdSet)>,
+    /// Its messages that enter one queue, whatever their address.
+    targets: BTreeMap<MessageId, QueueKey>,
     size_bytes: u64,
     /// Its messages, once for each queue that they would enter, and its settlements.
     entries: u64,
@@ -32,6 +36,12 @@ struct Settled {
     tag: DeliveryTag,
     delivery: InFlight,
     outcome: Outcome,
+}
+
+impl Settled {
+    fn was_delivered(&self) -> bool {
+        !matches!(self.outcome, Outcome::Move | Outcome::Discard)
+    }
 }
 
 impl Transaction {
@@ -75,18 +85,24 @@ impl Engine {
             return self.refuse_for_space(channel, false);
         }
         let key = self.transaction(channel, id)?;
+        let id = self.hold(key, message, self.route.queues.len().max(1))?;
+        self.transactions[key].note_if_unroutable(id, if_unroutable);
+        Ok(())
+    }
+
+    /// Keeps a message that is to enter so many queues until the commit.
+    fn hold(&mut self, key: QueueKey, message: Message, queues: usize) -> Result<MessageId, Error> {
         let transaction = &mut self.transactions[key];
         transaction.size_bytes += message.body().len() as u64 + message.head().len() as u64;
-        transaction.entries += self.route.queues.len().max(1) as u64;
+        transaction.entries += queues as u64;
         self.check_transaction_size(key)?;
 
         let id = self.cx.log.mint_message_id();
-        self.transactions[key].note_if_unroutable(id, if_unroutable);
         let (backlog, warm) =
             (&mut self.queues[key].backlog, Warm { message, journaled: false, awaits_sync: false });
         backlog.store.push(id, warm, true, &mut self.cx.memory);
         backlog.ready.insert((0, id));
-        Ok(())
+        Ok(id)
     }
 
     pub(crate) fn settle_in(
@@ -126,10 +142,13 @@ impl Engine {
     }
 
     fn abandon(&mut self, channel: ChannelKey, key: QueueKey) {
-        let settled = self.end_transaction(key).settled.into_iter();
-        self.channels[channel]
-            .unacked
-            .put_back(settled.map(|settled| (settled.tag, settled.delivery)));
+        let (delivered, moving): (Vec<_>, Vec<_>) =
+            self.end_transaction(key).settled.into_iter().partition(Settled::was_delivered);
+        let delivered = delivered.into_iter().map(|settled| (settled.tag, settled.delivery));
+        self.channels[channel].unacked.put_back(delivered);
+        for settled in moving {
+            self.conclude(settled.delivery, Outcome::Release);
+        }
     }
 
     fn end_transaction(&mut self, key: QueueKey) -> Transaction {
@@ -153,6 +172,7 @@ impl Engine {
         let key = self.queues.insert(Box::new(Queue { purpose: Purpose::Transaction, ..queue }));
         self.transactions.insert(key, Transaction::default());
         open.insert(id, key);
+        self.channels[channel].transacts = true;
         Ok(key)
     }
 

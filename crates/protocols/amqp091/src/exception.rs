@@ -92,7 +92,9 @@ impl Exception {
         let code = match error {
             Error::NotFound(_) | Error::Branch { .. } => Code::NotFound,
             Error::Locked(_) => Code::ResourceLocked,
-            Error::InExclusiveUse(_)
+            Error::AccessRefused { .. }
+            | Error::TopicRefused { .. }
+            | Error::InExclusiveUse(_)
             | Error::ReservedName(_)
             | Error::DefaultExchange
             | Error::SystemExchange(_)

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use bytes::Buf;
 use waybill_host::{Config, Host, Input};
 use waybill_model::{
-    Action, Connection, ConnectionId, DiskRoom, Effects, Formats, Limits, LogIndex, Setup,
-    StoredState, Time,
+    Action, Client, Connection, ConnectionId, DiskRoom, Effects, Formats, Limits, LogIndex, Rights,
+    Setup, StoredState, Time,
 };
 use waybill_mqtt::codec::{FixedHeader, Kind, Version, Writer, write_packet};
 use waybill_mqtt::{MqttConnection, MqttFormat};
@@ -23,7 +23,7 @@ fn answers_to<'a>(reads: impl Iterator<Item = &'a [u8]>) -> Vec<Vec<u8>> {
         Config { virtual_host: "/".into(), limits: limits.clone(), formats, services, seed: 0 };
     let mut host = Host::start(config, StoredState::default(), LogIndex(0), NOW);
     host.handle_disk_room(DiskRoom { new_bytes: u64::MAX, moved_bytes: u64::MAX });
-    host.handle_connect(ID, "guest");
+    host.handle_connect(ID, Client::in_process("guest"), Rights::ALL);
     let peer = ([127, 0, 0, 1], 1883).into();
     let mut connection =
         MqttConnection::new(Setup { id: ID, peer, local: peer, nonce: 0, limits, formats });

@@ -20,7 +20,7 @@ fn broker_with_a_durable_queue() -> Broker {
     let binding = Filter::with_slashes(Syntax::Exact, b"orders").binding_to("q");
     let requests = [Request::OpenChannel, Request::DeclareQueue(queue), Request::Bind(binding)];
     let commands = requests.map(|request| Command::request(ChannelId(0), request)).into();
-    broker.host.handle_connect(other, "guest");
+    broker.host.handle_connect(other, Client::in_process("guest"), Rights::ALL);
     broker.host.handle_input(other, Input { commands, ..Input::default() });
     broker.send("");
     broker

@@ -2,7 +2,7 @@
 
 mod support;
 
-use support::*;
+use support::{Client, *};
 use waybill_model::*;
 use waybill_stomp::outgoing_frame_bytes;
 

@@ -4,7 +4,7 @@ mod support;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use support::*;
+use support::{Client, *};
 use waybill_model::*;
 use waybill_stomp::StompFormat;
 use waybill_stomp::codec::{Frame, FrameWriter, Verb, Version};

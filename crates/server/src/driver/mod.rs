@@ -17,7 +17,7 @@ use bytes::Buf;
 use tokio::time::{Instant, sleep_until};
 use waybill_host::Mail;
 use waybill_model::{
-    Action, Command, Connection, ConnectionId, Effects, Event, Interruption, Login, Refusal,
+    Action, Command, Connection, ConnectionId, Effects, Event, Interruption, Login, Refusal, Rights,
 };
 
 pub use self::client::Client;
@@ -259,7 +259,14 @@ impl<P: Connection> Driver<P> {
             return Err(Refusal::UnknownVirtualHost(virtual_host));
         }
         let seat = self.shared.logins.take_seat(user)?;
-        let link = self.shared.host.connect(self.id, user, self.mailbox.clone());
+        let client = waybill_model::Client {
+            user: user.clone(),
+            protocol: "AMQP 0-9-1",
+            address: self.peer.address,
+            name: None,
+        };
+        let link =
+            self.shared.host.connect(self.id, client.into(), Rights::ALL, self.mailbox.clone());
         self.session = Some(Session::new(link, seat));
         if !self.finished && !self.output_lost {
             self.timers.end_login();

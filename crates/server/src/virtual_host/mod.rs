@@ -4,6 +4,7 @@
 //! through this one to its consumer's on one core, and no sleeping thread has to be woken.
 
 mod storage;
+mod survey;
 mod vigil;
 
 use std::pin::pin;
@@ -13,11 +14,14 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{Instant, sleep_until};
-use waybill_host::{Host, Input, Work};
+use waybill_host::{Engine, Host, Input, Work};
 use waybill_journal::Journal;
-use waybill_model::{ColdResult, Command, ConnectionId, DiskRoom, Limits, LogIndex};
+use waybill_model::{
+    Client, ColdResult, Command, ConnectionId, DiskRoom, Limits, LogIndex, Rights,
+};
 
 use self::storage::Storage;
+pub use self::survey::HostGone;
 use self::vigil::Vigil;
 use crate::budget::Budget;
 use crate::mailbox::Mailbox;
@@ -39,7 +43,8 @@ type Inbox = mpsc::UnboundedSender<ToHost>;
 
 /// The inbox needs no bound: connections have their windows, and the disk answers requests.
 enum ToHost {
-    Connect { id: ConnectionId, user: String, mailbox: Arc<Mailbox> },
+    Connect { id: ConnectionId, client: Arc<Client>, rights: Rights, mailbox: Arc<Mailbox> },
+    Inspect(Box<dyn FnOnce(&Engine) + Send>),
     Input(ConnectionId, Input),
     Gone(ConnectionId),
     Durable(LogIndex),
@@ -76,7 +81,7 @@ struct Runner {
 }
 
 impl VirtualHost {
-    pub fn start(
+    pub(crate) fn start(
         name: &str,
         journal: Journal,
         limits: Arc<Limits>,
@@ -132,27 +137,37 @@ impl VirtualHost {
         &self.name
     }
 
-    pub async fn started(&self) {
+    pub(crate) async fn started(&self) {
         self.started.notified().await;
     }
 
-    pub fn connect(&self, id: ConnectionId, user: &str, mailbox: Arc<Mailbox>) -> Link {
-        post(&self.inbox, ToHost::Connect { id, user: user.to_owned(), mailbox });
+    pub(crate) fn connect(
+        &self,
+        id: ConnectionId,
+        client: Arc<Client>,
+        rights: Rights,
+        mailbox: Arc<Mailbox>,
+    ) -> Link {
+        post(&self.inbox, ToHost::Connect { id, client, rights, mailbox });
         Link { id, inbox: self.inbox.clone(), budget: self.budget.clone() }
     }
 
-    pub fn begin_stop(&self) {
+    pub(crate) fn begin_stop(&self) {
         post(&self.inbox, ToHost::BeginStop);
     }
 
     /// Resolves when the journal is sealed, or has failed.
-    pub async fn finish_stop(&self) {
+    pub(crate) async fn finish_stop(&self) {
         post(&self.inbox, ToHost::FinishStop);
         self.stopped.notified().await;
     }
 }
 
 impl Link {
+    pub async fn host_gone(&self) {
+        self.inbox.closed().await;
+    }
+
     pub fn send(&self, input: Input) {
         self.budget.add_unabsorbed(input.size_bytes);
         post(&self.inbox, ToHost::Input(self.id, input));
@@ -211,10 +226,11 @@ impl Runner {
 
     fn handle(&mut self, message: ToHost) -> Result<(), Error> {
         match message {
-            ToHost::Connect { id, user, mailbox } => {
+            ToHost::Connect { id, client, rights, mailbox } => {
                 self.mailboxes.insert(id, mailbox);
-                self.host.handle_connect(id, &user);
+                self.host.handle_connect(id, client, rights);
             }
+            ToHost::Inspect(look) => look(self.host.engine()),
             ToHost::Input(id, input) => self.host.handle_input(id, input),
             ToHost::Gone(id) => {
                 self.mailboxes.remove(&id);

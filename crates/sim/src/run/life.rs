@@ -3,7 +3,7 @@
 use std::hash::Hash;
 
 use waybill_host::Input;
-use waybill_model::{Command, ConnectionId, LogIndex, Message, QueueStatus};
+use waybill_model::{Client, Command, ConnectionId, LogIndex, Message, QueueStatus, Rights};
 
 use super::{Ending, PlantedBug, Run, Workload};
 use crate::verdict::{Verdict, ensure};
@@ -149,7 +149,11 @@ impl<'a, W: Workload> Life<'a, W> {
 
     pub fn new_connection(&mut self) -> ConnectionId {
         self.last_connection = self.last_connection.next();
-        self.process.host.handle_connect(self.last_connection, "guest");
+        self.process.host.handle_connect(
+            self.last_connection,
+            Client::in_process("guest"),
+            Rights::ALL,
+        );
         self.last_connection
     }
 

@@ -8,7 +8,7 @@ use waybill_journal::{Error, Journal, Options};
 use waybill_model::{
     BindingSpec, ChannelId, Command, ConnectionId, Consume, ConsumerId, DeliveryTag, Destination,
     Envelope, Event, IfUnroutable, Limits, MessageBuilder, Outcome, QueueSpec, Reply, Request,
-    Table, Tags, Time,
+    Rights, Table, Tags, Time,
 };
 use waybill_sim::{Exit, FORMAT, FORMATS, Fault, Folder, Machine, Process, Step};
 
@@ -161,7 +161,11 @@ impl Scenario {
     pub fn connect(&mut self) -> Client {
         let client = ConnectionId(self.inboxes.len() as u64);
         self.inboxes.insert(client, Vec::new());
-        self.process.host.handle_connect(client, "guest");
+        self.process.host.handle_connect(
+            client,
+            waybill_model::Client::in_process("guest"),
+            Rights::ALL,
+        );
         self.request(client, Request::OpenChannel);
         client
     }

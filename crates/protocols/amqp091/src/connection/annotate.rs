@@ -49,18 +49,12 @@ pub fn head_of_status(status: &QueueStatus) -> Vec<u8> {
         ("in-flight-bytes", status.in_flight_bytes),
         ("consumers", status.consumers),
         ("entered", ledger.entered),
-        ("acknowledged", ledger.removed(Removal::Acknowledged)),
-        ("rejected", ledger.removed(Removal::Rejected)),
-        ("expired", ledger.removed(Removal::Expired)),
-        ("dropped", ledger.removed(Removal::Dropped)),
-        ("dead-lettered", ledger.removed(Removal::DeadLettered)),
-        ("purged", ledger.removed(Removal::Purged)),
-        ("damaged", ledger.removed(Removal::Damaged)),
-        ("lost", ledger.removed(Removal::Lost)),
         ("duplicates", status.duplicates),
     ];
     let mut headers = Table::from([("paused", Value::Bool(status.paused))]);
-    let counts = counts.into_iter().chain(status.oldest_age_millis.map(|age| ("oldest-age", age)));
+    let removed = Removal::COUNTED.map(|(why, name)| (name, ledger.removed(why)));
+    let age = status.oldest_age_millis.map(|age| ("oldest-age", age));
+    let counts = counts.into_iter().chain(removed).chain(age);
     headers.0.extend(counts.map(|(name, count)| (name.to_owned(), Value::I64(count as i64))));
     let headers = encode_table(&headers);
     BasicProperties { headers: Some(RawTable(&headers)), ..BasicProperties::default() }.encode()

@@ -168,6 +168,7 @@ impl Channel {
                 let (consumer, auto_ack) = (self.last_consumer, no_ack);
                 let consume = Consume {
                     consumer,
+                    tag: String::from_utf8_lossy(&self.consumer_tags[&consumer]).into(),
                     queue,
                     auto_ack,
                     exclusive,

@@ -77,7 +77,9 @@ impl From<Error> for Fault {
             Error::TooMany { .. } | Error::DiskFull | Error::QueueFull(_) | Error::Refused => {
                 Reason::QuotaExceeded
             }
-            Error::Locked(_)
+            Error::AccessRefused { .. }
+            | Error::TopicRefused { .. }
+            | Error::Locked(_)
             | Error::InExclusiveUse(_)
             | Error::ReservedName(_)
             | Error::DefaultExchange

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use waybill_model::service::{Caller, Desk};
 use waybill_model::topic::{Filter, Syntax};
-use waybill_model::{Consume, Error, QueueSpec, Request, Time};
+use waybill_model::{Consume, Error, QueueSpec, Request, Table, Time, Value};
 
 use super::audience::Audience;
 use crate::call::{ClientType, Condition, Detail, Kind, Profile, client_id};
@@ -152,7 +152,14 @@ impl Client {
     fn ensure_queue(&mut self, desk: &mut dyn Desk) -> Result<&str, Error> {
         if self.queue.is_none() {
             let name = format!("amq.redis.{}", self.id());
-            let spec = QueueSpec { name: name.clone(), exclusive: true, ..QueueSpec::default() };
+            // The answers to its subscriptions pass through it, and must not expire or be dropped.
+            let arguments = Table::from([("x-ignore-policies", Value::Bool(true))]);
+            let spec = QueueSpec {
+                name: name.clone(),
+                exclusive: true,
+                arguments,
+                ..QueueSpec::default()
+            };
             desk.ensure_queue(self.caller, spec)?;
             let consume = Consume { queue: name.clone(), auto_ack: true, ..Consume::default() };
             desk.request(self.caller, Request::Consume(consume))

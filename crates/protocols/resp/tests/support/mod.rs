@@ -115,7 +115,7 @@ impl Broker {
                     .handle_login(known.ok_or(Refusal::BadCredentials(user.clone())), effects);
             }
             Action::Open { .. } => {
-                self.host.handle_connect(ID, "guest");
+                self.host.handle_connect(ID, Client::in_process("guest"), Rights::ALL);
                 connection.handle_open(Ok(()), effects);
             }
             Action::Failed { cause } => assert!(!cause.starts_with("internal error"), "{cause}"),

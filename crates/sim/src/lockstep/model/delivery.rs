@@ -193,6 +193,8 @@ impl Model {
         copy.returns += u32::from(outcome == Outcome::Requeue);
         copy.state = match outcome {
             Outcome::Acknowledge => return drop(queue.remove(place, Removal::Acknowledged)),
+            Outcome::Move => return drop(queue.remove(place, Removal::Moved)),
+            Outcome::Discard => return drop(queue.remove(place, Removal::Discarded)),
             Outcome::Reject if queue.rules.dead_letters.is_none() => {
                 return drop(queue.remove(place, Removal::Rejected));
             }

@@ -1,0 +1,76 @@
+//! An operator's move: a transaction that settles messages which were never delivered, and sends
+//! each on to one queue.
+
+use waybill_model::{DeliveryTag, Error, Message, MessageId, Move, Moved, Outcome, Reply};
+
+use super::Settled;
+use crate::queue::{Purpose, Warm};
+use crate::unacked::{InFlight, Kept, Terms};
+use crate::{ChannelKey, Engine, QueueKey};
+
+impl Engine {
+    pub(crate) fn move_in(&mut self, channel: ChannelKey, wanted: Move) -> Result<Reply, Error> {
+        let connection = self.channels[channel].connection;
+        let source = self.accessible_queue(connection, &wanted.queue)?;
+        if !self.cx.memory.can_hold_transient() && wanted.messages.iter().any(|it| it.to.is_some())
+        {
+            return Err(Error::DiskFull);
+        }
+        let key = self.transaction(channel, wanted.transaction)?;
+        self.schedule_queue(source);
+        let mut messages = 0;
+        for Moved { id, message, to } in wanted.messages {
+            let to = to.map(|(queue, copy)| Ok((self.accessible_queue(connection, &queue)?, copy)));
+            let to = to.transpose()?;
+            let Some(delivery) = self.seize(source, id, message) else { continue };
+            let outcome = if to.is_some() { Outcome::Move } else { Outcome::Discard };
+            let transaction = &mut self.transactions[key];
+            transaction.entries += 1;
+            transaction.settled.push(Settled { tag: DeliveryTag(0), delivery, outcome });
+            if let Some((target, copy)) = to {
+                let id = self.hold(key, copy, 1)?;
+                self.transactions[key].targets.insert(id, target);
+            }
+            messages += 1;
+        }
+        self.check_transaction_size(key).map(|()| Reply::Removed { messages })
+    }
+
+    /// Puts a message in flight from wherever it waits. `None` if it has left, or is leaving.
+    fn seize(&mut self, key: QueueKey, id: MessageId, message: Message) -> Option<InFlight> {
+        let (queue, memory) = (&mut self.queues[key], &mut self.cx.memory);
+        let (backlog, envelope) = (&mut queue.backlog, message.envelope());
+        if envelope.due.is_some() || !backlog.withdraw(id) {
+            return None;
+        }
+        backlog.store.take_loaded(vec![(id, message)], memory);
+        let Warm { message, journaled, .. } =
+            backlog.store.take(id, memory).expect("it is warm now");
+        envelope.group.inspect(|&group| backlog.groups.forget(group, id, &mut backlog.ready));
+        let (returns, size_bytes) = (backlog.take_past(id).1, message.body().len() as u32);
+        queue.accounts.stop_waiting(journaled, size_bytes);
+        queue.accounts.take_off(size_bytes);
+
+        let expires = queue.rules.expiry_of(&envelope);
+        let delivery = InFlight {
+            id,
+            queue: key,
+            consumer: None,
+            size_bytes,
+            priority: queue.rules.priority_of(&envelope),
+            kept: if journaled { Kept::Journal } else { Kept::Memory(message) },
+            terms: Terms { returns, expires, ..Terms::default() }.boxed(),
+        };
+        memory.cached_bytes += delivery.cached_bytes();
+        Some(delivery)
+    }
+
+    /// A move fails as a whole if a queue that it leads to has been deleted meanwhile.
+    pub(super) fn lead_to_target(&mut self, target: QueueKey) -> Result<(), Error> {
+        if self.queues.get(target).is_none_or(|queue| queue.purpose == Purpose::Retired) {
+            return Err(Error::invalid_argument("to", "that queue has been deleted"));
+        }
+        self.route.lead_to(target, &self.queues);
+        Ok(())
+    }
+}

@@ -1,0 +1,178 @@
+//! What an operator can learn of a virtual host: copies of its state at one moment.
+
+use std::sync::Arc;
+
+use crate::{
+    ChannelId, Client, ConnectionId, DiskRoom, ExchangeSpec, Policy, QueueSpec, QueueStatus, Time,
+};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Totals {
+    pub connections: u64,
+    pub channels: u64,
+    pub consumers: u64,
+    pub queues: u64,
+    /// Without the default exchange.
+    pub exchanges: u64,
+    pub ready: u64,
+    /// The ready messages, and those that are delayed, resting or on their way out.
+    pub waiting: u64,
+    pub in_flight: u64,
+    pub cached_bytes: u64,
+    pub disk_room: DiskRoom,
+    pub traffic: Traffic,
+}
+
+/// Messages since the start.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Traffic {
+    /// By clients, whatever became of them.
+    pub published: u64,
+    pub confirmed: u64,
+    pub unroutable: u64,
+    /// For a full queue or a full disk.
+    pub refused: u64,
+    pub delivered: u64,
+    pub redelivered: u64,
+    /// Also those that were delivered without an acknowledgement being asked for.
+    pub acknowledged: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct QueueSurvey {
+    pub spec: Arc<QueueSpec>,
+    pub status: QueueStatus,
+    /// Since the start.
+    pub delivered: u64,
+    pub redelivered: u64,
+    pub cached_bytes: u64,
+    /// The connection that has it to itself.
+    pub exclusive_to: Option<ConnectionId>,
+    /// A protocol made it, to hold what a client has subscribed to.
+    pub is_subscription: bool,
+    /// Dead letters can reach it, and go no further.
+    pub is_dead_letter_queue: bool,
+    /// When it last had a consumer or a get, or else was declared or recovered.
+    pub last_used: Time,
+    pub policy: Option<Arc<Policy>>,
+
+    // As the arguments and the policy decide together.
+    pub owner: Option<String>,
+    pub dead_letter_exchange: Option<String>,
+    pub dead_letter_key: Option<String>,
+    pub alerts: AlertLimits,
+}
+
+/// A queue's own thresholds. `None` leaves one to the settings, and 0 turns its alert off.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct AlertLimits {
+    pub age_millis: Option<u64>,
+    pub depth: Option<u64>,
+    pub no_consumers_millis: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ExchangeSurvey {
+    pub spec: Arc<ExchangeSpec>,
+    pub policy: Option<Arc<Policy>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ChannelSurvey {
+    pub connection: ConnectionId,
+    pub client: Arc<Client>,
+    pub id: ChannelId,
+    pub consumers: u64,
+    pub unacknowledged: u64,
+    pub prefetch_each: u32,
+    pub prefetch_whole: u32,
+    pub published: u64,
+    pub delivered: u64,
+    /// Whether it has asked for a confirm, and whether it has used a transaction.
+    pub confirms: bool,
+    pub transacts: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct ConsumerSurvey {
+    pub connection: ConnectionId,
+    pub client: Arc<Client>,
+    pub channel: ChannelId,
+    pub queue: Arc<QueueSpec>,
+    /// Empty where a protocol has no name for it.
+    pub tag: String,
+    pub settling: Settling,
+    pub exclusive: bool,
+    pub priority: i64,
+    pub has_selector: bool,
+    /// Zero is no limit.
+    pub prefetch: u32,
+    pub unacknowledged: u32,
+    /// False while it stands by for a single active consumer.
+    pub is_active: bool,
+}
+
+/// When a consumer's messages leave their queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Settling {
+    OnAcknowledgement,
+    /// Persistent messages on their acknowledgement, the others as they are sent.
+    OnSendingIfTransient,
+    OnSending,
+}
+
+/// How a queue is really used, since the start.
+#[derive(Clone, Debug)]
+pub struct Usage {
+    pub queue: QueueSurvey,
+    pub habits: Vec<Habit>,
+    pub consumers: Vec<ConsumerSurvey>,
+    /// The latest get or departed consumer of each kind.
+    pub visitors: Vec<Visitor>,
+    pub requeued: u64,
+    pub settled_in_transactions: u64,
+    pub has_single_active_consumer: bool,
+    pub has_priorities: bool,
+    pub max_in_flight_per_group: Option<u32>,
+    /// A full queue drops its oldest messages, and has nowhere to send them.
+    pub drops_when_full: bool,
+}
+
+/// The messages that have entered a queue in one manner.
+#[derive(Clone, Debug)]
+pub struct Habit {
+    pub manner: Manner,
+    pub messages: u64,
+    pub last_at: Time,
+    /// The latest few, and the very latest first. None if the broker moved the messages.
+    pub clients: Vec<Arc<Client>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Manner {
+    pub receipt: Receipt,
+    pub is_persistent: bool,
+    pub has_duplicate_id: bool,
+    pub has_group: bool,
+}
+
+/// How a publisher learns that its message has arrived.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Receipt {
+    None,
+    Confirm,
+    /// A confirm whose protocol also recognises a repeat, as MQTT's QoS 2 does.
+    ConfirmOnce,
+    Commit,
+    /// There is no publisher: the broker moved or copied the message.
+    NotNeeded,
+}
+
+#[derive(Clone, Debug)]
+pub struct Visitor {
+    pub client: Arc<Client>,
+    /// `None` for a get.
+    pub tag: Option<String>,
+    pub settling: Settling,
+    pub left_at: Time,
+}
