@@ -98,6 +98,17 @@ install_node_modules() {
     (cd tests/clients/node && npm ci --no-audit --no-fund --loglevel=error)
 }
 
+need_console_tools() {
+    need node nodejs
+    need npm npm
+    [[ -d console/node_modules ]] || rm -f target/stamps/install_console_modules
+    unless_current install_console_modules console/package-lock.json
+}
+
+install_console_modules() {
+    (cd console && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error)
+}
+
 need_java() {
     need javac default-jdk-headless
     need mvn maven
@@ -143,6 +154,7 @@ install_linters() {
     need_rust
     need_python
     need_node
+    need_console_tools
     need_java
     need_go
     need shellcheck shellcheck

@@ -1,6 +1,7 @@
 //! The HTTP interface. Internal to Waybill: the routes are public, this crate is not.
 
 mod auth;
+mod console;
 mod error;
 mod extract;
 mod listing;
@@ -63,6 +64,7 @@ pub async fn serve(
     let api = Api { broker: broker.clone(), origins: origins.clone() };
     let routes = health
         .merge(api_routes().split_for_parts().0.with_state(api))
+        .merge(console::routes())
         .merge(websocket::routes(broker, origins));
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(request_timeout).max_buf_size(MAX_HEAD_BYTES);

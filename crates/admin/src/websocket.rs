@@ -11,7 +11,7 @@ use hyper_util::rt::TokioIo;
 use tungstenite::handshake::server::create_response_with_body;
 use waybill_server::{Handle, PROTOCOLS, Peer, Protocol, WebSocketRoute};
 
-use crate::{NOT_READY, Origins};
+use crate::{NOT_READY, Origins, console};
 
 /// On these, the subprotocol decides.
 const SHARED_PATHS: [&str; 2] = ["/ws", "/"];
@@ -34,6 +34,9 @@ async fn upgrade(
     Extension(mut peer): Extension<Peer>,
     request: Request,
 ) -> Response {
+    if request.uri().path() == console::PAGE_PATH && !request.headers().contains_key(UPGRADE) {
+        return console::page(request.headers());
+    }
     let mut response = match create_response_with_body(&request, Body::empty) {
         Ok(response) => response,
         Err(cause) => {

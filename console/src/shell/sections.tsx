@@ -1,0 +1,105 @@
+// Every page, by the first segment of its address.
+
+import type { VNode } from "preact";
+import { AlertsPage } from "../pages/alerts";
+import { AuditPage } from "../pages/audit";
+import { ConnectionsPage } from "../pages/connections";
+import { DeskPage } from "../pages/dead-letters/desk";
+import { DeadLettersPage } from "../pages/dead-letters/list";
+import { GuaranteesPage } from "../pages/guarantees";
+import { LedgerPage } from "../pages/ledger";
+import { OverviewPage } from "../pages/overview";
+import { PoliciesPage } from "../pages/policies";
+import { QueuesPage } from "../pages/queues/list";
+import { QueuePage } from "../pages/queues/queue";
+import { RoutingPage } from "../pages/routing/routing";
+import { TracePage } from "../pages/trace/trace";
+import { UsersPage } from "../pages/users/list";
+import { UserPage } from "../pages/users/user";
+import { VirtualHostsPage } from "../pages/virtual-hosts";
+import type { IconName } from "../ui/icon";
+
+export interface Section {
+  path: string;
+  title: string;
+  icon: IconName;
+  /** Given the segments that follow `path`. */
+  page: (rest: string[]) => VNode;
+  /** Who is offered it. */
+  role?: "administrator" | "policymaker";
+}
+
+export const GROUPS: Record<string, Section[]> = {
+  Watch: [
+    { path: "", title: "Overview", icon: "pulse", page: () => <OverviewPage /> },
+    { path: "alerts", title: "Alerts", icon: "bell", page: () => <AlertsPage /> },
+    {
+      path: "queues",
+      title: "Queues",
+      icon: "queue",
+      page: ([vhost, name]) =>
+        vhost && name ? <QueuePage vhost={vhost} name={name} /> : <QueuesPage />,
+    },
+    {
+      path: "routing",
+      title: "Routing",
+      icon: "routing",
+      page: ([vhost, kind, name]) => <RoutingPage vhost={vhost} kind={kind} name={name} />,
+    },
+    {
+      path: "connections",
+      title: "Connections",
+      icon: "connection",
+      page: () => <ConnectionsPage />,
+    },
+  ],
+  Account: [
+    {
+      path: "dead-letters",
+      title: "Dead letters",
+      icon: "letter",
+      page: ([vhost, name]) =>
+        vhost && name ? <DeskPage vhost={vhost} name={name} /> : <DeadLettersPage />,
+    },
+    {
+      path: "trace",
+      title: "Trace",
+      icon: "trace",
+      page: ([vhost, id]) => <TracePage vhost={vhost} id={id} />,
+    },
+    { path: "guarantees", title: "Guarantees", icon: "shield", page: () => <GuaranteesPage /> },
+    { path: "ledger", title: "Ledger", icon: "ledger", page: () => <LedgerPage /> },
+  ],
+  Administer: [
+    {
+      path: "policies",
+      title: "Policies",
+      icon: "policy",
+      role: "policymaker",
+      page: () => <PoliciesPage />,
+    },
+    {
+      path: "users",
+      title: "Users",
+      icon: "user",
+      role: "administrator",
+      page: ([name]) => (name ? <UserPage name={name} /> : <UsersPage />),
+    },
+    {
+      path: "virtual-hosts",
+      title: "Virtual hosts",
+      icon: "host",
+      role: "administrator",
+      page: () => <VirtualHostsPage />,
+    },
+    {
+      path: "audit",
+      title: "Audit log",
+      icon: "audit",
+      role: "administrator",
+      page: () => <AuditPage />,
+    },
+  ],
+};
+
+export const SECTIONS = Object.values(GROUPS).flat();
