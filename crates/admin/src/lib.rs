@@ -6,6 +6,7 @@ mod error;
 mod extract;
 mod listing;
 mod origins;
+mod properties;
 mod values;
 mod websocket;
 
