@@ -12,6 +12,7 @@ mod handle;
 mod login;
 mod mailbox;
 mod operator;
+mod outbound;
 mod protocols;
 mod running;
 mod transport;
@@ -35,6 +36,7 @@ pub use self::handle::Handle;
 use self::login::Logins;
 pub use self::login::Users;
 pub use self::operator::{Operator, OperatorError};
+pub use self::outbound::{Authorities, http_client};
 pub use self::protocols::{PROTOCOLS, Port, Ports, Protocol, WebSocketRoute, formats};
 pub use self::running::Running;
 pub use self::transport::{

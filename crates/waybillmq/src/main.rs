@@ -1,6 +1,7 @@
 //! The `waybill` program: its subcommands and its settings.
 
 mod check;
+mod cli;
 mod serve;
 mod settings;
 
@@ -39,13 +40,7 @@ fn main() -> ExitCode {
             waybill_bench::run(&options).map_err(Into::into)
         }
     };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error}");
-            ExitCode::FAILURE
-        }
-    }
+    outcome.map_or_else(|error| cli::failure::report(&error), |()| ExitCode::SUCCESS)
 }
 
 /// Each connection is a file handle, and the usual soft limit is 1,024. Returns the new limit.
