@@ -246,7 +246,7 @@ impl Engine {
                 client: self.connections[channel.connection].client.clone(),
                 tag: consumer.id.map(|_| consumer.tag.to_string()),
                 settling: consumer.settling(),
-                left_at: self.cx.now,
+                last_at: self.cx.now,
             });
         }
         if let Some(id) = consumer.id {

@@ -71,10 +71,15 @@ impl Engine {
     ) -> Result<(), Error> {
         // First, so that the queues that have waited for the channel come before the settled one's.
         self.wake_channel(key);
-        let Self { channels, queues, consumers, schedule, cx, .. } = self;
+        let Self { connections, channels, queues, consumers, schedule, cx, .. } = self;
         let (channel, mut settler) =
             (&mut channels[key], Settler { queues, consumers, schedule, cx });
-        let settle_one = |_, mut delivery| {
+        let settle_one = |_, mut delivery: InFlight| {
+            if outcome == Outcome::Sent
+                && let Some(queue) = settler.queues.get_mut(delivery.queue)
+            {
+                queue.habits.note_sent(&connections[channel.connection].client, settler.cx.now);
+            }
             channel.prefetched -= u32::from(settler.free_prefetch(&mut delivery));
             channel.last_write = channel.last_write.max(settler.conclude(delivery, outcome));
         };

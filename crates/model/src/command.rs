@@ -89,6 +89,8 @@ pub enum Outcome {
     Move,
     /// An operator has thrown it away.
     Discard,
+    /// Acknowledged on behalf of a client that never does, because it has been sent.
+    Sent,
 }
 
 #[derive(Debug, PartialEq)]

@@ -127,7 +127,7 @@ pub struct Usage {
     pub queue: QueueSurvey,
     pub habits: Vec<Habit>,
     pub consumers: Vec<ConsumerSurvey>,
-    /// The latest get or departed consumer of each kind.
+    /// Of each kind, the latest get, departed consumer or delivery at QoS 0.
     pub visitors: Vec<Visitor>,
     pub requeued: u64,
     pub settled_in_transactions: u64,
@@ -174,5 +174,5 @@ pub struct Visitor {
     /// `None` for a get.
     pub tag: Option<String>,
     pub settling: Settling,
-    pub left_at: Time,
+    pub last_at: Time,
 }

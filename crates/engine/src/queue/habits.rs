@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use waybill_model::survey::{Habit, Manner, Visitor};
+use waybill_model::survey::{Habit, Manner, Settling, Visitor};
 use waybill_model::{Client, Time};
 
 /// How many clients are remembered for each manner of publishing.
@@ -57,6 +57,20 @@ impl Habits {
             }
         }
         habit
+    }
+
+    /// A consumer that could acknowledge has been sent a message that it will not.
+    pub fn note_sent(&mut self, client: &Arc<Client>, now: Time) {
+        let settling = Settling::OnSending;
+        match self.visitors.last_mut() {
+            Some(last) if last.settling == settling && Arc::ptr_eq(&last.client, client) => {
+                last.last_at = now
+            }
+            _ => {
+                let (client, tag) = (client.clone(), Some(String::new()));
+                self.note_visitor(Visitor { client, tag, settling, last_at: now });
+            }
+        }
     }
 
     pub fn note_visitor(&mut self, visitor: Visitor) {

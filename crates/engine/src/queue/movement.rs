@@ -140,7 +140,7 @@ impl Queue {
         let group = delivery.group();
         self.accounts.land(size_bytes);
         let removal = match outcome {
-            Outcome::Acknowledge => Some(Removal::Acknowledged),
+            Outcome::Acknowledge | Outcome::Sent => Some(Removal::Acknowledged),
             Outcome::Move => Some(Removal::Moved),
             Outcome::Discard => Some(Removal::Discarded),
             Outcome::Reject if self.rules.dead_letter_exchange.is_none() => Some(Removal::Rejected),

@@ -245,7 +245,7 @@ impl MqttConnection {
         if prepared.qos != Qos::AtMostOnce {
             self.outbound.flights.note_sent(outgoing.id);
         } else if prepared.needs_settling {
-            settle(outgoing.tag, Outcome::Acknowledge, effects);
+            settle(outgoing.tag, Outcome::Sent, effects);
         }
     }
 }

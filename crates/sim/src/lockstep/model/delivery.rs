@@ -192,7 +192,9 @@ impl Model {
         let Some(mut copy) = queue.messages.get(&place).cloned() else { return };
         copy.returns += u32::from(outcome == Outcome::Requeue);
         copy.state = match outcome {
-            Outcome::Acknowledge => return drop(queue.remove(place, Removal::Acknowledged)),
+            Outcome::Acknowledge | Outcome::Sent => {
+                return drop(queue.remove(place, Removal::Acknowledged));
+            }
             Outcome::Move => return drop(queue.remove(place, Removal::Moved)),
             Outcome::Discard => return drop(queue.remove(place, Removal::Discarded)),
             Outcome::Reject if queue.rules.dead_letters.is_none() => {
