@@ -20,6 +20,8 @@ WAYS_OUT = [
     "expired",
     "dropped",
     "dead-lettered",
+    "moved",
+    "discarded",
     "purged",
     "damaged",
     "lost",

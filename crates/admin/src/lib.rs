@@ -2,8 +2,11 @@
 
 mod auth;
 mod console;
+mod desk;
 mod error;
 mod extract;
+mod guarantees;
+mod ledger;
 mod listing;
 mod origins;
 mod properties;
@@ -50,7 +53,7 @@ struct Api {
 
 /// Every route under `/api`, with its description.
 fn api_routes() -> OpenApiRouter<Api> {
-    OpenApiRouter::new()
+    OpenApiRouter::new().merge(desk::routes()).merge(guarantees::routes()).merge(ledger::routes())
 }
 
 /// Serves until the process ends. A client gets `request_timeout` to send each request, and as long

@@ -4,7 +4,9 @@ use std::collections::{BTreeSet, VecDeque};
 
 use smallvec::SmallVec;
 use waybill_model::survey::Receipt;
-use waybill_model::{Command, Envelope, Error, Event, IfUnroutable, LogIndex, Message, MessageId};
+use waybill_model::{
+    Command, Confirm, Envelope, Error, Event, IfUnroutable, LogIndex, Message, MessageId,
+};
 
 use crate::arguments::Overflow;
 use crate::client::Channel;
@@ -35,15 +37,16 @@ pub struct Offer {
 
 impl Engine {
     #[inline]
-    pub(crate) fn count_publish(&mut self, channel: ChannelKey, confirm: bool) {
+    pub(crate) fn count_publish(&mut self, channel: ChannelKey, confirm: Confirm) {
         let channel = &mut self.channels[channel];
-        (channel.published, channel.confirms) = (channel.published + 1, channel.confirms | confirm);
+        channel.published += 1;
+        channel.confirms |= confirm == Confirm::Yes;
         self.cx.traffic.published += 1;
     }
 
     #[inline]
-    fn sender(&self, channel: ChannelKey, confirm: bool) -> Sender {
-        let receipt = if confirm { Receipt::Confirm } else { Receipt::None };
+    fn sender(&self, channel: ChannelKey, confirm: Confirm) -> Sender {
+        let receipt = if confirm == Confirm::Yes { Receipt::Confirm } else { Receipt::None };
         Sender::client(self.channels[channel].connection, receipt)
     }
 
@@ -53,7 +56,7 @@ impl Engine {
         channel: ChannelKey,
         message: Message,
         if_unroutable: IfUnroutable,
-        confirm: bool,
+        confirm: Confirm,
     ) -> Result<(), Error> {
         self.route_as_asked(channel, &message, if_unroutable)?;
         let (envelope, mandatory) = (message.envelope(), if_unroutable == IfUnroutable::Return);
@@ -76,9 +79,9 @@ impl Engine {
             );
             stored.1
         } else {
-            return self.refuse_for_space(channel, confirm);
+            return self.refuse_for_space(channel, confirm.is_answered());
         };
-        self.accept(channel, after, confirm);
+        self.accept(channel, after, confirm.is_answered());
         Ok(())
     }
 
@@ -105,8 +108,9 @@ impl Engine {
         channel: ChannelKey,
         message: Message,
         if_unroutable: IfUnroutable,
-        confirm: bool,
+        confirm: Confirm,
     ) -> Result<(), Error> {
+        let (sender, confirm) = (self.sender(channel, confirm), confirm.is_answered());
         let mandatory = if_unroutable == IfUnroutable::Return;
         if self.make_room_for(&message) {
             self.route_as_asked(channel, &message, if_unroutable)?;
@@ -116,7 +120,7 @@ impl Engine {
             self.accept(channel, after, confirm);
             return Ok(());
         }
-        let offer = self.offer(&message, self.sender(channel, confirm), false)?;
+        let offer = self.offer(&message, sender, false)?;
         let Some(Offer { after, is_refused, is_taken, .. }) = offer else {
             return self.refuse_for_space(channel, confirm);
         };

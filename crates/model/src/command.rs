@@ -16,8 +16,8 @@ pub enum Command {
         channel: ChannelId,
         message: Message,
         if_unroutable: IfUnroutable,
-        /// Answer with `Confirmed` or `Refused`. Not in a transaction, whose commit is the answer.
-        confirm: bool,
+        /// Not in a transaction, whose commit is the answer.
+        confirm: Confirm,
         transaction: Option<TransactionId>,
     },
     Settle {
@@ -51,6 +51,29 @@ impl Command {
             Self::Call { call, .. } => call.message.is_some(),
             Self::Settle { .. } | Self::Request { .. } | Self::Close => false,
         }
+    }
+}
+
+/// Whether a publish is answered, with `Confirmed` or `Refused`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Confirm {
+    No,
+    Yes,
+    /// It is answered, but its publisher hears only of a refusal.
+    Silently,
+}
+
+impl Confirm {
+    #[inline]
+    pub fn is_answered(self) -> bool {
+        self != Self::No
+    }
+}
+
+impl From<bool> for Confirm {
+    #[inline]
+    fn from(is_wanted: bool) -> Self {
+        if is_wanted { Self::Yes } else { Self::No }
     }
 }
 

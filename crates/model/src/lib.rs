@@ -40,7 +40,9 @@ mod wishes;
 pub use arrivals::Arrivals;
 pub use client::Client;
 pub use cold::{ColdRequest, ColdResult, DiskRoom};
-pub use command::{Command, Consume, IfUnroutable, Move, Moved, Outcome, Prefetch, Request, Tags};
+pub use command::{
+    Command, Confirm, Consume, IfUnroutable, Move, Moved, Outcome, Prefetch, Request, Tags,
+};
 pub use connection::{
     Action, Connection, Credentials, Effects, Interruption, Login, Refusal, Setup,
 };

@@ -77,7 +77,7 @@ pub static PROTOCOLS: &[Protocol] = &[
 pub struct Protocol {
     pub ports: Ports,
     pub websocket: Option<WebSocketRoute>,
-    format: &'static dyn Format,
+    pub format: &'static dyn Format,
     service: Option<NewService>,
     pub(crate) serve: fn(Client),
 }

@@ -199,9 +199,13 @@ impl Desk for ServiceDesk<'_> {
         let channel = caller.map(|caller| self.channel(caller)).transpose()?;
         self.route_with_room(channel, &message, if_unroutable)?;
         let bindings = self.engine.route.bindings as u64;
-        let receipt = if entry.is_some() { Receipt::ConfirmOnce } else { Receipt::Confirm };
+        let receipt = match entry {
+            Some(_) => Receipt::ConfirmOnce,
+            None if message.is_persistent() => Receipt::Confirm,
+            None => Receipt::None,
+        };
         let sender = channel.map_or(Sender::BROKER, |channel| {
-            self.engine.count_publish(channel, true);
+            self.engine.count_publish(channel, (receipt != Receipt::None).into());
             Sender::client(self.engine.channels[channel].connection, receipt)
         });
         let (after, id, is_refused) = if self.engine.route.queues.is_empty() {

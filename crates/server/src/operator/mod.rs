@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use waybill_host::Input;
 use waybill_model::{
-    ChannelId, Client, Command, ConnectionId, Consume, Delivery, Error, Event, IfUnroutable,
-    Message, Outcome, Reply, Request, Rights, Tags, Value,
+    ChannelId, Client, Command, Confirm, ConnectionId, Consume, Delivery, Error, Event,
+    IfUnroutable, Message, Outcome, Reply, Request, Rights, Tags, Value,
 };
 
 use crate::mailbox::Mailbox;
@@ -99,7 +99,7 @@ impl Operator {
     /// Returns whether any queue took it, once it is as safe as it asks to be.
     pub async fn publish(&mut self, message: Message) -> Answer<bool> {
         let (channel, if_unroutable) = (self.channel().await?, IfUnroutable::Return);
-        let (confirm, transaction) = (true, None);
+        let (confirm, transaction) = (Confirm::Yes, None);
         self.send(vec![Command::Publish { channel, message, if_unroutable, confirm, transaction }]);
         let mut is_routed = true;
         let mut refusal = Error::Refused;

@@ -189,7 +189,7 @@ impl Actor<'_> {
             channel: CHANNEL,
             message,
             if_unroutable: IfUnroutable::Discard,
-            confirm,
+            confirm: confirm.into(),
             transaction,
         });
     }

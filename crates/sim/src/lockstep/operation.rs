@@ -164,7 +164,7 @@ fn publish(note: &Note, transaction: Option<TransactionId>) -> Command {
         channel: CHANNEL,
         message,
         if_unroutable: IfUnroutable::Return,
-        confirm,
+        confirm: confirm.into(),
         transaction,
     }
 }

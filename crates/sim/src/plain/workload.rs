@@ -69,7 +69,7 @@ impl Actor<'_> {
             channel,
             message,
             if_unroutable: IfUnroutable::Discard,
-            confirm,
+            confirm: confirm.into(),
             transaction: None,
         });
     }

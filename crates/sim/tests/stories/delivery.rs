@@ -2,8 +2,8 @@
 
 use waybill_host::Input;
 use waybill_model::{
-    Command, Consume, Envelope, Event, FormatId, IfUnroutable, MessageBuilder, Outcome, Prefetch,
-    QueueSpec, Removal, Reply, Request, Time, Value,
+    Command, Confirm, Consume, Envelope, Event, FormatId, IfUnroutable, MessageBuilder, Outcome,
+    Prefetch, QueueSpec, Removal, Reply, Request, Time, Value,
 };
 use waybill_sim::Step;
 
@@ -129,7 +129,7 @@ fn a_flood_to_a_wide_fanout_takes_turns_with_other_clients_and_keeps_its_order()
                 channel: CHANNEL,
                 message,
                 if_unroutable: IfUnroutable::Discard,
-                confirm: true,
+                confirm: Confirm::Yes,
                 transaction: None,
             }
         })),
@@ -158,7 +158,7 @@ fn a_group_that_a_lesser_consumer_has_freed_goes_on_with_the_better_one() {
             channel,
             message,
             if_unroutable: IfUnroutable::Discard,
-            confirm: true,
+            confirm: Confirm::Yes,
             transaction: None,
         };
         broker.send(broker.producer, publish);
@@ -198,7 +198,7 @@ fn a_group_goes_on_when_its_first_message_has_a_ttl_of_0_and_nobody_wants_it() {
             channel: CHANNEL,
             message,
             if_unroutable: IfUnroutable::Discard,
-            confirm: true,
+            confirm: Confirm::Yes,
             transaction: None,
         }
     });

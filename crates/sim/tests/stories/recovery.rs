@@ -2,7 +2,7 @@
 
 use waybill_host::Input;
 use waybill_journal::{check, salvage};
-use waybill_model::{Command, Envelope, FormatId, IfUnroutable, MessageBuilder};
+use waybill_model::{Command, Confirm, Envelope, FormatId, IfUnroutable, MessageBuilder};
 use waybill_sim::{Fault, Folder, Machine, Step};
 
 use crate::scenario::{CHANNEL, Scenario, open, options, padded};
@@ -153,7 +153,7 @@ fn salvage_keeps_the_intact_messages_of_a_write_whose_start_is_gone() {
             channel: CHANNEL,
             message,
             if_unroutable: IfUnroutable::Discard,
-            confirm: true,
+            confirm: Confirm::Yes,
             transaction: None,
         }
     };

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use waybill_host::{Config, Input};
 use waybill_journal::{Error, Journal, Options};
 use waybill_model::{
-    BindingSpec, ChannelId, Command, ConnectionId, Consume, ConsumerId, DeliveryTag, Destination,
-    Envelope, Event, IfUnroutable, Limits, MessageBuilder, Outcome, QueueSpec, Reply, Request,
-    Rights, Table, Tags, Time,
+    BindingSpec, ChannelId, Command, Confirm, ConnectionId, Consume, ConsumerId, DeliveryTag,
+    Destination, Envelope, Event, IfUnroutable, Limits, MessageBuilder, Outcome, QueueSpec, Reply,
+    Request, Rights, Table, Tags, Time,
 };
 use waybill_sim::{Exit, FORMAT, FORMATS, Fault, Folder, Machine, Process, Step};
 
@@ -217,7 +217,7 @@ impl Scenario {
             channel: CHANNEL,
             message,
             if_unroutable: IfUnroutable::Discard,
-            confirm: true,
+            confirm: Confirm::Yes,
             transaction: None,
         };
         self.send(self.producer, publish);

@@ -1,8 +1,8 @@
 //! Short ways to say what the stories about queue features and transactions keep saying.
 
 use waybill_model::{
-    Command, Consume, DeliveryTag, Envelope, GroupId, IfUnroutable, Message, MessageBuilder,
-    Outcome, QueueSpec, QueueStatus, Reply, Request, Tags, TransactionId, Value,
+    Command, Confirm, Consume, DeliveryTag, Envelope, GroupId, IfUnroutable, Message,
+    MessageBuilder, Outcome, QueueSpec, QueueStatus, Reply, Request, Tags, TransactionId, Value,
 };
 use waybill_sim::FORMAT;
 
@@ -38,7 +38,7 @@ impl Scenario {
                 channel: CHANNEL,
                 message,
                 if_unroutable: IfUnroutable::Discard,
-                confirm: false,
+                confirm: Confirm::No,
                 transaction,
             },
         );

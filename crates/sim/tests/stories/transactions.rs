@@ -1,6 +1,6 @@
 //! Commits that take several turns and batches.
 
-use waybill_model::{Command, Envelope, IfUnroutable, Reply, Request, Time};
+use waybill_model::{Command, Confirm, Envelope, IfUnroutable, Reply, Request, Time};
 use waybill_sim::{Fault, Step};
 
 use crate::scenario::{CHANNEL, Client, Scenario, padded};
@@ -77,7 +77,7 @@ fn not_even_a_transient_dead_letter_shows_a_commit_before_it_is_synced() {
             channel,
             message,
             if_unroutable: IfUnroutable::Discard,
-            confirm: false,
+            confirm: Confirm::No,
             transaction,
         },
     );

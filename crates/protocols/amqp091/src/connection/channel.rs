@@ -168,7 +168,7 @@ impl Channel {
             channel,
             message,
             if_unroutable,
-            confirm,
+            confirm: confirm.into(),
             transaction,
         });
     }

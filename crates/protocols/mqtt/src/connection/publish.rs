@@ -3,7 +3,8 @@
 
 use rustc_hash::FxHashMap;
 use waybill_model::{
-    Command, Effects, Envelope, FormatId, IfUnroutable, Message, MessageBuilder, Time, topic,
+    Command, Confirm, Effects, Envelope, FormatId, IfUnroutable, Message, MessageBuilder, Time,
+    topic,
 };
 
 use super::answers::Awaited;
@@ -294,10 +295,14 @@ impl MqttConnection {
             Call::Publish { retain, remember }.send(Some(message), effects);
             return Ok(());
         }
-        let confirm = qos != Qos::AtMostOnce || draft.is_for_queue;
+        let confirm = match qos {
+            Qos::AtMostOnce if draft.is_for_queue => Confirm::Silently,
+            Qos::AtMostOnce => Confirm::No,
+            Qos::AtLeastOnce | Qos::ExactlyOnce => Confirm::Yes,
+        };
         let if_unroutable = match draft.creates_queue {
             true => IfUnroutable::CreateQueue,
-            false if confirm && self.client.is_v5() => IfUnroutable::Return,
+            false if confirm.is_answered() && self.client.is_v5() => IfUnroutable::Return,
             false => IfUnroutable::Discard,
         };
         effects.commands.push(Command::Publish {

@@ -6,8 +6,8 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use waybill_model::{
-    ChannelId, Command, Effects, Error, IfUnroutable, Limits, Message, Request, TransactionId,
-    service,
+    ChannelId, Command, Confirm, Effects, Error, IfUnroutable, Limits, Message, Request,
+    TransactionId, service,
 };
 
 use super::{Awaited, Phase, RespConnection};
@@ -73,7 +73,7 @@ impl Transaction {
             channel: self.channel,
             message,
             if_unroutable: IfUnroutable::Discard,
-            confirm: false,
+            confirm: Confirm::No,
             transaction: Some(ID),
         });
         Ok(())

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 
 use memchr::memchr;
 use waybill_model::{
-    Command, Effects, Envelope, FormatId, IfUnroutable, MessageBuilder, Request, Time,
+    Command, Confirm, Effects, Envelope, FormatId, IfUnroutable, MessageBuilder, Request, Time,
     TransactionId, topic,
 };
 
@@ -202,8 +202,13 @@ impl StompConnection {
         }
 
         let Body { if_unroutable, transaction, .. } = *body;
-        // Also without a receipt, because only a publish that asks hears that a full queue refused it.
-        let (message, confirm) = (builder.finish(), transaction.is_none());
+        let confirm = match transaction {
+            Some(_) => Confirm::No,
+            None if self.receipts.is_wanted() => Confirm::Yes,
+            // Only a publish that asks hears that a full queue refused it.
+            None => Confirm::Silently,
+        };
+        let message = builder.finish();
         self.intake.body = None;
         let channel = CHANNEL;
         effects.commands.push(Command::Publish {
@@ -213,7 +218,7 @@ impl StompConnection {
             confirm,
             transaction,
         });
-        if confirm {
+        if confirm.is_answered() {
             self.receipts.expect_answer();
             self.receipts.end_frame();
         } else {

@@ -1,0 +1,172 @@
+//! Each queue's counts: what has entered is waiting, in flight, or has left in one of ten ways.
+
+use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+use waybill_model::{QueueStatus, Removal};
+
+use crate::Api;
+use crate::auth::Caller;
+use crate::error::{ApiError, Result};
+use crate::extract::{Json, Path, Query};
+use crate::listing::Listing;
+
+pub fn routes() -> OpenApiRouter<Api> {
+    OpenApiRouter::new().routes(routes!(of_all)).routes(routes!(of_host)).routes(routes!(of_queue))
+}
+
+#[derive(Clone, Serialize, ToSchema)]
+pub struct LedgerView {
+    entered: u64,
+    waiting: u64,
+    in_flight: u64,
+    acknowledged: u64,
+    rejected: u64,
+    expired: u64,
+    dropped: u64,
+    dead_lettered: u64,
+    moved: u64,
+    discarded: u64,
+    purged: u64,
+    damaged: u64,
+    /// Transient messages that a restart took.
+    lost: u64,
+    /// Whether `entered` equals all the other counts added up.
+    balanced: bool,
+}
+
+#[derive(Clone, Serialize, ToSchema)]
+struct QueueLedger {
+    vhost: String,
+    name: String,
+    #[serde(flatten)]
+    ledger: LedgerView,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Output {
+    /// `csv` gives all the queues as one table.
+    format: Option<Format>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+enum Format {
+    Json,
+    Csv,
+}
+
+impl LedgerView {
+    pub fn of(status: &QueueStatus) -> Self {
+        let QueueStatus { waiting, in_flight, ref ledger, .. } = *status;
+        Self {
+            entered: ledger.entered,
+            waiting,
+            in_flight,
+            acknowledged: ledger.removed(Removal::Acknowledged),
+            rejected: ledger.removed(Removal::Rejected),
+            expired: ledger.removed(Removal::Expired),
+            dropped: ledger.removed(Removal::Dropped),
+            dead_lettered: ledger.removed(Removal::DeadLettered),
+            moved: ledger.removed(Removal::Moved),
+            discarded: ledger.removed(Removal::Discarded),
+            purged: ledger.removed(Removal::Purged),
+            damaged: ledger.removed(Removal::Damaged),
+            lost: ledger.removed(Removal::Lost),
+            balanced: ledger.entered == waiting + in_flight + ledger.total_removed(),
+        }
+    }
+}
+
+/// The ledgers of all queues
+#[utoipa::path(get, path = "/api/ledger", tag = "ledger", operation_id = "list_ledgers",
+    params(Listing, Output), responses((status = 200, body = [QueueLedger])))]
+async fn of_all(
+    caller: Caller,
+    Query(listing): Query<Listing>,
+    Query(output): Query<Output>,
+) -> Result<Response> {
+    respond(read(&caller, None, None).await?, listing, output).await
+}
+
+/// The ledgers of a virtual host's queues
+#[utoipa::path(get, path = "/api/ledger/{vhost}", tag = "ledger", operation_id = "list_vhost_ledgers",
+    params(("vhost" = String, Path), Listing, Output), responses((status = 200, body = [QueueLedger])))]
+async fn of_host(
+    caller: Caller,
+    Path(vhost): Path<String>,
+    Query(listing): Query<Listing>,
+    Query(output): Query<Output>,
+) -> Result<Response> {
+    respond(read(&caller, Some(&vhost), None).await?, listing, output).await
+}
+
+/// A queue's ledger
+#[utoipa::path(get, path = "/api/ledger/{vhost}/{name}", tag = "ledger", operation_id = "get_ledger",
+    params(("vhost" = String, Path), ("name" = String, Path)), responses((status = 200, body = QueueLedger)))]
+async fn of_queue(
+    caller: Caller,
+    Path((vhost, name)): Path<(String, String)>,
+) -> Result<Json<QueueLedger>> {
+    let ledger = read(&caller, Some(&vhost), Some(&name)).await?.pop();
+    ledger.map(Json).ok_or_else(|| ApiError::not_found("queue", &name))
+}
+
+async fn read(
+    caller: &Caller,
+    vhost: Option<&str>,
+    queue: Option<&str>,
+) -> Result<Vec<QueueLedger>> {
+    let mut ledgers = Vec::new();
+    for host in caller.hosts_named(vhost)? {
+        let mut queues = host.queues(queue.map(Into::into)).await?;
+        queues.sort_unstable_by(|a, b| a.spec.name.cmp(&b.spec.name));
+        ledgers.extend(queues.iter().map(|queue| QueueLedger {
+            vhost: host.name().into(),
+            name: queue.spec.name.clone(),
+            ledger: LedgerView::of(&queue.status),
+        }));
+    }
+    Ok(ledgers)
+}
+
+async fn respond(ledgers: Vec<QueueLedger>, listing: Listing, output: Output) -> Result<Response> {
+    if output.format != Some(Format::Csv) {
+        return listing.respond(ledgers, |ledger| &ledger.name, QueueLedger::clone).await;
+    }
+    let table = tokio::task::spawn_blocking(move || table_of(&ledgers)).await;
+    let table = table.map_err(ApiError::unavailable)?.map_err(ApiError::unavailable)?;
+    let headers = [
+        (CONTENT_TYPE, "text/csv; charset=utf-8"),
+        (CONTENT_DISPOSITION, "attachment; filename=\"ledger.csv\""),
+    ];
+    Ok((headers, table).into_response())
+}
+
+fn table_of(ledgers: &[QueueLedger]) -> csv::Result<Vec<u8>> {
+    #[derive(Serialize)]
+    struct Names {
+        vhost: String,
+        name: String,
+    }
+
+    let mut table = Vec::new();
+    let mut writer = csv::Writer::from_writer(&mut table);
+    for QueueLedger { vhost, name, ledger } in ledgers {
+        writer.serialize((Names { vhost: as_cell(vhost), name: as_cell(name) }, ledger))?;
+    }
+    writer.flush()?;
+    drop(writer);
+    Ok(table)
+}
+
+/// A spreadsheet would run a cell that begins like a formula.
+fn as_cell(text: &str) -> String {
+    let is_formula =
+        text.trim_start().starts_with(['=', '+', '-', '@']) || text.starts_with(['\t', '\r']);
+    if is_formula { format!("'{text}") } else { text.into() }
+}
