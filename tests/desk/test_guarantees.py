@@ -1,0 +1,196 @@
+"""The report follows from what real clients do."""
+
+import pika
+import pytest
+import stomp
+
+from support.client import Consumer, declare_queue, get, unique
+from support.features import (
+    await_status,
+    consumer_with,
+    publish,
+    queue_and_dead_letters,
+    queue_with,
+    reject_next,
+    store,
+    transactional,
+)
+from support.mqtt import Clients
+from support.stomp import Client as Stomp
+from support.waiting import wait_until
+
+
+class Report(dict):
+    def level(self, aspect):
+        return self.on(aspect)["level"]
+
+    def on(self, aspect):
+        return next(each for each in self["aspects"] if each["aspect"] == aspect)
+
+
+@pytest.fixture
+def report(api):
+    return lambda queue: Report(api.get("guarantees", "/", queue))
+
+
+@pytest.fixture
+def mqtt(broker):
+    clients = Clients(broker.mqtt_port)
+    yield clients
+    clients.close()
+
+
+def test_an_unused_queue_promises_nothing_yet(report, queue):
+    assert (report(queue)["delivery"], report(queue)["level"]) == ("unknown", "unknown")
+
+
+def test_with_careful_clients_the_weakest_link_is_the_single_copy(report, channel, queue):
+    store(channel, queue, "payment", dedup="p-1")
+    channel.basic_ack(Consumer(channel, queue).next().tag)
+
+    result = report(queue)
+
+    assert (result["delivery"], result["level"]) == ("at least once", "good")
+    assert result["weakest"]["aspect"] == "clustering"
+    assert len(result["aspects"]) == 6
+
+
+def test_names_the_consumer_that_uses_auto_ack_also_after_it_has_left(report, url, queue):
+    parameters = pika.URLParameters(url)
+    parameters.client_properties = {"connection_name": "shipping"}
+    with pika.BlockingConnection(parameters) as connection:
+        Consumer(connection.channel(), queue, auto_ack=True, consumer_tag="worker-3")
+        during = report(queue)
+
+    for result in (during, report(queue)):
+        assert result["summary"].startswith("at most once. Consumer 'worker-3' of AMQP")
+        assert "'shipping'" in result["summary"]
+        assert "uses auto-ack" in result["summary"]
+        assert "acknowledge" in result["weakest"]["remedy"]
+
+
+def test_a_get_without_acknowledgement_counts_too(report, channel, queue):
+    get(channel, queue, auto_ack=True)
+
+    assert "A get by" in report(queue).on("delivery")["finding"]
+
+
+def test_gives_the_share_that_was_not_persistent_and_who_sent_it(report, broker, channel, queue):
+    store(channel, queue, *"x" * 22)
+    billing = Stomp(broker, client_id="billing")
+    billing.send(f"/queue/{queue}", *"xxx", persistent="false")
+    billing.disconnect()
+
+    weakest = report(queue)["weakest"]
+
+    assert weakest["finding"].startswith(
+        "12% of messages were not persistent, from STOMP client 'billing'"
+    )
+    assert "persistent:false" in weakest["remedy"]
+
+
+def test_a_publisher_without_confirms_is_weak_and_one_without_ids_may_repeat(
+    report, connection, channel, queue
+):
+    store(channel, queue, "confirmed")
+    assert report(queue).level("failover") == "caution"
+    assert "x-dedup-id" in report(queue).on("failover")["remedy"]
+
+    store(connection.channel(), queue, "unconfirmed")
+    await_status(channel, queue, entered=2)
+    assert report(queue).level("failover") == "weak"
+    assert report(queue).on("failover")["finding"].startswith("50% of messages were sent without")
+
+
+def test_a_stomp_send_without_a_receipt_is_unconfirmed(report, broker, channel, queue):
+    client = stomp.Connection12([(broker.host, broker.stomp_port)])
+    client.connect("guest", "guest", wait=True)
+    client.send(f"/queue/{queue}", "no receipt")
+    await_status(channel, queue, entered=1)
+    client.disconnect()
+
+    assert report(queue).level("failover") == "weak"
+    assert "receipt" in report(queue).on("failover")["remedy"]
+
+
+@pytest.mark.parametrize(
+    ("options", "phrase"),
+    [
+        ({"durable": False}, "not durable"),
+        ({"exclusive": True, "durable": False}, "ends with its connection"),
+        ({"durable": True, "auto_delete": True}, "last consumer leaves"),
+        ({"durable": True, "arguments": {"x-max-length": 5}}, "drops its oldest"),
+    ],
+)
+def test_a_queue_may_be_its_own_weakest_link(report, channel, options, phrase):
+    queue = channel.queue_declare(unique("q"), **options).method.queue
+
+    assert report(queue)["delivery"] == "at most once"
+    assert phrase in report(queue)["weakest"]["finding"]
+
+
+def test_rejected_messages_with_nowhere_to_go_are_pointed_out(report, channel, queue):
+    store(channel, queue, "poison")
+    reject_next(channel, queue)
+    await_status(channel, queue, rejected=1)
+
+    assert "1 rejected" in report(queue).on("delivery")["finding"]
+
+
+def test_a_dead_letter_queue_is_judged_by_what_the_broker_moves_there(report, channel):
+    quotes, dead = queue_and_dead_letters(channel, message_ttl=0)
+    publish(channel, quotes, "transient")
+    await_status(channel, dead, ready=1)
+
+    assert "not persistent, from other queues" in report(dead).on("persistence")["finding"]
+    assert report(dead).level("failover") == "good"
+
+
+def test_competing_consumers_keep_order_only_within_groups(report, channel):
+    grouped, plain = declare_queue(channel), declare_queue(channel)
+    single = queue_with(channel, single_active_consumer=True)
+    for queue in (grouped, plain, single):
+        consumer_with(channel, queue)
+        consumer_with(channel, queue)
+        store(channel, queue, "one", group="account" if queue == grouped else None)
+
+    levels = [report(queue).level("ordering") for queue in (grouped, plain, single)]
+
+    assert levels == ["good", "caution", "good"]
+
+
+def test_tells_of_transactions(report, connection, queue):
+    channel = transactional(connection)
+    store(channel, queue, "one")
+    channel.tx_commit()
+    channel.basic_ack(get(channel, queue).tag)
+    channel.tx_commit()
+
+    finding = report(queue).on("transactions")["finding"]
+
+    assert finding.startswith("All messages were sent in transactions, and transactions have")
+
+
+@pytest.mark.parametrize(
+    ("lasting", "qos", "delivery", "remedy"),
+    [
+        (False, 1, "at most once", "clean session"),
+        (True, 0, "at most once", "Subscribe at QoS 1"),
+        (True, 1, "at least once", "QoS 2"),
+    ],
+)
+def test_an_mqtt_subscription_is_as_good_as_its_session_and_its_qos(
+    api, report, mqtt, lasting, qos, delivery, remedy
+):
+    topic, client_id = unique("t"), unique("device")
+    subscriber = mqtt.paho(client_id, lasting=lasting)
+    subscriber.subscribe(topic, qos=qos)
+    mqtt.publish(topic, "reading", qos=1)
+    subscriber.next()
+    [name] = [each["name"] for each in api.get("guarantees", name=client_id)]
+    wait_until(lambda: api.get("ledger", "/", name)["acknowledged"], "it is settled")
+
+    result = report(name)
+
+    assert (result["kind"], result["delivery"]) == ("subscription", delivery)
+    assert remedy in result["weakest"]["remedy"]
