@@ -7,6 +7,8 @@ mod durability;
 mod every_record;
 mod format;
 mod lifetime;
+mod moves;
+mod policies;
 mod recovery;
 mod scenario;
 mod shorthand;
