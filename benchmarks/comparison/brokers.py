@@ -80,7 +80,7 @@ class Waybill(Broker):
         super().__init__(port_offset, Protocol)
         self._binary = binary
         self._port_offset = port_offset
-        self._http_port = 15672 + port_offset
+        self.http_port = 15672 + port_offset
 
     def twin(self) -> "Waybill":
         """The same program on other ports, to run at the same time."""
@@ -90,14 +90,14 @@ class Waybill(Broker):
         return run([self._binary, "--version"]).split()[-1]
 
     def _prepare(self) -> None:
-        _require_free(self._http_port)
+        _require_free(self.http_port)
 
     def _command(self) -> list[str]:
         data_dir, offset = str(self._directory / "data"), str(self._port_offset)
         return [str(self._binary), "serve", "--data-dir", data_dir, "--port-offset", offset]
 
     def _is_ready(self) -> bool:
-        connection = http.client.HTTPConnection(LOOPBACK, self._http_port, timeout=10)
+        connection = http.client.HTTPConnection(LOOPBACK, self.http_port, timeout=10)
         with contextlib.closing(connection), contextlib.suppress(OSError):
             connection.request("GET", "/health/ready")
             return connection.getresponse().status == 200

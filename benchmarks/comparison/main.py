@@ -17,6 +17,7 @@ from .measure import measure_backlog, measure_scenario
 from .processes import Command, run
 from .scenarios import Client, Peer, Row
 from .table import format_tables
+from .watching import measure_watched
 
 # Waybill's twin is 2 further on.
 MAX_PORT_OFFSET = 65535 - max(USUAL_PORTS.values()) - 2
@@ -197,6 +198,10 @@ def _measure_features(
         if share.name in arguments.scenarios:
             with broker.running():
                 figures[share.row] = measure_share(broker, share, bench, seconds, repeats)
+    for watched in scenarios.WATCHED:
+        if watched.name in arguments.scenarios:
+            with broker.running():
+                figures |= measure_watched(broker, watched, bench, seconds, repeats)
     if scenarios.UNRELATED in arguments.scenarios:
         figures[scenarios.UNRELATED_SHARE] = measure_unrelated(broker, bench, seconds, repeats)
     if scenarios.DELAYED in arguments.scenarios:

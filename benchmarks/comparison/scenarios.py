@@ -73,6 +73,16 @@ class Share:
     featured: Scenario
 
 
+@dataclass(frozen=True)
+class Watched:
+    """Persistent messages beside so many idle queues, with a scrape each second and a console."""
+
+    name: str
+    queues: int
+    share: Row
+    cpu: Row
+
+
 def _connections(count: int) -> str:
     return "1 connection" if count == 1 else f"{count} connections"
 
@@ -245,7 +255,26 @@ _SELECTOR = "selector for the last of 1M"
 SELECTOR_SEARCH = Row(f"{_SELECTOR}: time to find it", "quorum", Unit.SECONDS)
 SELECTOR_STALL = Row(f"{_SELECTOR}: worst round trip elsewhere", "quorum", Unit.MILLISECONDS)
 
-WAYBILL_ONLY = [*(share.name for share in SHARES), UNRELATED, DELAYED, SELECTOR]
+
+def _watched(queues: int) -> Watched:
+    title = f"a scrape each second and a console, {queues:,} queues"
+    return Watched(
+        f"watched-{queues}",
+        queues,
+        Row(f"{title}: share of unwatched", None, Unit.PERCENT, floor=95),
+        Row(f"{title}: share of one core", None, Unit.PERCENT),
+    )
+
+
+WATCHED = [_watched(100), _watched(10_000)]
+
+WAYBILL_ONLY = [
+    *(share.name for share in SHARES),
+    *(watched.name for watched in WATCHED),
+    UNRELATED,
+    DELAYED,
+    SELECTOR,
+]
 PEERS = {scenario.name: scenario.row.peer for scenario in SCENARIOS} | {
     BACKLOG: Peer.RABBITMQ,
     IDLE: Peer.MOSQUITTO,
@@ -263,6 +292,7 @@ ROWS = [
     IDLE_MEMORY,
     IDLE_SUBSCRIBED_MEMORY,
     *(share.row for share in SHARES),
+    *(row for watched in WATCHED for row in (watched.share, watched.cpu)),
     UNRELATED_SHARE,
     DELAYED_MEMORY,
     DELAYED_P999,
