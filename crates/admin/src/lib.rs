@@ -1,34 +1,38 @@
 //! The HTTP interface. Internal to Waybill: the routes are public, this crate is not.
 
 mod auth;
+mod blocking;
+mod connection;
 mod console;
 mod desk;
+mod disk;
 mod error;
 mod extract;
 mod guarantees;
 mod ledger;
+mod lenient;
 mod listing;
+mod openapi;
 mod origins;
 mod properties;
+mod rabbitmq;
+mod strict;
+mod upload;
 mod values;
 mod websocket;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::get;
-use axum::{Extension, Router};
-use hyper::server::conn::http1;
-use hyper::service::{Service, service_fn};
-use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
-use tokio::sync::Notify;
-use tokio::time::timeout;
 use utoipa_axum::router::OpenApiRouter;
 use waybill_server::{Handle, Listener, Port, Ports, ProxyHeader};
 
+use self::connection::Patience;
 pub use self::origins::Origins;
 
 pub static PORTS: Ports = Ports {
@@ -38,64 +42,62 @@ pub static PORTS: Ports = Ports {
     are_essential: true,
 };
 
-/// The most that a request's line and headers may take.
-const MAX_HEAD_BYTES: usize = 16 << 10;
-
 const NOT_READY: (StatusCode, &str) =
     (StatusCode::SERVICE_UNAVAILABLE, "not ready: the broker is starting or stopping\n");
+
+/// The routes and their state, which every HTTP port shares.
+#[derive(Clone)]
+pub struct Admin {
+    routes: Router,
+    node: Arc<rabbitmq::Node>,
+    patience: Patience,
+}
 
 /// What all routes have in common.
 #[derive(Clone)]
 struct Api {
     broker: Handle,
     origins: Origins,
+    node: Arc<rabbitmq::Node>,
+}
+
+impl Admin {
+    /// A client is dropped once it has stalled for `patience`.
+    pub fn new(broker: Handle, origins: Origins, patience: Duration) -> Self {
+        let node = rabbitmq::Node::watch(broker.clone());
+        let api = Api { broker: broker.clone(), origins: origins.clone(), node: node.clone() };
+        let health = Router::new().route("/health/ready", get(ready)).with_state(broker.clone());
+        let routes = strict::router(api_routes())
+            .with_state(api)
+            .merge(health)
+            .merge(console::routes())
+            .merge(websocket::routes(broker, origins));
+        Self { routes, node, patience: Patience(patience) }
+    }
+
+    /// Call before the broker is ready, with the ports of all protocols.
+    pub fn report_listeners(&self, listeners: impl Iterator<Item = (&'static Port, SocketAddr)>) {
+        self.node.set_listeners(listeners);
+    }
+
+    /// Serves until the process ends.
+    pub async fn serve(self, listener: Listener) {
+        let Self { routes, patience, .. } = self;
+        let serving = listener.serve(ProxyHeader::Optional, move |socket, peer| {
+            tokio::spawn(connection::serve(socket, peer, routes, patience));
+        });
+        serving.await;
+    }
 }
 
 /// Every route under `/api`, with its description.
 fn api_routes() -> OpenApiRouter<Api> {
-    OpenApiRouter::new().merge(desk::routes()).merge(guarantees::routes()).merge(ledger::routes())
-}
-
-/// Serves until the process ends. A client gets `request_timeout` to send each request, and as long
-/// again to take the answer.
-pub async fn serve(
-    listener: Listener,
-    broker: Handle,
-    origins: Origins,
-    request_timeout: Duration,
-) {
-    let health = Router::new().route("/health/ready", get(ready)).with_state(broker.clone());
-    let api = Api { broker: broker.clone(), origins: origins.clone() };
-    let routes = health
-        .merge(api_routes().split_for_parts().0.with_state(api))
-        .merge(console::routes())
-        .merge(websocket::routes(broker, origins));
-    let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(request_timeout).max_buf_size(MAX_HEAD_BYTES);
-    let serving = listener.serve(ProxyHeader::Optional, move |socket, peer| {
-        let routes = TowerToHyperService::new(routes.layer(Extension(peer)));
-        let requests = Arc::new(Notify::new());
-        let service = service_fn({
-            let requests = requests.clone();
-            move |request| {
-                requests.notify_one();
-                routes.call(request)
-            }
-        });
-        let connection = http.serve_connection(TokioIo::new(socket), service).with_upgrades();
-        tokio::spawn(async move {
-            tokio::select! {
-                _ = connection => {}
-                () = lull(&requests, 2 * request_timeout) => {}
-            }
-        });
-    });
-    serving.await;
-}
-
-/// The library has no deadline for a write, but it takes no further request while one is stuck.
-async fn lull(requests: &Notify, length: Duration) {
-    while timeout(length, requests.notified()).await.is_ok() {}
+    OpenApiRouter::new()
+        .merge(desk::routes())
+        .merge(guarantees::routes())
+        .merge(ledger::routes())
+        .merge(openapi::routes())
+        .merge(rabbitmq::routes())
 }
 
 async fn ready(State(broker): State<Handle>) -> (StatusCode, &'static str) {

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::Result;
-use waybill_server::{Admission, Listener, PROTOCOLS, Ports, Sockets, Tls};
+use waybill_server::{Admission, Listener, PROTOCOLS, Port, Ports, Sockets, Tls};
 
 use crate::settings::{Endpoint, Settings};
 
@@ -40,6 +40,10 @@ impl<'a> Listeners<'a> {
             }
         }
         Ok(listeners)
+    }
+
+    pub fn addresses(&self) -> impl Iterator<Item = (&'static Port, SocketAddr)> {
+        self.opened.iter().map(|(endpoint, address)| (endpoint.port, *address))
     }
 
     fn bind(&self, endpoint: Endpoint) -> Result<Listener> {

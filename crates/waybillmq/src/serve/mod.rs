@@ -66,9 +66,13 @@ async fn serve(settings: Settings) -> Result<()> {
     let data_dir = Box::leak(Box::new(DataDir::create_or_open(&settings.data_dir)?));
 
     let (handle, mut listeners) = (Handle::default(), Listeners::new(&settings, tls, open_files));
+    let admin = waybill_admin::Admin::new(
+        handle.clone(),
+        settings.allowed_origins.clone(),
+        settings.login_timeout.0,
+    );
     for listener in listeners.open(&waybill_admin::PORTS)? {
-        let (origins, timeout) = (settings.allowed_origins.clone(), settings.login_timeout.0);
-        tokio::spawn(waybill_admin::serve(listener, handle.clone(), origins, timeout));
+        tokio::spawn(admin.clone().serve(listener));
     }
 
     let (mut broker, recovered) = tokio::select! {
@@ -81,6 +85,7 @@ async fn serve(settings: Settings) -> Result<()> {
         opened.extend(listeners.open(&protocol.ports)?.into_iter().map(|each| (each, protocol)));
     }
     opened.into_iter().for_each(|(listener, protocol)| broker.accept(listener, protocol));
+    admin.report_listeners(listeners.addresses());
     broker.report_ready();
     let summary = summary(&settings, &listeners, &recovered, open_files, started);
     // Nobody may be reading, and that is no reason to stop.
