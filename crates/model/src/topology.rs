@@ -33,7 +33,7 @@ pub enum ExchangeKind {
 }
 
 impl ExchangeKind {
-    const NAMES: [(Self, &str); 6] = [
+    pub const NAMES: [(Self, &str); 6] = [
         (Self::Direct, "direct"),
         (Self::Fanout, "fanout"),
         (Self::Topic, "topic"),

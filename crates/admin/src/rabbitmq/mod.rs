@@ -1,12 +1,63 @@
 //! The routes of RabbitMQ's management API, in its shapes.
 
+mod bindings;
+mod consumers;
+mod declarations;
+mod exchanges;
+mod get;
+mod health;
 mod node;
+mod overview;
+mod policies;
+mod publish;
+mod queue_view;
+mod queues;
+mod rates;
 
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use axum::http::StatusCode;
 use utoipa_axum::router::OpenApiRouter;
+use waybill_server::{HostGone, VirtualHost};
 
 pub use self::node::Node;
 use crate::Api;
+use crate::blocking::blocking;
+use crate::error::Result;
 
 pub fn routes() -> OpenApiRouter<Api> {
     OpenApiRouter::new()
+        .merge(bindings::routes())
+        .merge(consumers::routes())
+        .merge(exchanges::routes())
+        .merge(get::routes())
+        .merge(health::routes())
+        .merge(node::routes())
+        .merge(overview::routes())
+        .merge(policies::routes())
+        .merge(publish::routes())
+        .merge(queues::routes())
+}
+
+fn status_of_put(existed: bool) -> StatusCode {
+    if existed { StatusCode::NO_CONTENT } else { StatusCode::CREATED }
+}
+
+/// The items of several hosts, each with its host's name, in the order of hosts and then `order`.
+/// A host that is deleted meanwhile has none.
+async fn gather<T: Send + 'static, F: Future<Output = Result<Vec<T>, HostGone>>>(
+    hosts: Vec<Arc<VirtualHost>>,
+    survey: impl Fn(Arc<VirtualHost>) -> F,
+    order: fn(&T, &T) -> Ordering,
+) -> Result<Vec<(Arc<str>, T)>> {
+    let mut surveys = Vec::new();
+    for host in hosts {
+        surveys.push((Arc::<str>::from(host.name()), survey(host).await.unwrap_or_default()));
+    }
+    let in_order = move |(vhost, mut items): (Arc<str>, Vec<T>)| {
+        items.sort_unstable_by(order);
+        items.into_iter().map(move |item| (vhost.clone(), item))
+    };
+    blocking(move || surveys.into_iter().flat_map(in_order).collect()).await
 }

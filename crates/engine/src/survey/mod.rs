@@ -35,6 +35,11 @@ impl Engine {
             .collect()
     }
 
+    pub fn survey_exchange(&self, name: &str) -> Option<ExchangeSurvey> {
+        let exchange = &self.exchanges[*self.exchanges_by_name.get(name.as_bytes())?];
+        Some(ExchangeSurvey { spec: exchange.spec.clone(), policy: exchange.policy.clone() })
+    }
+
     pub fn survey_channels(&self) -> Vec<ChannelSurvey> {
         let survey = self.channels.values().map(|channel| ChannelSurvey {
             connection: channel.address.connection,

@@ -8,5 +8,5 @@ mod connection;
 mod exception;
 mod format;
 
-pub use connection::AmqpConnection;
+pub use connection::{AmqpConnection, Draft};
 pub use format::AmqpFormat;

@@ -35,6 +35,10 @@ impl VirtualHost {
         self.inspect(Engine::survey_exchanges).await
     }
 
+    pub async fn exchange(&self, name: String) -> Result<Option<ExchangeSurvey>, HostGone> {
+        self.inspect(move |engine| engine.survey_exchange(&name)).await
+    }
+
     pub async fn bindings(&self, queue: Option<String>) -> Result<Vec<BindingSpec>, HostGone> {
         self.inspect(move |engine| engine.survey_bindings(queue.as_deref())).await
     }

@@ -3,6 +3,7 @@
 mod annotate;
 mod channel;
 mod close;
+mod compose;
 mod events;
 mod handshake;
 mod headers;
@@ -18,6 +19,7 @@ use waybill_model::{
 
 use self::channel::Channel;
 use self::close::Closing;
+pub use self::compose::Draft;
 use self::handshake::{Client, Step};
 use crate::codec::{
     DecodeError, Frame, FrameKind, Method, MethodId, write_heartbeat, write_method,

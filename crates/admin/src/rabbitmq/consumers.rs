@@ -1,0 +1,101 @@
+//! The consumers of queues, in any protocol.
+
+use std::sync::Arc;
+
+use axum::response::Response;
+use serde::Serialize;
+use utoipa::ToSchema;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+use waybill_model::survey::{ConsumerSurvey, Settling};
+use waybill_server::VirtualHost;
+
+use super::gather;
+use crate::Api;
+use crate::auth::Caller;
+use crate::error::Result;
+use crate::extract::{Path, Query, Scope};
+use crate::listing::{self, Listing};
+use crate::openapi::moved;
+
+pub fn routes() -> OpenApiRouter<Api> {
+    OpenApiRouter::new()
+        .routes(routes!(list))
+        .routes(moved(routes!(list), "/api/consumers/{vhost}"))
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Consumer)]
+pub struct ConsumerView {
+    /// Empty where a protocol has no name for it.
+    consumer_tag: String,
+    queue: QueueName,
+    ack_required: bool,
+    exclusive: bool,
+    /// Zero is no limit.
+    prefetch_count: u32,
+    active: bool,
+    /// `up`, or `waiting` while it stands by for a single active consumer.
+    activity_status: &'static str,
+    priority: i64,
+    has_selector: bool,
+    messages_unacknowledged: u32,
+    channel_details: ConsumerChannel,
+}
+
+#[derive(Serialize, ToSchema)]
+struct QueueName {
+    vhost: String,
+    name: String,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ConsumerChannel {
+    user: String,
+    protocol: &'static str,
+    peer_host: String,
+    peer_port: u16,
+}
+
+impl ConsumerView {
+    pub fn of(vhost: &str, consumer: &ConsumerSurvey) -> Self {
+        let client = &consumer.client;
+        Self {
+            consumer_tag: consumer.tag.clone(),
+            queue: QueueName { vhost: vhost.into(), name: consumer.queue.name.clone() },
+            ack_required: consumer.settling != Settling::OnSending,
+            exclusive: consumer.exclusive,
+            prefetch_count: consumer.prefetch,
+            active: consumer.is_active,
+            activity_status: if consumer.is_active { "up" } else { "waiting" },
+            priority: consumer.priority,
+            has_selector: consumer.has_selector,
+            messages_unacknowledged: consumer.unacknowledged,
+            channel_details: ConsumerChannel {
+                user: client.user.to_string(),
+                protocol: client.protocol,
+                peer_host: client.address.ip().to_string(),
+                peer_port: client.address.port(),
+            },
+        }
+    }
+}
+
+/// Consumers. `name` looks at their queues
+#[utoipa::path(get, path = "/api/consumers", params(Listing), responses((status = 200, body = [ConsumerView])))]
+async fn list(
+    caller: Caller,
+    Path(scope): Path<Scope>,
+    Query(listing): Query<Listing>,
+) -> Result<Response> {
+    let _turn = listing::turn().await?;
+    let hosts = caller.hosts_named(scope.vhost.as_deref())?;
+    let survey = |host: Arc<VirtualHost>| async move { host.consumers(None).await };
+    let consumers = gather(hosts, survey, |a, b| {
+        (&a.queue.name, a.connection.0, &a.tag).cmp(&(&b.queue.name, b.connection.0, &b.tag))
+    });
+    let consumers = consumers.await?;
+    listing
+        .respond(consumers, |it| &it.1.queue.name, |(vhost, it)| ConsumerView::of(vhost, it))
+        .await
+}

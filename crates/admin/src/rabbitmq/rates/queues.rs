@@ -1,0 +1,78 @@
+//! What queues' counts were when somebody last looked. Nobody looking, nothing is read or kept.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
+
+use waybill_model::survey::QueueSurvey;
+use waybill_model::{QueueSpec, Removal, Time};
+
+use super::{RATE_MILLIS, Reading};
+
+/// Long enough for a monitor that asks every minute, and then gets that minute's rates.
+const KEPT_MILLIS: u64 = 90_000;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct QueueCounts {
+    pub ready: u64,
+    pub waiting: u64,
+    pub in_flight: u64,
+    pub entered: u64,
+    pub delivered: u64,
+    pub redelivered: u64,
+    pub acknowledged: u64,
+}
+
+/// A queue is known by the address of its declaration, which a new queue of the same name does not
+/// share. Each entry's `Weak` keeps that address from being used again.
+#[derive(Default)]
+pub struct QueueHistory(Mutex<HashMap<usize, Seen>>);
+
+struct Seen {
+    _queue: Weak<QueueSpec>,
+    later: Reading<QueueCounts>,
+    earlier: Reading<QueueCounts>,
+}
+
+impl From<&QueueSurvey> for QueueCounts {
+    fn from(queue: &QueueSurvey) -> Self {
+        let status = &queue.status;
+        Self {
+            ready: status.ready,
+            waiting: status.waiting,
+            in_flight: status.in_flight,
+            entered: status.ledger.entered,
+            delivered: queue.delivered,
+            redelivered: queue.redelivered,
+            acknowledged: status.ledger.removed(Removal::Acknowledged),
+        }
+    }
+}
+
+impl QueueHistory {
+    /// Returns the reading of `at`, and an earlier one. That is `None` for a queue that has had
+    /// messages and has not been seen lately, as its rates are unknown.
+    pub fn note(&self, queue: &QueueSurvey, at: Time) -> Option<[Reading<QueueCounts>; 2]> {
+        let present = Reading { at, counts: QueueCounts::from(queue) };
+        let mut all = self.seen();
+        let seen = all.entry(Arc::as_ptr(&queue.spec).addr()).or_insert_with(|| Seen {
+            _queue: Arc::downgrade(&queue.spec),
+            later: present,
+            earlier: present,
+        });
+        if at.0.abs_diff(seen.later.at.0) >= RATE_MILLIS {
+            (seen.earlier, seen.later) = (seen.later, present);
+        }
+        let is_known = seen.earlier.at < at || present.counts == QueueCounts::default();
+        is_known.then_some([present, seen.earlier])
+    }
+
+    pub fn forget_the_unseen(&self, now: Time) {
+        let mut all = self.seen();
+        all.retain(|_, seen| now.0.abs_diff(seen.later.at.0) < KEPT_MILLIS);
+        all.shrink_to_fit();
+    }
+
+    fn seen(&self) -> MutexGuard<'_, HashMap<usize, Seen>> {
+        self.0.lock().expect("nothing panics while it is held")
+    }
+}
