@@ -39,12 +39,15 @@ impl Alarms {
 impl Engine {
     /// When to call [`Engine::handle_time`], unless there is other input first.
     pub fn next_alarm(&self) -> Option<Time> {
-        self.alarms.0.first().map(|alarm| alarm.0)
+        self.alarms.0.first().map(|alarm| alarm.0).into_iter().chain(self.cx.log.tracer.due).min()
     }
 
     pub fn handle_time(&mut self, now: Time) {
         self.cx.now = now;
         self.finish_input();
+        if self.cx.log.tracer.due.is_some_and(|due| due <= now) {
+            self.cx.log.flush_trail();
+        }
     }
 
     /// For a channel that has got deliveries back, whose deadlines it had stopped watching.

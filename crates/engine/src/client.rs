@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use waybill_model::service::ServiceId;
+use waybill_model::trail::Party;
 use waybill_model::{
     ChannelId, Client, ConnectionId, ConsumerId, DeliveryTag, Error, Event, LogIndex, Operation,
     Reply, Rights, Time, TransactionId,
@@ -13,6 +14,7 @@ use waybill_model::{
 use crate::alarm::Alarm;
 use crate::credit::Owed;
 use crate::lifecycle::Stage;
+use crate::log::Mention;
 use crate::no_local::NoLocal;
 use crate::outbox::Address;
 use crate::quota::UserKey;
@@ -23,6 +25,7 @@ use crate::{ChannelKey, ConnectionKey, ConsumerKey, Engine, QueueKey};
 pub struct Connection {
     pub id: ConnectionId,
     pub client: Arc<Client>,
+    pub mention: Mention<Party>,
     pub user: UserKey,
     pub rights: Rights,
     pub channels: FxHashMap<ChannelId, ChannelKey>,
@@ -73,6 +76,7 @@ impl Engine {
             id,
             user: self.quotas.user_named(&client.user),
             client,
+            mention: Mention::default(),
             rights,
             channels: FxHashMap::default(),
             exclusive_queues: BTreeSet::new(),
@@ -172,6 +176,7 @@ impl Engine {
         let consumers: Vec<_> =
             channel.consumers.values().copied().chain(channel.pending_get).collect();
         self.abandon_transactions(key);
+        self.trace_abandoned(key);
         self.requeue_all(key);
         for consumer in consumers {
             self.end_consumer(consumer);

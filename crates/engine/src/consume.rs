@@ -4,12 +4,14 @@ use std::cmp::Reverse;
 
 use waybill_model::selector::Selector;
 use waybill_model::survey::{Settling, Visitor};
+use waybill_model::trail::Party;
 use waybill_model::{
     Consume, ConsumerId, Error, Event, LogIndex, Message, Prefetch, QueueSpec, Reply,
 };
 
 use crate::arguments::ConsumerRules;
 use crate::deliver::Obstacle;
+use crate::log::Mention;
 use crate::queue::{Lanes, Owner, Purpose};
 use crate::{ChannelKey, ConsumerKey, Engine, QueueKey, browse};
 
@@ -23,6 +25,7 @@ pub struct Consumer {
     /// `None` for a get.
     pub id: Option<ConsumerId>,
     pub tag: Box<str>,
+    pub mention: Mention<Party>,
     pub auto_ack: bool,
     auto_ack_transient: bool,
     pub rank: Rank,

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use waybill_model::trail::Way;
 use waybill_model::{
-    Death, Envelope, ExchangeKind, FormatId, History, Message, MessageBuilder, QueueSpec, Reason,
-    Removal, Time,
+    Death, Envelope, ExchangeKind, FormatId, History, Message, MessageBuilder, MessageId,
+    QueueSpec, Reason, Removal, Time,
 };
 
 use crate::arguments::QueueRules;
+use crate::enqueue::Sender;
 use crate::exchange::{Routed, Target};
 use crate::queue::Queue;
 use crate::schedule::Wait;
@@ -21,6 +23,7 @@ impl Engine {
     pub(crate) fn dead_letter(
         &mut self,
         source: QueueKey,
+        id: MessageId,
         message: &Message,
         journaled: bool,
         reason: Reason,
@@ -68,7 +71,7 @@ impl Engine {
             return Ok(discarded);
         }
         self.may_move(&letter, journaled)?;
-        self.enqueue_moved(letter, journaled);
+        self.enqueue_moved(letter, Sender::passing_on(id, Way::DeadLettered), journaled);
         Ok(Removal::DeadLettered)
     }
 

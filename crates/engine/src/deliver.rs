@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 
+use waybill_model::trail::Party;
 use waybill_model::{Delivery, Event, Limit, LogIndex, Removal, Reply};
 
 use crate::alarm::Alarm;
@@ -189,7 +190,17 @@ impl Engine {
         cx.traffic.delivered += 1;
         cx.traffic.redelivered += u64::from(redelivered);
         channel.last_tag = channel.last_tag.next();
-        if consumer.acknowledges_at_once(&message) {
+        let for_good = consumer.acknowledges_at_once(&message);
+        if queue.begin_step(journaled, cx) {
+            let connection = &mut self.connections[channel.connection];
+            let (mention, tag) = match consumer.id {
+                Some(_) => (&mut consumer.mention, Some(&*consumer.tag)),
+                None => (&mut connection.mention, None),
+            };
+            cx.log.tracer.name_party(mention, || Party::new(&connection.client, tag));
+            cx.log.tracer.add_delivery(&mut queue.mention, mention, (id, for_good), cx.now);
+        }
+        if for_good {
             let index = queue.count_out(id, journaled, size_bytes, Removal::Acknowledged, cx);
             channel.last_write = channel.last_write.max(index);
         } else {

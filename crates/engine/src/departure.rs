@@ -2,8 +2,10 @@
 //!
 //! One that goes on elsewhere is written again under a new id, in the same batch as its removal.
 
+use waybill_model::trail::Way;
 use waybill_model::{Doom, Envelope, MessageId, Reason, Removal};
 
+use crate::enqueue::Sender;
 use crate::load::Reader;
 use crate::queue::{Purpose, Warm};
 use crate::{Engine, QueueKey};
@@ -27,7 +29,8 @@ impl Engine {
                 duplicate_id: None,
                 ..message.envelope()
             };
-            self.enqueue_moved(message.with_envelope(envelope), journaled);
+            let sender = Sender::passing_on(id, Way::FellDue);
+            self.enqueue_moved(message.with_envelope(envelope), sender, journaled);
             let queue = &mut self.queues[key];
             queue.backlog.delayed.remove(id);
             queue.depart(id, Removal::Withdrawn, &mut self.cx);
@@ -105,7 +108,9 @@ impl Engine {
             };
             let why = match doom {
                 Doom::Purged => Ok(Removal::Purged),
-                Doom::Dead(reason) => self.dead_letter(key, &warm.message, warm.journaled, reason),
+                Doom::Dead(reason) => {
+                    self.dead_letter(key, id, &warm.message, warm.journaled, reason)
+                }
             };
             let Ok(why) = why.map_err(|wait| self.schedule.wait(wait, key, Reader::Doomed)) else {
                 return false;

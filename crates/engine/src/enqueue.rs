@@ -1,6 +1,7 @@
 //! Putting a message into the queues on its route, whoever sends it, and whether there is room to.
 
 use waybill_model::survey::{Manner, Receipt};
+use waybill_model::trail::{Deed, Way};
 use waybill_model::{Envelope, LogIndex, Message, MessageId};
 
 use crate::log::record_bytes;
@@ -16,14 +17,22 @@ const MAX_UNSYNCED_BYTES: u64 = 4 << 20;
 pub struct Sender {
     pub connection: Option<ConnectionKey>,
     pub receipt: Receipt,
+    pub way: Way,
+    /// The id that the message has had until now.
+    pub former: Option<MessageId>,
 }
 
 impl Sender {
-    pub const BROKER: Self = Self { connection: None, receipt: Receipt::NotNeeded };
+    pub const BROKER: Self =
+        Self { connection: None, receipt: Receipt::NotNeeded, way: Way::Published, former: None };
+
+    pub fn passing_on(former: MessageId, way: Way) -> Self {
+        Self { way, former: Some(former), ..Self::BROKER }
+    }
 
     #[inline]
     pub fn client(connection: ConnectionKey, receipt: Receipt) -> Self {
-        Self { connection: Some(connection), receipt }
+        Self { connection: Some(connection), receipt, ..Self::BROKER }
     }
 }
 
@@ -71,10 +80,10 @@ impl Engine {
 
     /// Enqueues a message that the caller is about to remove from where it was. If that takes a
     /// record, the message is not seen in its new place before the record is durable.
-    pub(crate) fn enqueue_moved(&mut self, message: Message, was_journaled: bool) {
+    pub(crate) fn enqueue_moved(&mut self, message: Message, sender: Sender, was_journaled: bool) {
         // Queues that pass messages to each other must not keep the engine to themselves.
         let id = self
-            .store_own(message, Sender::BROKER, |key, queue, entry, cx, schedule| {
+            .store_own(message, sender, |key, queue, entry, cx, schedule| {
                 queue.admit(&entry, cx);
                 schedule.put_off(key);
             })
@@ -120,7 +129,8 @@ impl Engine {
             cx.memory.spend_disk(record_bytes(message.size_bytes(), route.durable.len()));
         }
         self.copies_this_input += route.queues.len();
-        let client = sender.connection.map(|key| &self.connections[key].client);
+        let mut connection = sender.connection.map(|key| &mut self.connections[key]);
+        let (way, since) = (sender.way, sender.former.map_or(0, |former| id.0 - former.0));
         let manner = Manner {
             receipt: sender.receipt,
             is_persistent: envelope.persistent,
@@ -132,8 +142,22 @@ impl Engine {
         for (&key, message) in route.queues.iter().zip(copies) {
             let queue = &mut self.queues[key];
             let journaled = is_journaled && queue.durable_id.is_some();
+            if queue.begin_step(journaled, cx) {
+                let tracer = &mut cx.log.tracer;
+                if !is_journaled {
+                    tracer.add_head(id, &message);
+                }
+                let by =
+                    connection.as_mut().map(|it| tracer.name_client(&mut it.mention, &it.client));
+                tracer.add(
+                    &mut queue.mention,
+                    id,
+                    Deed::Entered { by, way, since, journaled },
+                    cx.now,
+                );
+            }
             let warm = Warm { message, journaled, awaits_sync: awaits_sync || is_journaled };
-            queue.habits.note_message(manner, client, cx.now);
+            queue.habits.note_message(manner, connection.as_ref().map(|it| &it.client), cx.now);
             let entry = queue.receive(id, warm, envelope, cx);
             stored(key, queue, entry, cx, &mut self.schedule);
         }

@@ -36,6 +36,7 @@ mod schedule;
 mod services;
 mod settle;
 mod survey;
+mod trace;
 mod transaction;
 mod unacked;
 
@@ -70,6 +71,7 @@ use self::retained::Retained;
 use self::route::Route;
 use self::schedule::Schedule;
 use self::services::Services;
+pub use self::trace::Whereabouts;
 use self::transaction::{Prepared, Transaction};
 
 /// An input is put aside once messages have entered queues this many times. A few bytes of input to a wide

@@ -7,6 +7,7 @@ use hashbrown::HashMap;
 use rustc_hash::FxHashMap;
 use slotmap::{SecondaryMap, SlotMap};
 use waybill_model::service::ServiceId;
+use waybill_model::trail::{Deed, Stride};
 use waybill_model::{
     BindingId, Change, ExchangeKind, ExchangeSpec, Locked, LogIndex, QueueId, Role, StagingId,
     StoredBinding, StoredQueue, StoredState, Table, Time,
@@ -16,7 +17,7 @@ use crate::arguments::ExchangeRules;
 use crate::credit::CreditPool;
 use crate::declare::is_made_by_service;
 use crate::exchange::{Exchange, Target};
-use crate::log::Log;
+use crate::log::{Log, Tracer};
 use crate::memory::Memory;
 use crate::queue::{Purpose, Queue};
 use crate::{Config, Context, Engine, QueueKey};
@@ -56,7 +57,7 @@ impl Engine {
                 now,
                 config.formats,
                 Memory::new(budget_bytes),
-                Log::new(&stored, last),
+                Log::new(&stored, last, Tracer::new(config.limits.history_bytes.value > 0)),
             ),
             config,
             stage: Stage::Serving,
@@ -88,6 +89,10 @@ impl Engine {
             outbox: Default::default(),
         };
         engine.cx.log.append(Change::Started);
+        if engine.cx.log.tracer.begin(now) {
+            let deed = Deed::Started { after_crash: stored.serving };
+            engine.cx.log.tracer.add_many(None, Stride::ALL, deed, now);
+        }
         stored.apply(&Change::Started).expect("a start names no queue");
 
         engine.restore_policies(stored.tables.remove(&ServiceId::POLICIES).unwrap_or_default());

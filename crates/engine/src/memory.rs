@@ -118,6 +118,7 @@ impl Engine {
             + SPILL_FILE_BYTES * self.cx.memory.spills_running;
         let could_spill = self.cx.memory.can_spill();
         self.cx.memory.disk_room = room.less(promised_bytes);
+        self.cx.log.tracer.set_room(self.cx.memory.disk_room.new_bytes);
         self.schedule.disk_moved();
         if !could_spill {
             self.resume_spilling();

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use smallvec::SmallVec;
 use waybill_model::survey::Receipt;
+use waybill_model::trail::Rebuff;
 use waybill_model::{
     Command, Confirm, Envelope, Error, Event, IfUnroutable, LogIndex, Message, MessageId,
 };
@@ -11,7 +12,7 @@ use waybill_model::{
 use crate::arguments::Overflow;
 use crate::client::Channel;
 use crate::enqueue::Sender;
-use crate::{ChannelKey, Engine, QueueKey};
+use crate::{ChannelKey, ConnectionKey, Engine, QueueKey};
 
 pub const PREFETCH_COMMANDS: usize = 32;
 
@@ -21,6 +22,7 @@ struct Screening {
     full: BTreeSet<QueueKey>,
     /// Full too. They store it only in order to dead-letter it.
     dead_on_arrival: BTreeSet<QueueKey>,
+    repeated_in: Vec<QueueKey>,
     /// Some queue has it already, or will at this index.
     repeat_of: Option<LogIndex>,
 }
@@ -64,7 +66,7 @@ impl Engine {
             return self.publish_screened(channel, message, if_unroutable, confirm);
         }
         let after = if self.route.queues.is_empty() {
-            self.count_unroutable(message, mandatory.then_some(channel))
+            self.count_unroutable(message, Some(channel), mandatory)
         } else if self.has_room_for(&message) {
             let stored = self.store(
                 message,
@@ -93,9 +95,17 @@ impl Engine {
         message: &Message,
         if_unroutable: IfUnroutable,
     ) -> Result<(), Error> {
-        self.route_or_create(channel, message, if_unroutable)?;
+        if let Err(error) = self.route_or_create(channel, message, if_unroutable) {
+            if matches!(error, Error::NotFound(_)) {
+                let sender = self.channels[channel].connection;
+                self.trace_without_route(message, Some(sender), Rebuff::NoSuchExchange);
+            }
+            return Err(error);
+        }
         if if_unroutable == IfUnroutable::Fail && self.route.queues.is_empty() {
             self.cx.traffic.unroutable += 1;
+            let sender = self.channels[channel].connection;
+            self.trace_without_route(message, Some(sender), Rebuff::Unroutable);
             let name = String::from_utf8_lossy(message.routing_key());
             return Err(Error::NotFound(self.resource("queue", &name)));
         }
@@ -116,7 +126,7 @@ impl Engine {
             self.route_as_asked(channel, &message, if_unroutable)?;
         }
         if self.route.queues.is_empty() {
-            let after = self.count_unroutable(message, mandatory.then_some(channel));
+            let after = self.count_unroutable(message, Some(channel), mandatory);
             self.accept(channel, after, confirm);
             return Ok(());
         }
@@ -156,7 +166,8 @@ impl Engine {
         awaits_sync: bool,
     ) -> Result<Option<Offer>, Error> {
         let (envelope, size_bytes) = (message.envelope(), message.body().len() as u64);
-        let Screening { full, dead_on_arrival, repeat_of } = self.screen(&envelope, size_bytes)?;
+        let Screening { full, dead_on_arrival, repeated_in, repeat_of } =
+            self.screen(&envelope, size_bytes)?;
         let mut offer = Offer {
             after: repeat_of.unwrap_or_default(),
             id: None,
@@ -184,6 +195,9 @@ impl Engine {
             (offer.id, offer.after) = (Some(id), offer.after.max(after));
         }
         self.cx.traffic.refused += u64::from(offer.is_refused);
+        let refusals = full.iter().map(|&key| (key, Rebuff::QueueFull));
+        let repeats = repeated_in.into_iter().map(|key| (key, Rebuff::Repeat));
+        self.trace_turned_away((offer.id, message), sender.connection, refusals.chain(repeats));
         for key in full {
             self.queues[key].accounts.turn_away();
             self.schedule_queue(key);
@@ -192,8 +206,12 @@ impl Engine {
     }
 
     /// An error unless every queue on its route would take it. The full ones count it.
-    pub(crate) fn check_room_in_all(&mut self, message: &Message) -> Result<(), Error> {
-        let (envelope, mut result) = (message.envelope(), Ok(()));
+    pub(crate) fn check_room_in_all(
+        &mut self,
+        message: &Message,
+        sender: ConnectionKey,
+    ) -> Result<(), Error> {
+        let (envelope, mut full) = (message.envelope(), Vec::new());
         for &key in &self.route.queues {
             let queue = &mut self.queues[key];
             let journaled = envelope.persistent && queue.durable_id.is_some();
@@ -204,9 +222,11 @@ impl Engine {
             {
                 queue.accounts.turn_away();
                 self.schedule.add(key, queue);
-                result = Err(Error::Refused);
+                full.push((key, Rebuff::QueueFull));
             }
         }
+        let result = if full.is_empty() { Ok(()) } else { Err(Error::Refused) };
+        self.trace_turned_away((None, message), Some(sender), full);
         let has_room = self.route.queues.is_empty() || self.has_room_for(message);
         result.and(if has_room { Ok(()) } else { Err(Error::DiskFull) })
     }
@@ -222,6 +242,7 @@ impl Engine {
                 .is_some_and(|id| queue.duplicates.has_seen(id, journaled, self.cx.now))
             {
                 queue.duplicates.repeats += 1;
+                screening.repeated_in.push(key);
                 screening.repeat_of = screening.repeat_of.max(Some(queue.duplicates.stored_by));
                 return false;
             }
@@ -284,13 +305,16 @@ impl Engine {
     pub(crate) fn count_unroutable(
         &mut self,
         message: Message,
-        return_to: Option<ChannelKey>,
+        channel: Option<ChannelKey>,
+        is_returned: bool,
     ) -> LogIndex {
+        let sender = channel.map(|channel| self.channels[channel].connection);
+        self.trace_without_route(&message, sender, Rebuff::Unroutable);
         self.cx.traffic.unroutable += 1;
         // A crash must not bring back a binding or a queue that should have taken it.
         let after =
             if message.is_persistent() { self.cx.log.last_change_index() } else { LogIndex(0) };
-        if let Some(channel) = return_to {
+        if let Some(channel) = channel.filter(|_| is_returned) {
             let to = &mut self.channels[channel].address;
             self.outbox.send(to, after, Event::Returned { channel: to.channel, message });
         }

@@ -8,6 +8,7 @@ use std::ops::Bound;
 
 use waybill_model::service::{Entries, ServiceId};
 use waybill_model::topic::Filter;
+use waybill_model::trail::Way;
 use waybill_model::{
     Change, Doom, Envelope, Error, IdSet, Label, LogIndex, Message, MessageId, QueueSpec, Reply,
     Role,
@@ -228,10 +229,10 @@ impl Engine {
                         return None;
                     }
                 }
-                let copy = message.with_label(label);
-                let (_, after) = self.store_own(copy, Sender::BROKER, |_, queue, entry, cx, _| {
-                    queue.admit(&entry, cx)
-                });
+                let (copy, sender) =
+                    (message.with_label(label), Sender::passing_on(id, Way::CopyOfRetained));
+                let (_, after) =
+                    self.store_own(copy, sender, |_, queue, entry, cx, _| queue.admit(&entry, cx));
                 feed.after = feed.after.max(after).max(self.cx.log.index_of(id));
                 self.queues[source].cool_if_crowded(id, &mut self.cx);
             }

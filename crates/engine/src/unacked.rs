@@ -97,8 +97,8 @@ impl Unacked {
         Ok(())
     }
 
-    pub fn contains(&self, tag: DeliveryTag) -> bool {
-        self.position(tag).is_ok()
+    pub fn get(&self, tag: DeliveryTag) -> Option<&InFlight> {
+        self.slots[self.position(tag).ok()?].1.as_ref()
     }
 
     /// Returns the delivery that was there. The tag must be known.

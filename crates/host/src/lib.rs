@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use waybill_engine::Outgoing;
-pub use waybill_engine::{Config, Engine, LostMessage, NewService};
+pub use waybill_engine::{Config, Engine, LostMessage, NewService, Whereabouts};
 use waybill_model::{
     Batch, Client, ColdRequest, ColdResult, Command, ConnectionId, DiskRoom, Event, LogIndex,
     Rights, StoredState, Time,
@@ -190,6 +190,11 @@ impl Host {
 
     pub fn flush(&mut self) {
         self.engine.seal_batch();
+    }
+
+    /// See [`Engine::flush_trail`].
+    pub fn flush_trail(&mut self) -> LogIndex {
+        self.engine.flush_trail()
     }
 
     /// See [`Engine::begin_stop`].

@@ -1,10 +1,12 @@
 //! What the three workers share: which segments there are, and how much space is left.
 
+use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::disk::Directory;
 use crate::format::{BLOCK_BYTES, Index, Salt};
+use crate::history::{Discarded, History, Shelf, history_name};
 use crate::segment::{BALLAST, Segment, SegmentName};
 use crate::{Error, Options};
 
@@ -13,6 +15,8 @@ pub struct Shared {
     pub min_segment_bytes: u64,
     pub max_segment_bytes: u64,
     pub reserve_bytes: u64,
+    pub history: History,
+    pub shelf: Arc<Shelf>,
     catalog: Mutex<Catalog>,
 }
 
@@ -21,6 +25,8 @@ pub struct Catalog {
     /// the active log.
     pub entries: Vec<Entry>,
     pub active_index: Index,
+    /// Logs that have been dropped, and are not history yet.
+    pub leaving: BTreeSet<u64>,
     /// Scratch files that are ready to become logs, and their sizes.
     pub spares: Vec<(String, u64)>,
     pub checkpoint_bytes: u64,
@@ -59,15 +65,19 @@ impl Catalog {
 impl Shared {
     pub fn new(directory: Directory, options: &Options) -> Result<Self, Error> {
         // The active log and a compaction cannot be reclaimed, so keep them a small part of a disk.
-        let fitting_bytes = (directory.space()?.total_bytes / 32).next_multiple_of(BLOCK_BYTES);
+        let total_bytes = directory.space()?.total_bytes;
+        let fitting_bytes = (total_bytes / 32).next_multiple_of(BLOCK_BYTES);
         let catalog = Catalog {
             entries: Vec::new(),
             active_index: Index::default(),
+            leaving: BTreeSet::new(),
             spares: Vec::new(),
             checkpoint_bytes: 0,
             random: fastrand::Rng::with_seed(options.seed),
         };
         Ok(Self {
+            history: options.history.on_disk_of(total_bytes),
+            shelf: options.history.add_shelf(directory.clone()),
             directory,
             min_segment_bytes: options.min_segment_bytes,
             max_segment_bytes: fitting_bytes
@@ -116,6 +126,37 @@ impl Shared {
         Ok(())
     }
 
+    /// Makes a log into history. Returns false, and leaves it as it is, if it is not to be kept.
+    pub fn shelve(&self, number: u64, size_bytes: u64) -> Result<bool, Error> {
+        if !self.history.can_hold(size_bytes) || self.is_tight_for_history()? {
+            return Ok(false);
+        }
+        match self.directory.rename(&SegmentName::Log(number).to_string(), &history_name(number)) {
+            Err(error) if error.is_disk_full() => return Ok(false),
+            renamed => renamed?,
+        }
+        self.shelf.add(number, size_bytes);
+        Ok(true)
+    }
+
+    /// Gives up history well before messages come to need its space.
+    pub fn yield_history(&self) -> Result<(), Error> {
+        while self.history.size_bytes() > 0 && self.is_tight_for_history()? {
+            self.remove_oldest_history();
+        }
+        Ok(())
+    }
+
+    /// The margin is enough for the spares and the ballast, which are made only where there is room.
+    fn is_tight_for_history(&self) -> Result<bool, Error> {
+        Ok(self.surplus_bytes()? < 4 * self.max_segment_bytes as i64)
+    }
+
+    /// Returns whether there was any.
+    fn remove_oldest_history(&self) -> bool {
+        self.history.take_oldest().map(Discarded::remove).is_some()
+    }
+
     /// Returns whether there were any.
     pub fn remove_spares(&self) -> Result<bool, Error> {
         let spares = std::mem::take(&mut self.catalog().spares);
@@ -125,7 +166,7 @@ impl Shared {
         Ok(!spares.is_empty())
     }
 
-    /// Runs `work`, and again with the spares and the ballast given up if the disk is full.
+    /// Runs `work`, and again with history, spares and ballast given up if the disk is full.
     /// `None` if it still is.
     pub fn even_if_full<T>(
         &self,
@@ -134,7 +175,10 @@ impl Shared {
         loop {
             match work() {
                 Err(error) if error.is_disk_full() => {
-                    if !self.remove_spares()? && !self.directory.remove(BALLAST)? {
+                    if !self.remove_oldest_history()
+                        && !self.remove_spares()?
+                        && !self.directory.remove(BALLAST)?
+                    {
                         return Ok(None);
                     }
                 }

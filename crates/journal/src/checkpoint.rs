@@ -5,8 +5,10 @@
 use serde::{Deserialize, Serialize};
 use waybill_model::{Change, StoredState};
 
-use crate::disk::Directory;
-use crate::format::{FileHeader, Frames, HEADER_BYTES, Kind, Salt, append_serialized};
+use crate::disk::{Directory, OpenFile};
+use crate::format::{
+    FRAME_HEADER_BYTES, FileHeader, Frame, Frames, HEADER_BYTES, Kind, Salt, append_serialized,
+};
 use crate::segment::{CHECKPOINT, Segment, scratch_name};
 use crate::{Error, Snapshot};
 
@@ -50,6 +52,18 @@ pub fn publish(
     })?;
     directory.sync()?;
     Ok(size_bytes)
+}
+
+/// The first log and the segments before it, without reading the state.
+pub fn read_manifest(file: &OpenFile) -> Result<(u64, Vec<Segment>), Error> {
+    let (header, offset) = (FileHeader::read(file)?, HEADER_BYTES as u64);
+    let length = u32::from_le_bytes(file.read(offset, 4)?.try_into().expect("four were read"));
+    let length = (FRAME_HEADER_BYTES as u64 + u64::from(length)).min(header.size_bytes - offset);
+    let bytes = file.read(offset, length as usize)?;
+    let manifest = Frame::decode(&bytes, header.salt).and_then(|frame| frame.deserialize());
+    let Manifest { first_log, segments } =
+        manifest.ok_or_else(|| file.damaged(offset, "a record cannot be read"))?;
+    Ok((first_log, segments))
 }
 
 pub fn read(directory: &Directory) -> Result<Checkpoint, Error> {

@@ -7,7 +7,7 @@ use waybill_model::{IdSet, LogIndex, MessageId, StoredState};
 
 use crate::catalog::{Entry, Shared};
 use crate::compaction::Planner;
-use crate::segment::{BALLAST, Segment, SegmentName, scratch_name};
+use crate::segment::{BALLAST, Segment, scratch_name};
 use crate::{Error, checkpoint, pack};
 
 const MAX_SPARES: usize = 2;
@@ -103,6 +103,7 @@ impl Keeper {
 
     fn try_step(&mut self) -> Result<bool, Error> {
         self.dispose_of_retired()?;
+        self.shared.yield_history()?;
         let short_of_space = self.shared.surplus_bytes()? < 0;
         Ok((short_of_space && self.shared.remove_spares()?)
             || self.checkpoint()?
@@ -155,6 +156,7 @@ impl Keeper {
         self.published = (snapshot.log, snapshot.index);
 
         let mut catalog = shared.catalog();
+        catalog.leaving.extend(gone.iter().filter_map(|name| name.log_number()));
         self.retired.extend(catalog.entries.extract_if(.., |e| gone.contains(&e.segment.name)));
         inserted.inspect(|&(position, new)| catalog.entries.insert(position, new.into()));
         catalog.checkpoint_bytes = checkpoint_bytes;
@@ -167,24 +169,48 @@ impl Keeper {
         unread.collect::<Vec<_>>().iter().try_for_each(|entry| self.dispose_of(&entry.segment))
     }
 
-    /// A full-sized log is kept as a spare, which saves filling a new one with zeros.
+    /// A log becomes history, and the history that has to make way for it takes its place as a spare.
     fn dispose_of(&self, segment: &Segment) -> Result<(), Error> {
         let (shared, name) = (&self.shared, segment.name.to_string());
-        let recyclable = matches!(segment.name, SegmentName::Log(_))
-            && segment.size_bytes == shared.max_segment_bytes
-            && shared.catalog().spares.len() < MAX_SPARES
-            && shared.surplus_bytes()? > 0;
-        if recyclable {
-            let spare = scratch_name(shared.new_salt());
-            match shared.directory.rename(&name, &spare) {
-                Err(error) if error.is_disk_full() => {}
-                renamed => {
-                    return renamed
-                        .map(|()| shared.catalog().spares.push((spare, segment.size_bytes)));
-                }
+        let Some(number) = segment.name.log_number() else {
+            return shared.directory.remove(&name).map(drop);
+        };
+        if !shared.shelve(number, segment.size_bytes)?
+            && !self.recycle(&name, segment.size_bytes)?
+        {
+            shared.directory.remove(&name)?;
+        }
+        shared.catalog().leaving.remove(&number);
+
+        while let Some(old) = shared.history.take_excess() {
+            let is_own = Arc::ptr_eq(&old.shelf, &shared.shelf);
+            // Nothing has looked after it, so its size is measured.
+            let recycle =
+                || self.recycle(&old.name, shared.directory.open(&old.name)?.size_bytes()?);
+            if !(is_own && recycle().unwrap_or(false)) {
+                old.remove();
             }
         }
-        shared.directory.remove(&name).map(drop)
+        Ok(())
+    }
+
+    /// A full-sized log is kept as a spare, which saves filling a new one with zeros. Returns whether
+    /// this one is.
+    fn recycle(&self, name: &str, size_bytes: u64) -> Result<bool, Error> {
+        let shared = &self.shared;
+        let is_wanted = size_bytes == shared.max_segment_bytes
+            && shared.catalog().spares.len() < MAX_SPARES
+            && shared.surplus_bytes()? > 0;
+        if !is_wanted {
+            return Ok(false);
+        }
+        let spare = scratch_name(shared.new_salt());
+        match shared.directory.rename(name, &spare) {
+            Err(error) if error.is_disk_full() => return Ok(false),
+            renamed => renamed?,
+        }
+        shared.catalog().spares.push((spare, size_bytes));
+        Ok(true)
     }
 
     fn prepare_spare(&mut self) -> Result<bool, Error> {

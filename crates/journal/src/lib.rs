@@ -5,6 +5,7 @@
 //!
 //! Any error from a worker is final, and the process must end. A full disk is not an error.
 
+mod archive;
 mod catalog;
 mod check;
 mod checkpoint;
@@ -13,6 +14,7 @@ mod compaction;
 mod disk;
 mod error;
 mod format;
+mod history;
 mod keeper;
 mod pack;
 mod reader;
@@ -28,11 +30,13 @@ use std::sync::Arc;
 
 use waybill_model::{LogIndex, StoredState};
 
+pub use self::archive::{Archive, Cut, CutFile, Past, Seen, Volume};
 pub use self::check::{Checked, check};
 pub use self::cold::ColdStore;
 use self::disk::Directory;
 pub use self::disk::{Disk, File, OsDisk, Space};
 pub use self::error::{Damage, Error};
+pub use self::history::History;
 pub use self::keeper::{Chore, Keeper, Snapshot};
 pub use self::recovery::TornTail;
 pub use self::salvage::{Salvaged, salvage};
@@ -46,6 +50,8 @@ pub struct Options {
     pub max_segment_bytes: u64,
     /// The free space that messages may not use.
     pub reserve_bytes: u64,
+    /// Where logs go that are no longer needed.
+    pub history: History,
     /// The journal is known to exist, so an empty directory is a loss and not a first start.
     pub must_exist: bool,
     /// For the files' salts. It must differ from one start to the next.
@@ -58,6 +64,7 @@ impl Options {
             min_segment_bytes: 1 << 20,
             max_segment_bytes: 32 << 20,
             reserve_bytes: 32 << 20,
+            history: History::default(),
             must_exist: false,
             seed,
         }

@@ -9,6 +9,7 @@ use waybill_model::{LogIndex, StoredState};
 use crate::catalog::Shared;
 use crate::disk::{Directory, OpenFile};
 use crate::format::BLOCK_BYTES;
+use crate::history::parse_history_name;
 use crate::segment::{CHECKPOINT, SegmentName, create_log, is_scratch, log_header};
 use crate::survey::{Survey, next_log, survey};
 use crate::verdict::NextLog;
@@ -40,6 +41,7 @@ pub fn recover(
     let settle = |log: &OpenFile| log.sync().and_then(|()| log.forget_cache());
     let survey = survey(directory, settle)?;
 
+    take_stock_of_history(&shared, &survey)?;
     remove_leftovers(directory, &survey)?;
     let torn_tail =
         survey.torn.as_ref().map(|bytes| cut_off(&shared, &survey, bytes)).transpose()?;
@@ -75,6 +77,32 @@ fn create(shared: &Shared) -> Result<(), Error> {
     let empty =
         Snapshot { state: StoredState::default(), index: LogIndex(0), log: 1, staged: None };
     checkpoint::publish(&shared.directory, shared.new_salt(), &empty, &[]).map(drop)
+}
+
+/// Also shelves the logs that a checkpoint had dropped just before a crash.
+fn take_stock_of_history(shared: &Shared, survey: &Survey) -> Result<(), Error> {
+    let (directory, (first_log, _)) = (&shared.directory, survey.checkpoint_position);
+    let is_past = |&number: &u64| {
+        number < first_log && survey.segments.iter().all(|it| it.name != SegmentName::Log(number))
+    };
+    let size_of = |name: &str| directory.open(name).and_then(|file| file.size_bytes()).unwrap_or(0);
+    for name in directory.list()? {
+        if let Some(number) = parse_history_name(&name) {
+            if is_past(&number) {
+                shared.shelf.add(number, size_of(&name));
+            } else {
+                let _ = directory.remove(&name);
+            }
+        } else if let Some(number) = SegmentName::parse(&name).and_then(SegmentName::log_number)
+            && is_past(&number)
+        {
+            shared.shelve(number, size_of(&name))?;
+        }
+    }
+    while let Some(old) = shared.history.take_excess() {
+        old.remove();
+    }
+    Ok(())
 }
 
 /// Removes scratch files, segments that the checkpoint has dropped, packs that it never came to

@@ -12,7 +12,7 @@ use crate::catalog::Shared;
 use crate::disk::OpenFile;
 use crate::format::{BLOCK_BYTES, FileHeader, Index, WriteBuffer};
 use crate::segment::{Segment, SegmentName, create_log, log_bytes_for, log_header, start_log};
-use crate::{Chore, Error, Snapshot};
+use crate::{Archive, Chore, Error, Snapshot};
 
 /// Batches are joined into one write up to this size.
 const MAX_WRITE_BYTES: u64 = 2 << 20;
@@ -124,7 +124,14 @@ impl Writer {
         Ok(())
     }
 
+    pub fn archive(&self) -> Archive {
+        Archive(self.shared.clone())
+    }
+
+    /// History counts as room, and is given up here if the disk is getting full.
     pub fn room(&self) -> Result<DiskRoom, Error> {
+        self.shared.yield_history()?;
+        let history_bytes = self.shared.history.size_bytes();
         let spare_bytes: u64 = self.shared.catalog().spares.iter().map(|spare| spare.1).sum();
         let (own_bytes, surplus_bytes) =
             (spare_bytes + self.log.free_bytes(), self.shared.surplus_bytes()?);
@@ -132,6 +139,7 @@ impl Writer {
         let available_bytes = self.shared.directory.space()?.available_bytes;
         let room_with = |lent_bytes: u64| {
             (own_bytes + lent_bytes).saturating_add_signed(surplus_bytes).min(available_bytes)
+                + history_bytes
         };
         Ok(DiskRoom {
             new_bytes: room_with(0),
@@ -179,6 +187,7 @@ impl Writer {
         self.synced = batches.last().map_or(self.synced, |batch| batch.index);
         let mut catalog = self.shared.catalog();
         self.buffer.index.spans.iter().for_each(|&span| catalog.active_index.add(span));
+        catalog.active_index.end = log.end;
         catalog.active().ids = catalog.active_index.ids();
         Ok(true)
     }

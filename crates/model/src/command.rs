@@ -263,6 +263,10 @@ pub struct Move {
     pub transaction: TransactionId,
     pub queue: String,
     pub messages: Vec<Moved>,
+    /// For the trace: they are dead letters that go back to where they came from.
+    pub is_replay: bool,
+    /// For the trace: why they are discarded.
+    pub reason: Option<String>,
 }
 
 #[derive(Debug, PartialEq)]

@@ -33,6 +33,7 @@ mod time;
 mod timetable;
 pub mod topic;
 mod topology;
+pub mod trail;
 mod value;
 mod view;
 mod wishes;

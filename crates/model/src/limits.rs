@@ -63,5 +63,6 @@ limits! {
     mqtt_max_topic_aliases = 64;
     mqtt_max_session_seconds = u32::MAX as u64;
     redis_max_backlog_bytes = 1 << 30;
+    history_bytes = 256 << 20;
     memory_budget_bytes = 128 << 20;
 }

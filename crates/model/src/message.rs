@@ -105,6 +105,15 @@ impl Message {
         Self(Storage::Large(Arc::new(encoded))).checked()
     }
 
+    /// The front of an encoding, which decodes as the same message with an empty body.
+    #[inline]
+    pub fn up_to_body(encoded: &[u8]) -> Option<&[u8]> {
+        let fixed = encoded.first_chunk::<FIXED_BYTES>()?;
+        let short = |at: usize| usize::from(u16::from_le_bytes([fixed[at], fixed[at + 1]]));
+        let head_bytes = short(16) | short(18) << 16;
+        encoded.get(..FIXED_BYTES + usize::from(fixed[3]) + short(4) + short(6) + head_bytes)
+    }
+
     fn checked(self) -> Option<Self> {
         (self.size_bytes() >= FIXED_BYTES && self.body_start() <= self.size_bytes()).then_some(self)
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::service::ServiceId;
+use crate::trail::Trail;
 use crate::{
     BindingId, DuplicateId, ExchangeSpec, GroupId, IdSet, Ledger, LogIndex, Message, MessageId,
     Outcome, QueueId, QueueSpec, Reason, Removal, Run, StagingId, StoredBinding, Time, Window,
@@ -176,6 +177,8 @@ pub enum Change {
         service: ServiceId,
         entries: Vec<(Vec<u8>, Option<Vec<u8>>)>,
     },
+    /// For traces only: it changes nothing.
+    Trail(Box<Trail>),
 }
 
 impl Change {
@@ -221,6 +224,7 @@ impl Change {
                 .iter()
                 .map(|(key, value)| key.len() + value.as_ref().map_or(0, Vec::len))
                 .sum(),
+            Self::Trail(trail) => trail.size_bytes,
             _ => 0,
         }
     }

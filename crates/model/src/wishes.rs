@@ -24,6 +24,10 @@ impl HeaderValue for &[u8] {
 }
 
 impl Envelope {
+    /// Those that [`Self::heed`] takes for a duplicate id.
+    pub const DUPLICATE_ID_HEADERS: [&str; 3] =
+        ["x-dedup-id", "_AMQ_DUPL_ID", "x-deduplication-header"];
+
     /// Takes in what a header asks for, if anything. `arrived` must have been set.
     #[inline]
     pub fn heed(&mut self, name: &[u8], value: impl HeaderValue) -> Result<(), Error> {

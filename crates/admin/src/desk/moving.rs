@@ -219,7 +219,14 @@ impl Job<'_> {
 
     /// Returns how many no consumer had taken meanwhile.
     async fn hand_in(&mut self, messages: Vec<Moved>) -> Result<u64> {
-        let wanted = Move { transaction: TRANSACTION, queue: self.queue.into(), messages };
+        let (is_replay, reason) = (matches!(self.fate, Fate::Replay), self.reason.clone());
+        let wanted = Move {
+            transaction: TRANSACTION,
+            queue: self.queue.into(),
+            messages,
+            is_replay,
+            reason,
+        };
         match self.scan.operator.request(Request::Move(wanted)).await? {
             Reply::Removed { messages } => Ok(messages),
             _ => Ok(0),

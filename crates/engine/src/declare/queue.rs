@@ -212,6 +212,7 @@ impl Engine {
         name: &str,
     ) -> Result<Reply, Error> {
         let key = self.accessible_queue(connection, name)?;
+        self.trace_purge(connection, key);
         let queue = &mut self.queues[key];
         let messages = queue.purge(&mut self.cx);
         self.schedule.add(key, queue);
@@ -260,6 +261,7 @@ impl Engine {
         let abandoned = self.drop_bindings_to(Target::Queue(key));
         let queue = &mut self.queues[key];
         (queue.durable_id, queue.purpose) = (durable_id, Purpose::Retired);
+        queue.trace_deletion(&mut self.cx);
 
         self.queues_by_name.remove(queue.spec.name.as_bytes());
         if let Some(owner) = queue.owner.take() {

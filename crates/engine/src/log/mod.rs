@@ -1,6 +1,7 @@
 //! The records that the engine has made and the journal has yet to make durable.
 
 mod gathered;
+mod tracer;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use waybill_model::{
 };
 
 use self::gathered::Gathered;
+pub use self::tracer::{Mention, Tracer};
 
 /// A batch is sealed when it passes this size, and a message is cut into parts of this size.
 const BATCH_BYTES: usize = 1 << 20;
@@ -26,6 +28,7 @@ pub struct Log {
     open: Batch,
     sealed: VecDeque<Batch>,
     gathered: Gathered,
+    pub tracer: Tracer,
     /// The batches that messages wait for and that are not durable yet, oldest first.
     unsynced: VecDeque<Unsynced>,
     /// The disk space that accepted messages have yet to take.
@@ -55,12 +58,13 @@ struct Unsynced {
 
 impl Log {
     /// Continues a journal that ends at `last`, in a new epoch.
-    pub fn new(stored: &StoredState, last: LogIndex) -> Self {
+    pub fn new(stored: &StoredState, last: LogIndex, tracer: Tracer) -> Self {
         let epoch = stored.epoch + 1;
         let mut log = Self {
             open: Batch { index: last.next(), ..Batch::default() },
             sealed: VecDeque::new(),
             gathered: Gathered::default(),
+            tracer,
             unsynced_bytes: 0,
             own_unsynced: VecDeque::new(),
             arrivals: stored.arrivals.clone(),
@@ -249,6 +253,7 @@ impl Log {
     }
 
     pub fn mark_durable(&mut self, index: LogIndex) {
+        self.tracer.mark_durable(index);
         while self.own_unsynced.pop_front_if(|batch| batch.0 <= index).is_some() {}
         while let Some(synced) = self.unsynced.pop_front_if(|batch| batch.index <= index) {
             self.unsynced_bytes -= synced.size_bytes;
@@ -274,7 +279,8 @@ impl Log {
     /// Call only between records that need not be applied together.
     #[inline]
     pub fn seal_if_large(&mut self) {
-        if self.open.size_bytes >= BATCH_BYTES {
+        if self.open.size_bytes + self.tracer.pending_bytes() >= BATCH_BYTES {
+            self.flush_trail();
             self.seal();
         }
     }
@@ -282,9 +288,14 @@ impl Log {
     pub fn seal(&mut self) {
         if self.has_open_records() {
             self.flush_gathered();
+            self.flush_trail();
             let next = Batch { index: self.open.index.next(), ..Batch::default() };
             self.sealed.push_back(std::mem::replace(&mut self.open, next));
         }
+    }
+
+    pub fn flush_trail(&mut self) {
+        self.tracer.drain_into(&mut self.open);
     }
 
     pub fn take_sealed(&mut self) -> Option<Batch> {

@@ -14,10 +14,12 @@ mod ready;
 mod restore;
 mod spilled;
 mod store;
+mod trace;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use waybill_model::trail::Place;
 use waybill_model::{LogIndex, Policy, QueueId, QueueSpec, RecentIds, Time};
 
 use self::accounts::Accounts;
@@ -33,6 +35,7 @@ use crate::arguments::QueueRules;
 use crate::bind::Bindings;
 use crate::consume::Rank;
 use crate::load::Reader;
+use crate::log::Mention;
 use crate::quota::UserKey;
 use crate::schedule::Line;
 use crate::{ConnectionKey, ConsumerKey};
@@ -60,6 +63,7 @@ pub struct Queue {
     pub backlog: Backlog,
     pub accounts: Accounts,
     pub habits: Habits,
+    pub mention: Mention<Place>,
     pub duplicates: Duplicates,
     /// When to see again whether its oldest message has outlived the policy's TTL.
     pub policy_expiry: Option<Time>,
@@ -127,6 +131,7 @@ impl Queue {
             accounts: Accounts::default(),
             duplicates: Duplicates::new(RecentIds::default(), rules.duplicate_window),
             habits: Habits::default(),
+            mention: Mention::default(),
             policy_expiry: None,
             counted_by: LogIndex(0),
             released_by: LogIndex(0),

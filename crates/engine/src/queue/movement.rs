@@ -1,6 +1,7 @@
 //! Messages entering a queue, coming back to it and leaving it, with the counts and the records
 //! that go with each. Whatever returns an index returns the one at which the change is durable.
 
+use waybill_model::trail::Deed;
 use waybill_model::{
     Change, Doom, DuplicateId, Envelope, LogIndex, Mark, MessageId, Outcome, QueueId, Reason,
     Removal, Time, Timer,
@@ -150,6 +151,8 @@ impl Queue {
             if matches!(delivery.kept, Kept::Spill) {
                 self.backlog.store.forget_spilled(id, &mut cx.memory);
             }
+            let deed = if outcome == Outcome::Sent { Deed::Sent } else { Deed::Left(why) };
+            self.trace(id, delivery.is_journaled(), deed, cx);
             self.count_out(id, delivery.is_journaled(), size_bytes, why, cx)
         } else {
             self.take_back(delivery, outcome, cx)
@@ -180,6 +183,9 @@ impl Queue {
             }
             _ => expires.filter(|expires| *expires < cx.now).map(|_| Reason::Expired),
         };
+        if outcome != Outcome::Reject {
+            self.trace(id, journaled, Deed::Returned, cx);
+        }
         if let Some(reason) = death {
             let index = self.doom(id, Doom::Dead(reason), cx);
             self.released_by = self.released_by.max(index);
@@ -220,8 +226,10 @@ impl Queue {
     /// The message must be in the store and in no set.
     pub fn doom(&mut self, id: MessageId, doom: Doom, cx: &mut Context) -> LogIndex {
         self.backlog.doomed.entry(doom).or_default().insert(id);
-        let stored_as = self.stored_as(self.backlog.store.is_journaled(id));
-        stored_as.map_or(LogIndex(0), |queue| cx.log.mark(queue, Mark::Doomed(doom), id))
+        let journaled = self.backlog.store.is_journaled(id);
+        self.trace(id, journaled, Deed::Doomed(doom), cx);
+        self.stored_as(journaled)
+            .map_or(LogIndex(0), |queue| cx.log.mark(queue, Mark::Doomed(doom), id))
     }
 
     /// Removes a warm message that has been taken out of its set.
@@ -239,6 +247,7 @@ impl Queue {
             self.resize_delayed(journaled, |bytes| bytes.saturating_sub(size_bytes.into()), cx);
         }
         self.accounts.stop_waiting(journaled, size_bytes);
+        self.trace(id, journaled, Deed::Left(why), cx);
         self.count_out(id, journaled, size_bytes, why, cx);
     }
 

@@ -186,7 +186,7 @@ impl Desk for ServiceDesk<'_> {
         if_unroutable: IfUnroutable,
     ) -> Result<(), Error> {
         self.route_with_room(Some(self.channel(caller)?), message, if_unroutable)?;
-        self.engine.check_room_in_all(message)
+        self.engine.check_room_in_all(message, self.connection(caller)?)
     }
 
     fn publish(
@@ -209,7 +209,7 @@ impl Desk for ServiceDesk<'_> {
             Sender::client(self.engine.channels[channel].connection, receipt)
         });
         let (after, id, is_refused) = if self.engine.route.queues.is_empty() {
-            (self.engine.count_unroutable(message, None), None, false)
+            (self.engine.count_unroutable(message, channel, false), None, false)
         } else {
             let offer = self.engine.offer(&message, sender, entry.is_some())?;
             let offer = offer.ok_or(Error::DiskFull)?;

@@ -1,5 +1,6 @@
 //! A delivery that changes its queue while it stays in flight.
 
+use waybill_model::trail::{Deed, Way};
 use waybill_model::{DeliveryTag, Error, IdSet, LogIndex, Message, MessageId, Outcome};
 
 use crate::enqueue::Sender;
@@ -15,9 +16,9 @@ impl Engine {
         target: QueueKey,
         copy: Message,
     ) -> Result<(MessageId, LogIndex), Error> {
-        if !self.channels[channel].unacked.contains(tag) {
-            return Err(Error::UnknownDeliveryTag(tag));
-        }
+        let former =
+            self.channels[channel].unacked.get(tag).ok_or(Error::UnknownDeliveryTag(tag))?;
+        let sender = Sender::passing_on(former.id, Way::HandedOver);
         // It may use the reserve, as a dead letter does, or a full disk could never be drained.
         self.route.lead_to(target, &self.queues);
         if !self.fits_on_disk(&copy, self.cx.memory.disk_room.moved_bytes) {
@@ -26,7 +27,7 @@ impl Engine {
         let (envelope, size_bytes) = (copy.envelope(), copy.body().len() as u32);
         let mut kept = Kept::Memory(copy.clone());
         let (id, stored_by) =
-            self.store(copy, &envelope, Sender::BROKER, false, |_, queue, entry, cx, _| {
+            self.store(copy, &envelope, sender, false, |_, queue, entry, cx, _| {
                 queue.backlog.store.discard(&IdSet::from_iter([entry.id]), &mut cx.memory);
                 queue.accounts.enter(entry.journaled, size_bytes);
                 queue.accounts.stop_waiting(entry.journaled, size_bytes);
@@ -53,6 +54,9 @@ impl Engine {
             self.cx.memory.cached_bytes += copy.cached_bytes();
             copy
         });
+        if let Some(queue) = self.queues.get_mut(original.queue) {
+            queue.trace(original.id, original.is_journaled(), Deed::HandedOver, &mut self.cx);
+        }
         Ok((id, stored_by.max(self.conclude(original, Outcome::Acknowledge))))
     }
 }

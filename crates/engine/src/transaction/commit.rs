@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use waybill_model::survey::Receipt;
+use waybill_model::trail::{Deed, Rebuff, Way};
 use waybill_model::{
     Change, Envelope, Error, IdSet, IfUnroutable, LogIndex, MessageId, Operation, Outcome, Removal,
     Reply, StagingId, TransactionId,
@@ -148,7 +149,7 @@ impl Engine {
                 }
                 let if_unroutable = self.transactions[key].if_unroutable(id);
                 match self.transactions[key].targets.get(&id) {
-                    Some(&target) => self.lead_to_target(target)?,
+                    Some(&(target, _)) => self.lead_to_target(target)?,
                     None => self.route_as_asked(channel, &message, if_unroutable)?,
                 }
                 self.transactions[key].entries += self.route.queues.len().max(1) as u64;
@@ -156,7 +157,7 @@ impl Engine {
                 self.check_room_for_duplicate_id(&message.envelope())?;
                 if self.route.queues.is_empty() {
                     let is_mandatory = if_unroutable == IfUnroutable::Return;
-                    let after = self.count_unroutable(message, is_mandatory.then_some(channel));
+                    let after = self.count_unroutable(message, Some(channel), is_mandatory);
                     commit.after = commit.after.max(after);
                     return Ok(None);
                 }
@@ -191,9 +192,14 @@ impl Engine {
         if envelope.arrived < self.cx.now {
             message = message.with_envelope(Envelope { arrived: self.cx.now, ..envelope });
         }
+        let (way, former) = match (&commit.goal, self.transactions[key].targets.get(&id)) {
+            (Goal::CommitPrepared { .. }, _) => (Way::CommitOfPrepared, Some(id)),
+            (_, Some(&(_, former))) => (Way::MovedInTransaction, Some(former)),
+            (_, None) => (Way::PublishedInTransaction, None),
+        };
         let Commit { staging, staged, channel, .. } = commit;
         let connection = channel.map(|channel| self.channels[channel].connection);
-        let sender = Sender { connection, receipt: Receipt::Commit };
+        let sender = Sender { connection, receipt: Receipt::Commit, way, former };
         let (_, after) = self.store_own(message, sender, |key, queue, entry, cx, _| {
             if let Some(queue) = queue.stored_as(entry.journaled) {
                 cx.log.withhold(queue, *staging, entry.id, entry.size_bytes);
@@ -244,6 +250,8 @@ impl Engine {
         let mut withdrawn = Vec::new();
         for ((key, entry), &is_repeat) in staged.iter().zip(repeats) {
             let queue = &mut self.queues[*key];
+            let deed = if is_repeat { Deed::Withdrawn(Rebuff::Repeat) } else { Deed::Committed };
+            queue.trace(entry.id, entry.journaled, deed, &mut self.cx);
             if is_repeat {
                 queue.duplicates.repeats += 1;
                 after = after.max(queue.duplicates.stored_by);
@@ -310,6 +318,10 @@ impl Engine {
         };
         let Commit { goal, staging, mut staged, .. } = commit;
         staged.retain(|(key, _)| self.queues.contains_key(*key));
+        let deed = Deed::Withdrawn(Rebuff::RolledBack);
+        for (key, entry) in &staged {
+            self.queues[*key].trace(entry.id, entry.journaled, deed, &mut self.cx);
+        }
         self.withdraw(staged.iter().map(|(key, entry)| (*key, entry)).collect());
         self.lift_marks(staging, &staged);
         if let Goal::Prepare { name, branch } = goal {

@@ -23,8 +23,8 @@ use crate::{ChannelKey, Engine, QueueKey};
 pub struct Transaction {
     /// Its messages that are not simply discarded if no queue takes them, by what is done instead.
     if_unroutable: Vec<(IfUnroutable, IdSet)>,
-    /// Its messages that enter one queue, whatever their address.
-    targets: BTreeMap<MessageId, QueueKey>,
+    /// Its messages that enter one queue, whatever their address, and the ids that they have had.
+    targets: BTreeMap<MessageId, (QueueKey, MessageId)>,
     size_bytes: u64,
     /// Its messages, once for each queue that they would enter, and its settlements.
     entries: u64,
@@ -142,6 +142,9 @@ impl Engine {
     }
 
     fn abandon(&mut self, channel: ChannelKey, key: QueueKey) {
+        if self.transactions[key].targets.is_empty() {
+            self.trace_rollback(channel, key);
+        }
         let (delivered, moving): (Vec<_>, Vec<_>) =
             self.end_transaction(key).settled.into_iter().partition(Settled::was_delivered);
         let delivered = delivered.into_iter().map(|settled| (settled.tag, settled.delivery));

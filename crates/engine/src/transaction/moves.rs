@@ -1,9 +1,11 @@
 //! An operator's move: a transaction that settles messages which were never delivered, and sends
 //! each on to one queue.
 
+use waybill_model::trail::{Deed, Party};
 use waybill_model::{DeliveryTag, Error, Message, MessageId, Move, Moved, Outcome, Reply};
 
 use super::Settled;
+use crate::log::Mention;
 use crate::queue::{Purpose, Warm};
 use crate::unacked::{InFlight, Kept, Terms};
 use crate::{ChannelKey, Engine, QueueKey};
@@ -18,18 +20,26 @@ impl Engine {
         }
         let key = self.transaction(channel, wanted.transaction)?;
         self.schedule_queue(source);
-        let mut messages = 0;
+        let (mut messages, mut operator) = (0, Mention::default());
         for Moved { id, message, to } in wanted.messages {
             let to = to.map(|(queue, copy)| Ok((self.accessible_queue(connection, &queue)?, copy)));
             let to = to.transpose()?;
             let Some(delivery) = self.seize(source, id, message) else { continue };
+            let (queue, cx) = (&mut self.queues[source], &mut self.cx);
+            if queue.begin_step(delivery.is_journaled(), cx) {
+                let (client, reason) =
+                    (&self.connections[connection].client, wanted.reason.as_deref());
+                let by = cx.log.tracer.name_party(&mut operator, || Party::new(client, reason));
+                let deed = Deed::Seized { by, is_replay: wanted.is_replay };
+                cx.log.tracer.add(&mut queue.mention, id, deed, cx.now);
+            }
             let outcome = if to.is_some() { Outcome::Move } else { Outcome::Discard };
             let transaction = &mut self.transactions[key];
             transaction.entries += 1;
             transaction.settled.push(Settled { tag: DeliveryTag(0), delivery, outcome });
             if let Some((target, copy)) = to {
-                let id = self.hold(key, copy, 1)?;
-                self.transactions[key].targets.insert(id, target);
+                let held = self.hold(key, copy, 1)?;
+                self.transactions[key].targets.insert(held, (target, id));
             }
             messages += 1;
         }

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use waybill_model::trail::Place;
 use waybill_model::{
     Branch, BranchProblem, Change, DeliveryTag, Error, Locked, Outcome, QueueSpec, Reply, Role,
     Time, TransactionId,
@@ -37,8 +38,9 @@ impl Engine {
         let key = self.transaction(channel, id)?;
         self.channels[channel].transactions.remove(&id);
 
-        // Only `waybill check` shows the name.
-        let spec = QueueSpec { name: "amq.prepared".into(), durable: true, ..QueueSpec::default() };
+        // Only `waybill check` and traces show the name.
+        let spec =
+            QueueSpec { name: Place::PREPARED.into(), durable: true, ..QueueSpec::default() };
         let queue = self.new_queue(spec, QueueRules::default(), None);
         queue
             .durable_id
@@ -115,6 +117,7 @@ impl Engine {
     pub(crate) fn rollback_prepared(&mut self, name: &[u8]) -> Result<(), Error> {
         let key = self.undecided(name)?;
         self.prepared.remove(name);
+        self.queues[key].trace_rollback_of_prepared(&mut self.cx);
         for settled in self.end_transaction(key).settled {
             self.conclude(settled.delivery, Outcome::Requeue);
         }

@@ -140,6 +140,7 @@ impl StoredState {
                 }
                 self.tables.retain(|_, table| !table.is_empty());
             }
+            Change::Trail(_) => {}
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use waybill_host::{Config, NewService};
-use waybill_journal::Options;
+use waybill_journal::{History, Options};
 use waybill_model::{Formats, Limits};
 
 use crate::FORMATS;
@@ -45,6 +45,7 @@ impl Setup {
             max_segment_bytes: self.max_segment_bytes,
             // As by default, the reserve is several times the largest write.
             reserve_bytes: if self.has_staged_messages { 4 * MIB } else { 384 * KIB },
+            history: History::within(8 * self.max_segment_bytes),
             ..Options::new(random.u64(..))
         }
     }

@@ -26,7 +26,13 @@ fn having_browsed(count: usize) -> (Scenario, Client, Request) {
             }
         }
     }
-    let wanted = Move { transaction: TRANSACTION, queue: "dead".into(), messages };
+    let wanted = Move {
+        transaction: TRANSACTION,
+        queue: "dead".into(),
+        messages,
+        is_replay: false,
+        reason: None,
+    };
     (broker, operator, Request::Move(wanted))
 }
 

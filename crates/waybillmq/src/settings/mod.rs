@@ -130,6 +130,9 @@ settings! {
     limits {
         /// Memory for cached messages and buffers. Beyond it, messages wait on disk.
         memory_budget_bytes: Size<{ 8 * MIB }, { 1024 * GIB }>;
+        /// Disk space for the [history](trace.md#the-history) of finished messages, in all virtual hosts
+        /// together, and at most a 16th of the disk. With 0, none is recorded or kept.
+        history_bytes: Size<0, { u64::MAX }>;
         /// The largest message body, up to 1 GiB.
         max_message_bytes: Size<1, GIB>;
         /// The largest frame before a client has logged in.
