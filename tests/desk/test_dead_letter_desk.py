@@ -94,6 +94,18 @@ def test_a_replay_ends_though_its_messages_die_again_at_once(api, channel):
     await_status(channel, dead, ready=2, moved=2)
 
 
+def test_a_replay_in_slices_takes_each_message_once(api, channel):
+    quotes, dead = queue_and_dead_letters(channel, message_ttl=0)
+    store(channel, quotes, "q1", "q2", "q3")
+    await_status(channel, dead, ready=3)
+
+    first = desk(api, dead, "replay", all=True, limit=2)
+    await_status(channel, dead, ready=3, moved=2)
+    second = desk(api, dead, "replay", all=True, limit=2, up_to=first["up_to"])
+
+    assert (first["more"], second["count"], second["more"]) == (True, 1, False)
+
+
 def test_what_has_no_origin_is_left_and_named(api, channel):
     gone, dead = queue_and_dead_letters(channel, message_ttl=0)
     store(channel, gone, "orphan")

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    ChannelId, Client, ConnectionId, DiskRoom, ExchangeSpec, Policy, QueueSpec, QueueStatus, Time,
+    ChannelId, Client, ConnectionId, DiskRoom, ExchangeSpec, MessageId, Policy, QueueSpec, QueueStatus, Time,
 };
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -21,6 +21,8 @@ pub struct Totals {
     pub cached_bytes: u64,
     pub disk_room: DiskRoom,
     pub traffic: Traffic,
+    /// Every message so far has a lower id.
+    pub next_message: MessageId,
 }
 
 /// Messages since the start.

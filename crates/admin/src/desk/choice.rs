@@ -36,6 +36,8 @@ pub struct Scan {
     pub operator: Operator,
     origin: Option<String>,
     cause: Option<Cause>,
+    /// Later messages are passed over.
+    pub up_to: MessageId,
 }
 
 impl From<Reason> for Cause {
@@ -68,14 +70,14 @@ impl Choice {
             }
             other => other.into(),
         })?;
-        Ok(Scan { operator, origin: self.origin, cause: self.cause })
+        Ok(Scan { operator, origin: self.origin, cause: self.cause, up_to: MessageId(u64::MAX) })
     }
 }
 
 impl Scan {
     pub async fn next(&mut self) -> Result<Option<Delivery>> {
         while let Some(delivery) = self.operator.next_shown().await? {
-            if self.is_meant(&delivery.message) {
+            if delivery.id <= self.up_to && self.is_meant(&delivery.message) {
                 return Ok(Some(delivery));
             }
         }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 use waybill_model::{
-    Delivery, Envelope, Error, Limits, Message, MessageBuilder, Move, Moved, Quoted, Reply,
+    Delivery, Envelope, Error, Limits, Message, MessageBuilder, MessageId, Move, Moved, Quoted, Reply,
     Request, TransactionId,
 };
 use waybill_server::OperatorError;
@@ -44,6 +44,8 @@ pub struct MoveOrder {
     all: bool,
     /// 10,000 unless told, and at most 100,000.
     limit: Option<u64>,
+    /// Leaves out the messages with a higher id. To go on after `more`, pass the one that was answered.
+    up_to: Option<String>,
     /// For a move only: the queue that takes them.
     to: Option<String>,
     /// For the audit log and the trace. A discard needs one.
@@ -55,6 +57,8 @@ pub struct MoveResult {
     count: u64,
     /// More matched than the limit, or than a transaction may hold.
     more: bool,
+    /// The highest id that could have been chosen. What enters or dies again from now on is above it.
+    up_to: String,
     /// How many matched, and had no queue to be replayed to.
     left_count: u64,
     /// The first 100 of those.
@@ -122,6 +126,8 @@ async fn carry_out(
     order: MoveOrder,
     fate: Fate,
 ) -> Result<Json<MoveResult>> {
+    let up_to = order.up_to.as_deref().map(|id| id.parse().map(MessageId)).transpose();
+    let up_to = up_to.map_err(|_| ApiError::bad_field("up_to", "expected the broker's id of a message"))?;
     let (choice, limit, reason) = order.check()?;
     let (action, to) = match &fate {
         Fate::MoveTo(to) => ("messages.move", Some(to.clone())),
@@ -136,7 +142,9 @@ async fn carry_out(
         details.extend(given.filter_map(|(name, value)| Some((name.into(), Value::from(value?)))));
     });
     let work = async {
-        let scan = choice.scan(caller, vhost, queue).await?;
+        let latest = MessageId(caller.host(vhost)?.totals().await?.next_message.0 - 1);
+        let mut scan = choice.scan(caller, vhost, queue).await?;
+        scan.up_to = up_to.unwrap_or(latest);
         let mut job = Job { caller, vhost, queue, fate, reason, scan, targets: HashMap::new() };
         job.run(limit).await
     };
@@ -147,7 +155,7 @@ async fn carry_out(
 
 impl MoveOrder {
     fn check(self) -> Result<(Choice, u64, Option<String>)> {
-        let Self { ids, selector, origin, cause, all, limit, to, reason } = self;
+        let Self { ids, selector, origin, cause, all, limit, to, reason, .. } = self;
         let (choice, limit) =
             (Choice { ids, selector, origin, cause }, limit.unwrap_or(DEFAULT_LIMIT));
         let problem = if all != choice.is_everything() {
@@ -188,6 +196,7 @@ impl Job<'_> {
         // A move is two entries: one message leaves and one enters.
         let limit = limit.min(max_transaction_entries.value / 2).max(1);
         let (mut result, mut slice) = (MoveResult::default(), Vec::new());
+        result.up_to = self.scan.up_to.to_string();
         let (mut chosen, mut chosen_bytes, mut slice_bytes) = (0, 0, 0);
         while let Some(Delivery { id, message, .. }) = self.scan.next().await? {
             let to = match self.destination_of(&message).await? {

@@ -94,6 +94,10 @@ impl Log {
         id
     }
 
+    pub fn next_message_id(&self) -> MessageId {
+        self.next_message
+    }
+
     pub fn mint_queue_id(&mut self) -> QueueId {
         self.last_queue = self.last_queue.next();
         self.last_queue

@@ -15,6 +15,7 @@ impl Engine {
             cached_bytes: self.cx.memory.cached_bytes as u64,
             disk_room: self.cx.memory.disk_room,
             traffic: self.cx.traffic,
+            next_message: self.cx.log.next_message_id(),
             ..Totals::default()
         };
         for queue in self.queues_named(None).map(|key| &self.queues[key]) {

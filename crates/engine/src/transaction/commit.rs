@@ -131,7 +131,7 @@ impl Engine {
             backlog.store.take(id, &mut self.cx.memory);
             self.cx.spend_work(1);
         }
-        Ok(true)
+        self.check_targets(key).map(|()| true)
     }
 
     /// If it has to wait, nothing is done.

@@ -75,12 +75,19 @@ impl Engine {
         Some(delivery)
     }
 
-    /// A move fails as a whole if a queue that it leads to has been deleted meanwhile.
     pub(super) fn lead_to_target(&mut self, target: QueueKey) -> Result<(), Error> {
+        self.check_target(target).map(|()| self.route.lead_to(target, &self.queues))
+    }
+
+    /// A move fails as a whole if a queue that it leads to has been deleted meanwhile.
+    pub(super) fn check_targets(&self, key: QueueKey) -> Result<(), Error> {
+        self.transactions[key].targets.values().try_for_each(|&target| self.check_target(target))
+    }
+
+    fn check_target(&self, target: QueueKey) -> Result<(), Error> {
         if self.queues.get(target).is_none_or(|queue| queue.purpose == Purpose::Retired) {
             return Err(Error::invalid_argument("to", "that queue has been deleted"));
         }
-        self.route.lead_to(target, &self.queues);
         Ok(())
     }
 }
