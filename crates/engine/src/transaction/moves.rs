@@ -81,7 +81,7 @@ impl Engine {
 
     /// A move fails as a whole if a queue that it leads to has been deleted meanwhile.
     pub(super) fn check_targets(&self, key: QueueKey) -> Result<(), Error> {
-        self.transactions[key].targets.values().try_for_each(|&target| self.check_target(target))
+        self.transactions[key].targets.values().try_for_each(|target| self.check_target(target.0))
     }
 
     fn check_target(&self, target: QueueKey) -> Result<(), Error> {
