@@ -1,6 +1,8 @@
 //! Each queue's counts: what has entered is waiting, in flight, or has left in one of ten ways.
 
+use axum::extract::FromRequestParts;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
+use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -10,9 +12,10 @@ use waybill_model::{QueueStatus, Removal};
 
 use crate::Api;
 use crate::auth::Caller;
+use crate::blocking::blocking;
 use crate::error::{ApiError, Result};
 use crate::extract::{Json, Path, Query};
-use crate::listing::Listing;
+use crate::listing::{self, Listing};
 
 pub fn routes() -> OpenApiRouter<Api> {
     OpenApiRouter::new().routes(routes!(of_all)).routes(routes!(of_host)).routes(routes!(of_queue))
@@ -60,6 +63,21 @@ enum Format {
     Csv,
 }
 
+impl<S: Send + Sync> FromRequestParts<S> for Output {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        let Query(output): Query<Self> = Query::from_request_parts(parts, state).await?;
+        let names = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        match names.map(|(name, _)| name).find(|name| name != "format") {
+            Some(other) if output.format == Some(Format::Csv) => {
+                Err(ApiError::bad_field(&other, "it cannot be used with format=csv"))
+            }
+            _ => Ok(output),
+        }
+    }
+}
+
 impl LedgerView {
     pub fn of(status: &QueueStatus) -> Self {
         let QueueStatus { waiting, in_flight, ref ledger, .. } = *status;
@@ -88,9 +106,9 @@ impl LedgerView {
 async fn of_all(
     caller: Caller,
     Query(listing): Query<Listing>,
-    Query(output): Query<Output>,
+    output: Output,
 ) -> Result<Response> {
-    respond(read(&caller, None, None).await?, listing, output).await
+    list(&caller, None, listing, output).await
 }
 
 /// The ledgers of a virtual host's queues
@@ -100,9 +118,9 @@ async fn of_host(
     caller: Caller,
     Path(vhost): Path<String>,
     Query(listing): Query<Listing>,
-    Query(output): Query<Output>,
+    output: Output,
 ) -> Result<Response> {
-    respond(read(&caller, Some(&vhost), None).await?, listing, output).await
+    list(&caller, Some(&vhost), listing, output).await
 }
 
 /// A queue's ledger
@@ -134,12 +152,18 @@ async fn read(
     Ok(ledgers)
 }
 
-async fn respond(ledgers: Vec<QueueLedger>, listing: Listing, output: Output) -> Result<Response> {
+async fn list(
+    caller: &Caller,
+    vhost: Option<&str>,
+    listing: Listing,
+    output: Output,
+) -> Result<Response> {
+    let _turn = listing::turn().await?;
+    let ledgers = read(caller, vhost, None).await?;
     if output.format != Some(Format::Csv) {
         return listing.respond(ledgers, |ledger| &ledger.name, QueueLedger::clone).await;
     }
-    let table = tokio::task::spawn_blocking(move || table_of(&ledgers)).await;
-    let table = table.map_err(ApiError::unavailable)?.map_err(ApiError::unavailable)?;
+    let table = blocking(move || table_of(&ledgers)).await?.map_err(ApiError::unavailable)?;
     let headers = [
         (CONTENT_TYPE, "text/csv; charset=utf-8"),
         (CONTENT_DISPOSITION, "attachment; filename=\"ledger.csv\""),

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use crate::{
-    ChannelId, Client, ConnectionId, DiskRoom, ExchangeSpec, MessageId, Policy, QueueSpec, QueueStatus, Time,
+    ChannelId, Client, ConnectionId, DiskRoom, ExchangeSpec, MessageId, Policy, QueueSpec,
+    QueueStatus, Time,
 };
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -7,6 +7,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::choice::{Cause, Choice};
 use super::message::WaitingMessage;
 use crate::auth::Caller;
+use crate::blocking::blocking;
 use crate::error::{ApiError, Result};
 use crate::extract::{Json, Path, Query};
 
@@ -14,6 +15,9 @@ const MAX_LIMIT: usize = 1000;
 
 /// A page ends early once its messages add up to this.
 const MAX_PAGE_BYTES: usize = 16 << 20;
+
+/// Encoding one of these would hold up the runtime.
+const LARGE_BYTES: usize = 64 << 10;
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -68,11 +72,10 @@ pub async fn browse(
         } else {
             let message = &delivery.message;
             page_bytes += message.head().len() + message.body().len().min(max_payload_bytes);
+            let is_large = message.size_bytes() > LARGE_BYTES;
             let render = move || WaitingMessage::of(&delivery, max_payload_bytes);
-            page.items
-                .push(tokio::task::spawn_blocking(render).await.map_err(ApiError::unavailable)?);
+            page.items.push(if is_large { blocking(render).await? } else { render() });
         }
     }
-    let response = tokio::task::spawn_blocking(|| Json(page).into_response());
-    response.await.map_err(ApiError::unavailable)
+    blocking(|| Json(page).into_response()).await
 }

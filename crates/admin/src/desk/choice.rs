@@ -1,12 +1,16 @@
 //! Which of a queue's waiting messages are meant, and going through them.
 
 use serde::{Deserialize, Serialize};
+use tokio::sync::{Semaphore, SemaphorePermit};
 use utoipa::ToSchema;
 use waybill_model::{Consume, Delivery, Error, IdSet, Message, MessageId, Reason, Table};
 use waybill_server::{Operator, OperatorError};
 
 use crate::auth::Caller;
 use crate::error::{ApiError, Result};
+
+/// Each holds messages in memory, and takes its share of the engine's time.
+static SCANS: Semaphore = Semaphore::const_new(8);
 
 /// All of these that are given must hold.
 #[derive(Default, Serialize)]
@@ -38,6 +42,7 @@ pub struct Scan {
     cause: Option<Cause>,
     /// Later messages are passed over.
     pub up_to: MessageId,
+    _turn: SemaphorePermit<'static>,
 }
 
 impl From<Reason> for Cause {
@@ -62,6 +67,7 @@ impl Choice {
         let only = self.ids.as_deref().map(read_ids).transpose()?;
         let selector = self.selector.map(|text| ("x-selector".to_owned(), text.as_str().into()));
         let arguments = Table(selector.into_iter().collect());
+        let _turn = SCANS.acquire().await.map_err(ApiError::unavailable)?;
         let mut operator = caller.operator(vhost)?;
         let consume = Consume { queue: queue.into(), only, arguments, ..Consume::default() };
         operator.browse(consume).await.map_err(|error| match error {
@@ -70,7 +76,13 @@ impl Choice {
             }
             other => other.into(),
         })?;
-        Ok(Scan { operator, origin: self.origin, cause: self.cause, up_to: MessageId(u64::MAX) })
+        Ok(Scan {
+            operator,
+            origin: self.origin,
+            cause: self.cause,
+            up_to: MessageId(u64::MAX),
+            _turn,
+        })
     }
 }
 

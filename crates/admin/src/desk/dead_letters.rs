@@ -14,7 +14,7 @@ use super::choice::{Cause, Choice, latest_death};
 use crate::auth::{Act, Caller};
 use crate::error::{ApiError, Result};
 use crate::extract::{Json, Path, Query};
-use crate::listing::Listing;
+use crate::listing::{self, Listing};
 use crate::values::text_of_time;
 
 /// Grouping reads each message, and a console asks again and again.
@@ -142,6 +142,7 @@ pub async fn set_owner(
 }
 
 async fn list(caller: &Caller, vhost: Option<&str>, listing: Listing) -> Result<Response> {
+    let _turn = listing::turn().await?;
     let mut listed = Vec::new();
     for host in caller.hosts_named(vhost)? {
         let queues =

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 use waybill_model::{
-    Delivery, Envelope, Error, Limits, Message, MessageBuilder, MessageId, Move, Moved, Quoted, Reply,
-    Request, TransactionId,
+    Delivery, Envelope, Error, Limits, Message, MessageBuilder, MessageId, Move, Moved, Quoted,
+    Reply, Request, TransactionId,
 };
 use waybill_server::OperatorError;
 
@@ -127,7 +127,8 @@ async fn carry_out(
     fate: Fate,
 ) -> Result<Json<MoveResult>> {
     let up_to = order.up_to.as_deref().map(|id| id.parse().map(MessageId)).transpose();
-    let up_to = up_to.map_err(|_| ApiError::bad_field("up_to", "expected the broker's id of a message"))?;
+    let up_to =
+        up_to.map_err(|_| ApiError::bad_field("up_to", "expected the broker's id of a message"))?;
     let (choice, limit, reason) = order.check()?;
     let (action, to) = match &fate {
         Fate::MoveTo(to) => ("messages.move", Some(to.clone())),

@@ -14,7 +14,7 @@ use crate::Api;
 use crate::auth::Caller;
 use crate::error::{ApiError, Result};
 use crate::extract::{Json, Path, Query};
-use crate::listing::Listing;
+use crate::listing::{self, Listing};
 
 pub fn routes() -> OpenApiRouter<Api> {
     OpenApiRouter::new().routes(routes!(of_all)).routes(routes!(of_host)).routes(routes!(of_queue))
@@ -51,6 +51,7 @@ async fn of_queue(
 }
 
 async fn list(caller: &Caller, vhost: Option<&str>, listing: Listing) -> Result<Response> {
+    let _turn = listing::turn().await?;
     let (mut all, now) = (Vec::<(String, Usage)>::new(), waybill_server::now());
     for host in caller.hosts_named(vhost)? {
         let mut usages = host.usage(None).await?;
