@@ -147,7 +147,8 @@ export interface Choice {
 export interface Outcome {
   count: number;
   more: boolean;
-  left?: { id: string; reason: string }[];
+  left_count: number;
+  left: { reason: string }[];
 }
 
 export type Level = "good" | "caution" | "weak" | "unknown";

@@ -74,7 +74,13 @@ function options(frame: HTMLElement, spanMs: number): uPlot.Options {
         stroke,
         width: 1.75,
         fill: index === 0 ? stroke.replace(")", ", 0.09)") : undefined,
-        points: { show: false },
+        // Only the latest value has a dot, so a line that has just begun can be seen.
+        points: {
+          show: true,
+          size: 5,
+          fill: stroke,
+          filter: ({ data: [times] }: uPlot) => [times.length - 1],
+        },
         spanGaps: true,
       })),
     ],

@@ -60,6 +60,11 @@ export function moment(at: Date, withMilliseconds = false): string {
   return day + clock(at) + (withMilliseconds ? `.${pad(at.getMilliseconds(), 3)}` : "");
 }
 
+/** Why a message died. */
+export function causeName(cause: string): string {
+  return cause === "maxlen" ? "Length limit" : sentence(cause);
+}
+
 /** `delivery_limit` as `Delivery limit`. */
 export function sentence(word: string): string {
   return word.charAt(0).toUpperCase() + word.slice(1).replaceAll("_", " ");

@@ -66,10 +66,14 @@ export function GuaranteesCard({ queue }: { queue: Named }) {
 
 const COLUMNS: Column<Guarantees>[] = [
   { title: "Queue", kind: "name", sort: "name", cell: (row) => <QueueName queue={row} /> },
-  { title: "Delivery", sort: "delivery", cell: (row) => sentence(row.delivery) },
+  {
+    title: "Delivery",
+    sort: "delivery",
+    cell: (row) => <span class="unbroken">{sentence(row.delivery)}</span>,
+  },
   {
     title: "Level",
-    sort: "level",
+    sort: "severity",
     cell: ({ level }) => <Badge tone={LOOKS[level].tone}>{sentence(level)}</Badge>,
   },
   {
@@ -91,7 +95,7 @@ export function GuaranteesPage() {
         label="Guarantees"
         path={["guarantees", useScope()]}
         fields={["vhost", "name", "delivery", "level", "weakest"]}
-        order={{ field: "level", descending: true }}
+        order={{ field: "severity", descending: true }}
         columns={COLUMNS}
         rowKey={keyOf}
         empty={<Empty icon="shield" title="No queues to judge yet" />}

@@ -64,7 +64,11 @@ const figure = ([field, title]: [Count, string]): Column<Named & Ledger> => ({
 
 const COLUMNS: Column<Named & Ledger>[] = [
   { title: "Queue", kind: "name", sort: "name", cell: (row) => <QueueName queue={row} /> },
-  { title: "Balance", sort: "balanced", cell: (row) => <Balance ledger={row} /> },
+  {
+    title: "Balanced",
+    sort: "balanced",
+    cell: (row) => (row.balanced ? <Badge tone="good">Yes</Badge> : <Badge tone="bad">No</Badge>),
+  },
   figure(["entered", "Entered"]),
   ...FATES.map(figure),
 ];

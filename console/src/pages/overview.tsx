@@ -36,6 +36,7 @@ function Health({ active }: { active: Alert[] }) {
   return (
     <Card
       title={plural(active.length, "active alert")}
+      tone={worstTone(active)}
       aside={<a href={everywhere("alerts")}>All alerts</a>}
     >
       <AlertList alerts={active} limit={SHOWN_ALERTS} />
@@ -110,13 +111,13 @@ export function OverviewPage() {
           </>
         )}
       </Loaded>
-      <Card title="Waiting longest" aside={<a href={everywhere("queues")}>All queues</a>}>
+      <Card title="Oldest messages" aside={<a href={everywhere("queues")}>All queues</a>}>
         <Loaded from={queues}>
           {() =>
             waiting.length > 0 ? (
               <Table label="Queues" columns={QUEUE_COLUMNS} rows={waiting} rowKey={keyOf} />
             ) : (
-              <Empty icon="good" title="No message is waiting" />
+              <Empty icon="good" title="Every queue is empty" />
             )
           }
         </Loaded>

@@ -1,4 +1,4 @@
-import { useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 import { logOut, useRole } from "../api/session";
 import { useAlerts } from "../api/shared";
 import type { Session } from "../api/types";
@@ -43,9 +43,8 @@ function AlertCount() {
 
 /** On a phone it is a bar, whose button unfolds the rest. */
 export function Sidebar({ user, current }: { user: Session; current: Section | undefined }) {
-  // The links carry the chosen virtual host.
-  useRoute();
   const [isOpen, setOpen] = useState(false);
+  useEffect(() => setOpen(false), [useRoute()]);
   const roles = { administrator: useRole("administrator"), policymaker: useRole("policymaker") };
   const groups = Object.entries(GROUPS)
     .map(([title, all]) => ({ title, sections: all.filter(({ role }) => !role || roles[role]) }))

@@ -8,6 +8,8 @@ import { showValue } from "../lib/json";
 import { Icon } from "./icon";
 import { Code, Text } from "./text";
 
+const MAX_CHIP_CHARACTERS = 120;
+
 export type Tone = "good" | "warn" | "bad" | "info" | "plain";
 
 interface Parent {
@@ -28,10 +30,13 @@ export function Notice({ tone, children }: Parent & { tone: Tone }) {
   );
 }
 
-export function Card(props: Parent & { title?: string; aside?: ComponentChildren }) {
+export function Card(props: Parent & { title?: string; tone?: Tone; aside?: ComponentChildren }) {
   const id = useId();
   return (
-    <section class="card" aria-labelledby={props.title && id}>
+    <section
+      class={props.tone ? `card toned ${props.tone}` : "card"}
+      aria-labelledby={props.title && id}
+    >
       {props.title && (
         <header>
           <h2 id={id}>{props.title}</h2>
@@ -96,13 +101,22 @@ export function factsOf(table: Table | undefined): [string, ComponentChildren][]
   ]);
 }
 
-/** A few keys and values, small enough for a table's cell. */
+/** A few keys and values, for a table's cell. A long value is folded. */
 export function Chips({ table }: { table: Table | null | undefined }) {
   return (
     <span class="chips">
-      {Object.entries(table ?? {}).map(([key, value]) => (
-        <Code key={key} value={`${key}: ${showValue(value)}`} />
-      ))}
+      {Object.entries(table ?? {}).map(([key, value]) => {
+        const text = showValue(value);
+        if (text.length <= MAX_CHIP_CHARACTERS) return <Code key={key} value={`${key}: ${text}`} />;
+        return (
+          <details key={key}>
+            <summary>
+              <Code value={key} />
+            </summary>
+            <Code value={text} />
+          </details>
+        );
+      })}
     </span>
   );
 }

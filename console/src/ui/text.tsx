@@ -17,6 +17,14 @@ export function visible(text: string): string {
     .join("");
 }
 
+/** Cuts out the middle, since names tend to differ at their ends. */
+export function shorten(text: string, length: number): string {
+  const characters = Array.from(visible(text));
+  if (characters.length <= length) return characters.join("");
+  const half = Math.floor((length - 1) / 2);
+  return [...characters.slice(0, half), "…", ...characters.slice(-half)].join("");
+}
+
 function marked(text: string, unseen: RegExp) {
   return text
     .split(unseen)

@@ -1,7 +1,7 @@
 import { change } from "../../api/client";
 import { useResource } from "../../api/resource";
 import type { DeadLetterGroup, Desk, Named } from "../../api/types";
-import { count, plural, sentence } from "../../lib/format";
+import { count, plural, causeName } from "../../lib/format";
 import { amend, href } from "../../lib/route";
 import { Button, LinkButton } from "../../ui/button";
 import { Card, Time } from "../../ui/content";
@@ -54,7 +54,7 @@ function GroupActions({ queue, group }: { queue: Named; group: DeadLetterGroup }
 
 function Groups({ desk }: { desk: Desk }) {
   const columns: Column<DeadLetterGroup>[] = [
-    { title: "Cause", kind: "name", cell: ({ cause }) => sentence(cause ?? "not a dead letter") },
+    { title: "Cause", kind: "name", cell: ({ cause }) => causeName(cause ?? "not a dead letter") },
     {
       title: "Origin",
       cell: ({ origin: name }) =>

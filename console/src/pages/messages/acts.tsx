@@ -2,7 +2,7 @@
 
 import { change } from "../../api/client";
 import type { Choice, Named, Outcome } from "../../api/types";
-import { count, plural, sentence } from "../../lib/format";
+import { count, plural, causeName } from "../../lib/format";
 import { Button } from "../../ui/button";
 import { Facts } from "../../ui/content";
 import { openDialog } from "../../ui/dialog";
@@ -16,9 +16,9 @@ interface Target {
   choice: Choice;
 }
 
-function report(verb: string, { count: done, more, left = [] }: Outcome): Toast {
+function report(verb: string, { count: done, more, left, left_count: stayed }: Outcome): Toast {
   const sentences = [`${verb} ${plural(done, "message")}.`];
-  if (left[0]) sentences.push(`${count(left.length)} stayed: ${left[0].reason}.`);
+  if (left[0]) sentences.push(`${count(stayed)} stayed: ${left[0].reason}.`);
   if (more) sentences.push("More match than one transaction takes: do it again for the rest.");
   return { text: sentences.join(" "), needsAttention: done === 0 || sentences.length > 1 };
 }
@@ -31,7 +31,7 @@ function Chosen({ queue, choice: { ids, selector, origin, cause, all } }: Target
         ["Messages", ids ? `${count(ids.length)} selected` : all ? "All" : "All that match"],
         ["Selector", selector && <Code value={selector} />],
         ["Origin", origin && <Code value={origin} />],
-        ["Cause", cause && sentence(cause)],
+        ["Cause", cause && causeName(cause)],
       ]}
     />
   );

@@ -27,14 +27,15 @@ function formatted({ payload, payload_encoding: encoding }: Message): string | u
 export function Body({ message }: { message: Message }) {
   const [isRaw, setRaw] = useState(false);
   const easier = formatted(message);
-  const views = message.payload_encoding === "base64" ? ["Base64", "Hex"] : ["As sent", "Indented"];
+  const views =
+    message.payload_encoding === "base64" ? ["as Base64", "as hex"] : ["as sent", "indented"];
   return (
     <section>
       <div class="spread">
         <h3>Body</h3>
         {easier && (
           <Button look="quiet" onClick={() => setRaw(!isRaw)}>
-            {views[Number(isRaw)]}
+            Show {views[Number(isRaw)]}
           </Button>
         )}
       </div>

@@ -3,7 +3,7 @@
 import { useState } from "preact/hooks";
 import { ONCE, refresh, useResource } from "../../api/resource";
 import type { Choice, Message, Messages, Named } from "../../api/types";
-import { bytes, count, sentence } from "../../lib/format";
+import { bytes, count, causeName } from "../../lib/format";
 import { amend, useRoute } from "../../lib/route";
 import { Button } from "../../ui/button";
 import { Badge, Card, Time } from "../../ui/content";
@@ -39,7 +39,7 @@ function Cause({ message: { deaths } }: { message: Message }) {
   if (!deaths[0]) return <span class="faint">Not a dead letter</span>;
   return (
     <span class="unbroken">
-      {sentence(deaths[0].reason)} <span class="faint">in</span> <Text value={deaths[0].queue} />
+      {causeName(deaths[0].reason)} <span class="faint">in</span> <Text value={deaths[0].queue} />
     </span>
   );
 }
@@ -146,7 +146,7 @@ export function MessageBrowser({ queue, isDesk }: Props) {
       {(origin ?? cause) && (
         <div class="toolbar">
           <Badge tone="info">
-            <Text value={`${sentence(cause ?? "any cause")} in ${origin ?? "any queue"}`} />
+            <Text value={`${causeName(cause ?? "any cause")} in ${origin ?? "any queue"}`} />
           </Badge>
           <Button look="quiet" onClick={() => amend({ origin: null, cause: null, offset: null })}>
             Show every group

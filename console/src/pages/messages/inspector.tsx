@@ -1,16 +1,17 @@
 import { ONCE, useResource } from "../../api/resource";
 import type { Death, Message, Messages, Named } from "../../api/types";
-import { bytes, count, plural, sentence } from "../../lib/format";
+import { bytes, count, plural, causeName } from "../../lib/format";
 import { LinkButton } from "../../ui/button";
 import { Facts, factsOf, Notice, Time } from "../../ui/content";
 import { Dialog } from "../../ui/dialog";
 import { Link, queueHref, traceHref } from "../../ui/links";
 import { Empty, Loaded } from "../../ui/states";
-import { Code } from "../../ui/text";
+import { Code, shorten } from "../../ui/text";
 import { Acts } from "./acts";
 import { Body } from "./body";
 
 const SHOWN_BYTES = 64 << 10;
+const TITLE_CHARACTERS = 60;
 
 export function nameOf({ properties: { message_id: given }, id }: Message): string {
   return typeof given === "string" && given ? given : `#${id}`;
@@ -19,7 +20,7 @@ export function nameOf({ properties: { message_id: given }, id }: Message): stri
 function DeathNotice({ death, vhost }: { death: Death; vhost: string }) {
   return (
     <Notice tone="warn">
-      <strong>{sentence(death.reason)}</strong> in{" "}
+      <strong>{causeName(death.reason)}</strong> in{" "}
       <Link to={queueHref({ vhost, name: death.queue })} text={death.queue} /> at{" "}
       <Time at={death.at} />
       {death.count > 1 && `, ${plural(death.count, "time")}`}
@@ -75,7 +76,7 @@ export function Inspector({ queue, id, isDesk }: { queue: Named; id: string; isD
   const found = useResource<Messages>(["queues", vhost, name, "messages"], query, ONCE);
   const message = found.data?.items[0];
   return (
-    <Dialog title="Message" look="sheet">
+    <Dialog title={message ? shorten(nameOf(message), TITLE_CHARACTERS) : "Message"} look="sheet">
       {() => (
         <>
           <div class="dialog-body">

@@ -89,7 +89,7 @@ export function QueuesPage() {
   return (
     <Page
       title="Queues"
-      about="The queue whose message has waited longest comes first."
+      about="What each holds, and how long its oldest message has been there."
       actions={
         <>
           <ScopeSelector />

@@ -55,7 +55,9 @@ function Actions({ queue }: { queue: Queue }) {
 function Traits({ queue }: { queue: Queue }) {
   return (
     <>
-      <Text value={`In ${queue.vhost}${queue.owner ? `, owned by ${queue.owner}` : ""}`} />{" "}
+      <Text
+        value={`Virtual host ${queue.vhost}${queue.owner ? ` · owned by ${queue.owner}` : ""}`}
+      />{" "}
       <Badge>{queue.durable ? "Durable" : "Not durable"}</Badge>{" "}
       {queue.exclusive && <Badge>Exclusive</Badge>}{" "}
       {queue.auto_delete && <Badge>Auto-delete</Badge>}

@@ -1,7 +1,7 @@
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { routingHref } from "../../ui/links";
-import { visible } from "../../ui/text";
-import { BOX, draw, shorten, type Drawing } from "./layout";
+import { shorten, visible } from "../../ui/text";
+import { BOX, draw, type Drawing } from "./layout";
 import type { Graph, Path, Place } from "./topology";
 
 const NAME_CHARACTERS = 21;

@@ -6,7 +6,7 @@ import {
   type NodeLabel,
   type Point,
 } from "@dagrejs/dagre";
-import { visible } from "../../ui/text";
+import { shorten } from "../../ui/text";
 import type { Graph, Path, Place } from "./topology";
 
 export const BOX = { width: 184, height: 46 };
@@ -19,14 +19,6 @@ export interface Drawing {
   height: number;
   boxes: (Point & { place: Place })[];
   curves: (Point & { path: Path; outline: string; label: string })[];
-}
-
-/** Cuts out the middle, since names tend to differ at their ends. */
-export function shorten(text: string, length: number): string {
-  const characters = Array.from(visible(text));
-  if (characters.length <= length) return characters.join("");
-  const half = Math.floor((length - 1) / 2);
-  return [...characters.slice(0, half), "…", ...characters.slice(-half)].join("");
 }
 
 function labelOf({ keys: [first, ...others] }: Path): string {
