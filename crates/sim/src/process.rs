@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use waybill_host::{Config, Host, LostMessage, Mail};
-use waybill_journal::{Chore, ColdStore, Error, Journal, Keeper, Writer};
+use waybill_journal::{Archive, Chore, ColdStore, Error, Journal, Keeper, Writer};
 use waybill_model::{Batch, ColdRequest, ColdResult, ConnectionId, DiskRoom, LogIndex, Time};
 
 use crate::disk::Activity;
@@ -109,6 +109,10 @@ impl Process {
             cold_requests: VecDeque::new(),
             cold_results: VecDeque::new(),
         })
+    }
+
+    pub fn archive(&self) -> Archive {
+        self.writer.archive()
     }
 
     /// Whether it takes connections.

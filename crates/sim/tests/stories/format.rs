@@ -7,6 +7,7 @@ use waybill_model::{Batch, LogIndex};
 use waybill_sim::{Folder, Machine};
 
 use crate::every_record::every_record;
+use crate::later_records::later_records;
 use crate::scenario::{Scenario, open, options};
 
 #[test]
@@ -56,6 +57,17 @@ fn every_kind_of_record_is_stored_as_in_the_fixture() {
 
     let stored = ["0000000001.log", "checkpoint"].map(|name| dump(&machine, name)).concat();
     assert!(stored == include_str!("format_1.txt"), "the files are now:\n{stored}");
+}
+
+#[test]
+fn the_records_that_came_later_are_stored_as_in_their_fixture() {
+    let machine = Machine::new(0, 1 << 30);
+    let batch = Batch { index: LogIndex(1), records: later_records(), ..Batch::default() };
+    open(&machine, 0).unwrap().writer.append(&mut [batch].into()).unwrap();
+
+    let stored = dump(&machine, "0000000001.log");
+    assert!(stored == include_str!("format_1_later.txt"), "the file is now:\n{stored}");
+    assert_eq!(open(&machine, 1).unwrap().state.tables.len(), 1);
 }
 
 /// The lines of a hex dump that are not all zeros.

@@ -6,6 +6,8 @@ mod disk_space;
 mod durability;
 mod every_record;
 mod format;
+mod history;
+mod later_records;
 mod lifetime;
 mod moves;
 mod policies;

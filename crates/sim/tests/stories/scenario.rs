@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use waybill_host::{Config, Input};
-use waybill_journal::{Error, Journal, Options};
+use waybill_journal::{Error, History, Journal, Options};
 use waybill_model::{
     BindingSpec, ChannelId, Command, Confirm, ConnectionId, Consume, ConsumerId, DeliveryTag,
     Destination, Envelope, Event, IfUnroutable, Limits, MessageBuilder, Outcome, QueueSpec, Reply,
@@ -13,6 +13,8 @@ use waybill_model::{
 use waybill_sim::{Exit, FORMAT, FORMATS, Fault, Folder, Machine, Process, Step};
 
 pub const CHANNEL: ChannelId = ChannelId(1);
+
+pub const HISTORY_BYTES: u64 = 128 << 10;
 
 const MAX_ROUNDS: usize = 100_000;
 
@@ -35,7 +37,8 @@ pub struct Scenario {
 
 pub fn options(seed: u64) -> Options {
     let (min_segment_bytes, max_segment_bytes) = (32 << 10, 32 << 10);
-    Options { min_segment_bytes, max_segment_bytes, reserve_bytes: 1 << 20, ..Options::new(seed) }
+    let (reserve_bytes, history) = (1 << 20, History::within(HISTORY_BYTES));
+    Options { min_segment_bytes, max_segment_bytes, reserve_bytes, history, ..Options::new(seed) }
 }
 
 pub fn open(machine: &Machine, seed: u64) -> Result<Journal, Error> {
