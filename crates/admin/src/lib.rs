@@ -1,5 +1,6 @@
 //! The HTTP interface. Internal to Waybill: the routes are public, this crate is not.
 
+mod access;
 mod auth;
 mod blocking;
 mod connection;
@@ -71,7 +72,8 @@ impl Admin {
             .with_state(api)
             .merge(health)
             .merge(console::routes())
-            .merge(websocket::routes(broker, origins));
+            .merge(websocket::routes(broker, origins))
+            .layer(axum::middleware::from_fn(auth::guard));
         Self { routes, node, patience: Patience(patience) }
     }
 
@@ -93,6 +95,8 @@ impl Admin {
 /// Every route under `/api`, with its description.
 fn api_routes() -> OpenApiRouter<Api> {
     OpenApiRouter::new()
+        .merge(access::routes())
+        .merge(auth::routes())
         .merge(desk::routes())
         .merge(guarantees::routes())
         .merge(ledger::routes())

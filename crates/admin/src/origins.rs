@@ -50,6 +50,21 @@ impl Origins {
             && !FORWARDING_HEADERS.iter().any(|name| headers.contains_key(*name));
         Rights { to_address: is_trusted && is_direct, to_certificate: is_trusted || is_own }
     }
+
+    /// Whether a browser has made the request for a page that is neither the broker's own nor listed.
+    pub(crate) fn is_foreign(&self, headers: &HeaderMap) -> bool {
+        let page = headers.get(ORIGIN).map(|origin| origin.to_str().ok().and_then(Origin::parse));
+        // No page can set this, and it holds even where a proxy has rewritten `Host`.
+        let site = headers.get("sec-fetch-site");
+        match (page, site) {
+            (Some(Some(page)), _) if self.0.contains(&page) => false,
+            (_, Some(site)) => site != "same-origin" && site != "none",
+            (Some(page), None) => {
+                !page.zip(host_of(headers)).is_some_and(|(page, host)| page.is_served_by(&host))
+            }
+            (None, None) => false,
+        }
+    }
 }
 
 impl Origin {
@@ -66,11 +81,15 @@ impl Origin {
         is_bare.then(|| Self { scheme: scheme.into(), host: authority.host().into(), port })
     }
 
+    fn is_served_by(&self, host: &Authority) -> bool {
+        let usual_port = if self.scheme == "https" { 443 } else { 80 };
+        self.host.eq_ignore_ascii_case(host.host())
+            && self.port == host.port_u16().or(Some(usual_port))
+    }
+
     /// Whether it is the broker's own HTTPS port, as clients outside a browser tend to say.
     fn is_at(&self, host: &Authority) -> bool {
-        self.scheme == "https"
-            && self.host.eq_ignore_ascii_case(host.host())
-            && self.port == host.port_u16().or(Some(443))
+        self.scheme == "https" && self.is_served_by(host)
     }
 }
 

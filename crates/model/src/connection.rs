@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Command, ConnectionId, Event, Formats, Limit, Limits, Output, Quoted, Time};
+use crate::{Command, ConnectionId, Event, Formats, Limit, Limits, Output, Quoted, Table, Time};
 
 /// What a connection is made from.
 #[derive(Clone)]
@@ -32,8 +32,14 @@ pub trait Connection: Send + 'static {
 
     fn handle_event(&mut self, event: Event, now: Time, effects: &mut Effects);
 
-    /// Answers [`Action::Login`], with the user's name.
+    /// Answers [`Action::Login`] or [`Action::Renew`], with the user's name. Other calls may come first.
     fn handle_login(&mut self, result: Result<&str, Refusal>, effects: &mut Effects);
+
+    /// Asked at each [`Action::Open`].
+    fn introduce(&mut self) -> Introduction;
+
+    /// The user may publish under any user's name.
+    fn allow_impersonation(&mut self) {}
 
     /// Answers [`Action::Open`].
     fn handle_open(&mut self, result: Result<(), Refusal>, effects: &mut Effects);
@@ -56,6 +62,18 @@ pub trait Connection: Send + 'static {
     }
 }
 
+/// What a client has said about itself.
+#[derive(Default)]
+pub struct Introduction {
+    /// With its version, such as `MQTT 5.0`.
+    pub protocol: &'static str,
+    pub name: Option<Box<str>>,
+    /// SASL's name for its way of logging in, where the protocol has a choice.
+    pub mechanism: Option<&'static str>,
+    pub heartbeat_seconds: u32,
+    pub properties: Table,
+}
+
 #[derive(Default)]
 pub struct Effects {
     /// For the engine. There are none before [`Action::Open`] has succeeded.
@@ -69,9 +87,12 @@ pub struct Effects {
 #[derive(Debug, PartialEq)]
 pub enum Action {
     Login(Login),
+    /// A new token for a connection whose own is running out.
+    Renew(Vec<u8>),
     /// Joins the user who logged in to a virtual host.
     Open {
-        virtual_host: String,
+        /// Without one, that of a [`Login::Qualified`], or else the default.
+        virtual_host: Option<String>,
     },
     Keepalive {
         send_after: Option<Duration>,
@@ -95,6 +116,8 @@ pub enum Action {
 #[derive(Debug, PartialEq)]
 pub enum Login {
     Password(Credentials),
+    /// For a protocol with no other place for a virtual host: the user may be `vhost:user`.
+    Qualified(Credentials),
     /// The client has named nobody, as its protocol allows.
     Unnamed,
 }
@@ -120,14 +143,24 @@ pub enum Refusal {
     RemoteGuest,
     #[error("login refused: a user name and a password are needed")]
     Unnamed,
+    #[error("login refused: the token is not valid: {0}")]
+    BadToken(&'static str),
+    #[error("login refused: {0}")]
+    Lapsed(&'static str),
+    #[error("login refused: too many failed logins from this address; try again in a second")]
+    Throttled,
     #[error("vhost {} not found", Quoted(.0))]
     UnknownVirtualHost(String),
+    #[error("access to vhost {} refused for user {}", Quoted(vhost), Quoted(user))]
+    NoPermission { vhost: Box<str>, user: Arc<str> },
+    #[error("a connection cannot change its {0}: open another")]
+    Fixed(&'static str),
     #[error("too many connections: {0}")]
     TooManyConnections(Limit),
 }
 
 /// Why the broker ends a connection that broke no rule of its protocol.
-#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Interruption {
     #[error("the broker is shutting down")]
     Shutdown,
@@ -140,4 +173,9 @@ pub enum Interruption {
          memory_budget_bytes)"
     )]
     Stalled(Duration),
+    /// By an operator, who has given this reason.
+    #[error("{0}")]
+    Dismissed(Arc<str>),
+    #[error("access revoked: {0}")]
+    Revoked(&'static str),
 }

@@ -45,7 +45,7 @@ pub use command::{
     Command, Confirm, Consume, IfUnroutable, Move, Moved, Outcome, Prefetch, Request, Tags,
 };
 pub use connection::{
-    Action, Connection, Credentials, Effects, Interruption, Login, Refusal, Setup,
+    Action, Connection, Credentials, Effects, Interruption, Introduction, Login, Refusal, Setup,
 };
 pub use error::{BranchProblem, Error, Resource};
 pub use event::{Delivery, Event, Operation, Reply};
@@ -64,7 +64,7 @@ pub use pattern::{Pattern, PatternError};
 pub use policy::{AppliesTo, Policy};
 pub use recent_ids::{RecentIds, Window};
 pub use record::{Batch, Body, Branch, Change, Doom, Locked, Mark, Record, Role, Timer};
-pub use rights::{Access, Permissions, Rights, TopicPermissions};
+pub use rights::{Access, Permissions, Rights, TopicPermissions, TopicScope};
 pub use spelling::{bytes_of_text, text_of_bytes};
 pub use stored::{Inconsistency, StoredBinding, StoredQueue, StoredState};
 pub use text::Quoted;

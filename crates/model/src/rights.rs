@@ -31,6 +31,15 @@ pub struct Permissions {
     pub read: Pattern,
     /// By topic exchange. One that is not here has no restriction on its keys.
     pub topics: BTreeMap<String, TopicPermissions>,
+    /// A token's way to say it. If an access has any of these, one of them must allow the key.
+    pub topic_scopes: Vec<TopicScope>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct TopicScope {
+    pub access: Access,
+    pub exchange: Pattern,
+    pub key: Pattern,
 }
 
 /// Patterns for routing keys and binding keys, spelled with dots.
@@ -48,11 +57,24 @@ impl Rights {
     pub const ALL: Self = Self(None);
 
     pub fn new(permissions: Permissions) -> Self {
-        let Permissions { configure, write, read, topics } = &permissions;
+        let Permissions { configure, write, read, topics, topic_scopes } = &permissions;
         let of_topics = topics.values().flat_map(|topic| [&topic.write, &topic.read]);
         let is_open =
-            [configure, write, read].into_iter().chain(of_topics).all(Pattern::matches_everything);
+            [configure, write, read].into_iter().chain(of_topics).all(Pattern::matches_everything)
+                && topic_scopes.is_empty();
         Self((!is_open).then(|| Arc::new(permissions)))
+    }
+
+    pub fn none() -> Self {
+        let nothing = || Pattern::new("").expect("the empty pattern is valid");
+        let (topics, topic_scopes) = Default::default();
+        Self::new(Permissions {
+            configure: nothing(),
+            write: nothing(),
+            read: nothing(),
+            topics,
+            topic_scopes,
+        })
     }
 
     #[inline]
@@ -68,19 +90,33 @@ impl Rights {
     pub fn restrict_reading_topics(&self) -> bool {
         let mut topics = self.0.iter().flat_map(|permissions| permissions.topics.values());
         topics.any(|topic| !topic.read.matches_everything())
+            || self.topic_scopes(Access::Read).next().is_some()
     }
 
     /// To write is to publish with the key, and to read is to bind with it.
     pub fn allow_topic(&self, access: Access, exchange: &str, key: &[u8]) -> bool {
         let topic = self.0.as_ref().and_then(|permissions| permissions.topics.get(exchange));
+        let allows = |pattern: &Pattern| pattern.matches(&String::from_utf8_lossy(key));
+        let mut scopes = self.topic_scopes(access).peekable();
         topic.is_none_or(|topic| {
-            let pattern = if access == Access::Read { &topic.read } else { &topic.write };
-            pattern.matches(&String::from_utf8_lossy(key))
-        })
+            allows(if access == Access::Read { &topic.read } else { &topic.write })
+        }) && (scopes.peek().is_none()
+            || scopes.any(|scope| scope.exchange.matches(exchange) && allows(&scope.key)))
+    }
+
+    fn topic_scopes(&self, access: Access) -> impl Iterator<Item = &TopicScope> {
+        let scopes = self.0.iter().flat_map(|permissions| &permissions.topic_scopes);
+        scopes.filter(move |scope| scope.access == access)
     }
 
     /// Whether they plainly allow all that `earlier` did, so that nothing has been taken away.
     pub fn cover(&self, earlier: &Self) -> bool {
+        let covers_scopes = |access| {
+            let has = |scope| self.topic_scopes(access).any(|own| own == scope);
+            self.topic_scopes(access).next().is_none()
+                || (earlier.topic_scopes(access).next().is_some()
+                    && earlier.topic_scopes(access).all(has))
+        };
         let (now, earlier) = match (&self.0, &earlier.0) {
             (Some(now), Some(earlier)) => (now, earlier),
             (now, _) => return now.is_none(),
@@ -92,8 +128,9 @@ impl Rights {
             )
         };
         let mut accesses = [Access::Configure, Access::Write, Access::Read].into_iter();
-        accesses.all(|access| now.pattern(access).covers(earlier.pattern(access)))
-            && now.topics.iter().all(covers_topic)
+        accesses.all(|access| {
+            now.pattern(access).covers(earlier.pattern(access)) && covers_scopes(access)
+        }) && now.topics.iter().all(covers_topic)
     }
 }
 

@@ -40,14 +40,6 @@ impl Budget {
         }
     }
 
-    pub fn add_unabsorbed(&self, bytes: usize) {
-        self.unabsorbed_bytes.fetch_add(bytes, Relaxed);
-    }
-
-    pub fn remove_unabsorbed(&self, bytes: usize) {
-        self.unabsorbed_bytes.fetch_sub(bytes, Relaxed);
-    }
-
     /// Whether the publishers together are too far ahead of the disk.
     pub fn is_tight(&self) -> bool {
         self.unabsorbed_bytes.load(Relaxed) > self.budget_bytes / 8
@@ -61,6 +53,36 @@ impl Budget {
     pub async fn overdraft(&self) -> OwnedSemaphorePermit {
         let _waiting = self.waiting.clone();
         self.overdraft.clone().acquire_owned().await.expect("the semaphore is never closed")
+    }
+}
+
+/// One virtual host's part of the unabsorbed input. What a deleted host never absorbed is given back.
+pub struct Unabsorbed {
+    budget: Arc<Budget>,
+    bytes: AtomicUsize,
+}
+
+impl Unabsorbed {
+    pub fn new(budget: Arc<Budget>) -> Self {
+        Self { budget, bytes: AtomicUsize::new(0) }
+    }
+
+    pub fn add(&self, bytes: usize) {
+        self.bytes.fetch_add(bytes, Relaxed);
+        self.budget.unabsorbed_bytes.fetch_add(bytes, Relaxed);
+    }
+
+    pub fn remove(&self, bytes: usize) {
+        if bytes > 0 {
+            self.bytes.fetch_sub(bytes, Relaxed);
+            self.budget.unabsorbed_bytes.fetch_sub(bytes, Relaxed);
+        }
+    }
+}
+
+impl Drop for Unabsorbed {
+    fn drop(&mut self) {
+        self.remove(self.bytes.load(Relaxed));
     }
 }
 

@@ -11,3 +11,9 @@ pub fn now() -> Time {
 pub fn random() -> u64 {
     getrandom::u64().expect("the operating system has random numbers")
 }
+
+pub fn random_bytes<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("the operating system has random numbers");
+    bytes
+}

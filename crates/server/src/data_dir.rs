@@ -7,16 +7,28 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use waybill_journal::{Disk, Journal, Options, OsDisk};
+use waybill_model::StoredState;
 
+use crate::directory::{DEFAULT_HOST, Store};
 use crate::{Error, clock};
 
 const LOCK: &str = "lock";
-/// Written once the journal exists. So if it is there and the journal is not, that is a loss.
+/// Written once the journals of its version exist. So if it is there and they are not, that is a loss.
 const FORMAT: &str = "format";
 const FORMAT_PREFIX: &str = "Waybill data directory, format ";
-const VERSION: u32 = 1;
-const DEFAULT_HOST: &str = "hosts/default";
-const SPILL: &str = "spill/default";
+/// One virtual host, and no stored users.
+const PLAIN_VERSION: u32 = 1;
+/// With `directory/`. A Waybill that would ignore the permissions in it refuses this version.
+const VERSION: u32 = 2;
+
+const HOSTS: &str = "hosts";
+const SPILL: &str = "spill";
+const DIRECTORY: &str = "directory";
+const AUDIT: &str = "audit";
+pub(crate) const DEFAULT_FOLDER: &str = "default";
+
+/// Where journals other than the default host's begin. An idle one takes nine times this.
+const SMALL_SEGMENT_BYTES: u64 = 256 << 10;
 
 /// Locked for as long as this exists. The kernel lets go when the process ends, however it does.
 pub struct DataDir {
@@ -32,7 +44,7 @@ impl DataDir {
 
     /// Leaves a directory alone that is not Waybill's.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        if !path.join(FORMAT).exists() && !path.join(DEFAULT_HOST).exists() {
+        if !path.join(FORMAT).exists() && !path.join(HOSTS).join(DEFAULT_FOLDER).exists() {
             return Err(Error::NotADataDir(path.to_owned()));
         }
         Self::lock(path)
@@ -69,24 +81,53 @@ impl DataDir {
         Ok(self.lock.metadata().map_err(unusable(&self.path))?.uid())
     }
 
-    pub fn journal_disk(&self) -> Result<Arc<dyn Disk>, Error> {
-        self.directory(DEFAULT_HOST)
+    /// The path of a host's journal within the data directory.
+    pub fn host_path(folder: &str) -> String {
+        format!("{HOSTS}/{folder}")
+    }
+
+    /// The path of the journal of users and hosts, if there is one or should be.
+    pub fn directory_path(&self) -> Option<&'static str> {
+        let is_marked = self.check_format().is_ok_and(|version| version == Some(VERSION));
+        (is_marked || Self::may_have_users(&self.path)).then_some(DIRECTORY)
+    }
+
+    /// Can be asked before the data directory is made or locked.
+    pub fn may_have_users(path: &Path) -> bool {
+        path.join(DIRECTORY).exists()
+    }
+
+    /// Each host's name and path, according to the state of the journal of users and hosts.
+    pub fn hosts_listed_in(
+        &self,
+        directory: Option<&StoredState>,
+    ) -> Result<Vec<(String, String)>, Error> {
+        let Some(state) = directory else {
+            return Ok(vec![(DEFAULT_HOST.into(), Self::host_path(DEFAULT_FOLDER))]);
+        };
+        let hosts = Store::folders_in(state).ok_or(Error::NewerDirectory(self.path.clone()))?;
+        Ok(hosts.into_iter().map(|(name, folder)| (name, Self::host_path(&folder))).collect())
+    }
+
+    /// Makes it if it is missing.
+    pub fn disk(&self, path: &str) -> Result<Arc<dyn Disk>, Error> {
+        Ok(Arc::new(OsDisk::create_directory(self.path.join(path)).map_err(unusable(&self.path))?))
     }
 
     pub fn journal_options() -> Options {
         Options::new(clock::random())
     }
 
-    /// Returns whether the directory has been marked with a format yet.
-    pub fn check_format(&self) -> Result<bool, Error> {
+    /// `None` if the directory has not been marked with a format yet.
+    pub fn check_format(&self) -> Result<Option<u32>, Error> {
         let path = self.path.join(FORMAT);
         let text = match fs::read(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             text => text.map_err(unusable(&self.path))?,
         };
         let version = str::from_utf8(&text).ok().and_then(|text| text.strip_prefix(FORMAT_PREFIX));
         match version.and_then(|version| version.trim_end().parse().ok()) {
-            Some(VERSION) => Ok(true),
+            version @ Some(PLAIN_VERSION | VERSION) => Ok(version),
             Some(version) if version > VERSION => Err(Error::NewerFormat { path, version }),
             _ => Err(Error::DamagedFormat(path)),
         }
@@ -94,9 +135,10 @@ impl DataDir {
 
     pub fn write_format(&self) -> Result<(), Error> {
         let (disk, scratch) = (OsDisk::at(&self.path), "format.tmp");
+        let version = if Self::may_have_users(&self.path) { VERSION } else { PLAIN_VERSION };
         let write = || {
             let file = disk.create(scratch)?;
-            file.write_at(format!("{FORMAT_PREFIX}{VERSION}\n").as_bytes(), 0)?;
+            file.write_at(format!("{FORMAT_PREFIX}{version}\n").as_bytes(), 0)?;
             file.sync()?;
             disk.rename(scratch, FORMAT)?;
             disk.sync()
@@ -104,22 +146,84 @@ impl DataDir {
         write().map_err(unusable(&self.path))
     }
 
-    pub(crate) async fn open_journal(&self, reserve_bytes: u64) -> Result<Journal, Error> {
-        let must_exist = self.check_format()?;
-        let options = Options { must_exist, reserve_bytes, ..Self::journal_options() };
-        let (disk, spill_disk) = (self.journal_disk()?, self.directory(SPILL)?);
-        let recovery =
-            tokio::task::spawn_blocking(move || Journal::open(disk, spill_disk, &options));
-        let journal = recovery.await.expect("a panic ends the process")?;
+    pub(crate) fn audit_path(&self) -> PathBuf {
+        self.path.join(AUDIT)
+    }
+
+    pub(crate) fn has_directory(&self) -> Result<bool, Error> {
+        self.check_format().map(|_| self.directory_path().is_some())
+    }
+
+    /// Makes it unless it is known to exist.
+    pub(crate) fn open_directory(&self) -> Result<Journal, Error> {
+        let must_exist = self.check_format()? == Some(VERSION);
+        let options = Options {
+            must_exist,
+            // It may use the reserve, so that a full disk does not stop a host from being deleted.
+            reserve_bytes: 0,
+            min_segment_bytes: SMALL_SEGMENT_BYTES,
+            max_segment_bytes: 4 * SMALL_SEGMENT_BYTES,
+            ..Self::journal_options()
+        };
+        // It spills nothing.
+        let disk = self.disk(DIRECTORY)?;
+        let journal = Journal::open(disk.clone(), disk, &options)?;
         if !must_exist {
             self.write_format()?;
         }
         Ok(journal)
     }
 
-    fn directory(&self, name: &str) -> Result<Arc<dyn Disk>, Error> {
-        Ok(Arc::new(OsDisk::create_directory(self.path.join(name)).map_err(unusable(&self.path))?))
+    pub(crate) fn open_host(
+        &self,
+        folder: &str,
+        must_exist: bool,
+        reserve_bytes: u64,
+    ) -> Result<Journal, Error> {
+        let mut options = Options { must_exist, reserve_bytes, ..Self::journal_options() };
+        if folder != DEFAULT_FOLDER {
+            options.min_segment_bytes = SMALL_SEGMENT_BYTES;
+        }
+        let (disk, spill) =
+            (self.disk(&Self::host_path(folder))?, self.disk(&format!("{SPILL}/{folder}"))?);
+        Ok(Journal::open(disk, spill, &options)?)
     }
+
+    /// A new journal must not take what the others have kept back for acknowledgements.
+    pub(crate) fn check_room_for_host(&self, reserve_bytes: u64) -> Result<(), Error> {
+        let space = OsDisk::at(&self.path).space().map_err(unusable(&self.path))?;
+        if space.available_bytes < reserve_bytes.saturating_add(16 * SMALL_SEGMENT_BYTES) {
+            return Err(unusable(&self.path)(io::ErrorKind::StorageFull.into()));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn host_folders(&self) -> Result<Vec<String>, Error> {
+        OsDisk::at(self.path.join(HOSTS)).list().map_err(unusable(&self.path))
+    }
+
+    pub(crate) fn remove_host(&self, folder: &str) -> Result<(), Error> {
+        for parent in [HOSTS, SPILL].map(|parent| self.path.join(parent)) {
+            match fs::remove_dir_all(parent.join(folder)) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                removed => {
+                    removed.and_then(|()| OsDisk::at(&parent).sync()).map_err(unusable(&parent))?
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// As much of the host's name as is safe on any file system, and a number that is never used again.
+pub(crate) fn new_folder_name(host: &str) -> String {
+    let readable: String = host.chars().filter(char::is_ascii_alphanumeric).take(32).collect();
+    let readable = if readable.is_empty() { "host".into() } else { readable.to_ascii_lowercase() };
+    format!("{readable}-{:016x}", clock::random())
+}
+
+pub(crate) fn is_folder_name(name: &str) -> bool {
+    !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
 }
 
 fn unusable(path: &Path) -> impl FnOnce(io::Error) -> Error {

@@ -3,6 +3,8 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use waybill_model::Quoted;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot listen on {address}: {cause}; change `{setting}` or use --port-offset")]
@@ -26,6 +28,13 @@ pub enum Error {
         .0.display()
     )]
     DamagedFormat(PathBuf),
+    #[error("the users and vhosts in {} need a newer Waybill", .0.display())]
+    NewerDirectory(PathBuf),
+    #[error(
+        "the open-file limit leaves no room for the journal of vhost {}; raise it (ulimit -n)",
+        Quoted(.0)
+    )]
+    NoHandles(String),
     #[error(transparent)]
     Journal(#[from] waybill_journal::Error),
     #[error("{0}. Restore a backup, or run `waybill check --salvage` to keep what can be read")]
@@ -37,4 +46,16 @@ pub enum Error {
          the next start recovers as after a crash"
     )]
     StopTimedOut(Duration),
+}
+
+impl Error {
+    pub(crate) fn is_disk_full(&self) -> bool {
+        use io::ErrorKind::{QuotaExceeded, StorageFull};
+        let (Self::DataDir { cause, .. } | Self::Journal(waybill_journal::Error::Io { cause, .. })) =
+            self
+        else {
+            return false;
+        };
+        matches!(cause.kind(), StorageFull | QuotaExceeded)
+    }
 }

@@ -34,7 +34,7 @@ impl Handle {
     ) {
         let Some(shared) = self.0.get().cloned() else { return };
         // A reverse proxy may have kept the connection open for other requests.
-        peer.arrived = Instant::now();
+        (peer.arrived, peer.is_websocket) = (Instant::now(), true);
         let websocket = WebSocket::new(Box::new(io), route.framing, peer.address);
         (protocol.serve)(Client { stream: Stream::WebSocket(Box::new(websocket)), peer, shared });
     }

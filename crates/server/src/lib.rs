@@ -3,38 +3,57 @@
 //! Each connection is a task, and so is each virtual host. A host's journal has three threads of
 //! its own, because they block on the disk.
 
+mod audit;
 mod budget;
 mod clock;
+mod connections;
 mod data_dir;
+mod directory;
 mod driver;
 mod error;
 mod handle;
+mod hosts;
 mod login;
 mod mailbox;
 mod operator;
 mod outbound;
 mod protocols;
+mod recent;
+mod revocation;
 mod running;
 mod transport;
 mod virtual_host;
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::Duration;
 
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use waybill_model::{Limits, Role, Time};
+use waybill_model::{Limit, Limits, Time};
 
+pub use self::audit::{Audit, AuditOutcome, AuditRecord};
 use self::budget::Budget;
 pub use self::clock::now;
+pub use self::connections::Connected;
+use self::connections::Registry;
 pub use self::data_dir::DataDir;
+pub use self::directory::{
+    ADMINISTRATOR, DEFAULT_HOST, Directory, Edit, EditError, Edited, Frozen, GUEST, Grant,
+    HostRecord, NewPassword, Permission, TopicPermission, User,
+};
+use self::directory::{Editor, Store};
 use self::driver::Client;
 pub use self::error::Error;
 pub use self::handle::Handle;
+use self::hosts::Grounds;
 use self::login::Logins;
-pub use self::login::Users;
+pub use self::login::{
+    HashError, IMPERSONATOR, Identity, KeyError, Password, Session, Sessions, TokenSettings,
+    Tokens, Users,
+};
 pub use self::operator::{Operator, OperatorError};
 pub use self::outbound::{Authorities, http_client};
 pub use self::protocols::{PROTOCOLS, Port, Ports, Protocol, WebSocketRoute, formats};
@@ -54,10 +73,14 @@ pub struct Config {
     pub heartbeat_seconds: u16,
     pub disk_reserve_bytes: u64,
     pub busy_poll: Duration,
+    pub max_virtual_hosts: Limit,
+    pub audit_log_bytes: u64,
 }
 
-/// What a start found in the journal.
+/// What a start found in the journals.
+#[derive(Default)]
 pub struct Recovered {
+    pub stored_users: usize,
     pub queues: usize,
     pub messages: u64,
 }
@@ -70,8 +93,11 @@ pub struct Broker {
 
 /// What all connections have in common.
 struct Shared {
-    host: Arc<VirtualHost>,
-    data_dir: &'static DataDir,
+    current: RwLock<Current>,
+    editor: Editor,
+    grounds: Grounds,
+    registry: Arc<Registry>,
+    audit: Audit,
     started_at: Time,
     logins: Logins,
     limits: Arc<Limits>,
@@ -83,6 +109,30 @@ struct Shared {
     last_connection: AtomicU64,
 }
 
+/// These two change together.
+struct Current {
+    directory: Arc<Directory>,
+    hosts: BTreeMap<String, Arc<VirtualHost>>,
+}
+
+impl Shared {
+    fn directory(&self) -> Arc<Directory> {
+        self.current().directory.clone()
+    }
+
+    fn hosts(&self) -> Vec<Arc<VirtualHost>> {
+        self.current().hosts.values().cloned().collect()
+    }
+
+    fn current(&self) -> RwLockReadGuard<'_, Current> {
+        self.current.read().expect("a panic ends the process")
+    }
+
+    fn current_mut(&self) -> RwLockWriteGuard<'_, Current> {
+        self.current.write().expect("a panic ends the process")
+    }
+}
+
 impl Broker {
     /// Recovers what is in the data directory. Nobody can connect yet.
     ///
@@ -91,37 +141,44 @@ impl Broker {
     pub async fn start(
         config: Config,
         data_dir: &'static DataDir,
+        sockets: Sockets,
         handle: Handle,
     ) -> Result<(Self, Recovered), Error> {
         let limits = Arc::new(config.limits);
         let budget = Arc::new(Budget::new(limits.memory_budget_bytes.value as usize));
         let (report_failure, mut failures) = mpsc::unbounded_channel();
 
-        let journal = data_dir.open_journal(config.disk_reserve_bytes).await?;
-        let queues = &journal.state.queues;
-        let messages = queues.values().map(|queue| queue.messages.len()).sum();
-        let recovered = Recovered {
-            queues: queues.values().filter(|queue| queue.role == Role::Ordinary).count(),
-            messages,
+        let grounds = Grounds {
+            data_dir,
+            limits: limits.clone(),
+            budget: budget.clone(),
+            sockets,
+            disk_reserve_bytes: config.disk_reserve_bytes,
+            busy_poll: config.busy_poll,
+            failures: report_failure,
         };
-        let host = VirtualHost::start(
-            "/",
-            journal,
-            limits.clone(),
-            budget.clone(),
-            config.busy_poll,
-            report_failure,
-        )?;
-        tokio::select! {
-            () = host.started() => {}
+        let max_users = config.users.max_users;
+        let logins = Logins::new(config.users);
+        let from_settings = logins.names_from_settings();
+        let (store, directory) = off_runtime(move || Store::open(data_dir, from_settings)).await?;
+        let stored_users = directory.stored_users().count();
+        let mut recovered = Recovered { stored_users, ..Recovered::default() };
+        let hosts = tokio::select! {
+            hosts = grounds.recover_hosts(&directory, &mut recovered) => hosts?,
             Some(failure) = failures.recv() => return Err(failure),
-        }
+        };
+        let hosts = hosts.into_iter().map(|host| (host.name().to_owned(), host)).collect();
+        let path = data_dir.audit_path();
+        let audit = Audit::open(&path, config.audit_log_bytes);
 
         let shared = Arc::new(Shared {
-            host: Arc::new(host),
-            data_dir,
+            current: RwLock::new(Current { directory: Arc::new(directory), hosts }),
+            editor: Editor::new(store, max_users, config.max_virtual_hosts),
+            grounds,
+            registry: Arc::new(Registry::new(limits.max_connections_per_user)),
+            audit: audit.map_err(|cause| Error::DataDir { path, cause })?,
             started_at: clock::now(),
-            logins: Logins::new(config.users, limits.max_connections_per_user),
+            logins,
             limits,
             budget,
             login_timeout: config.login_timeout,
@@ -130,6 +187,7 @@ impl Broker {
             connections: TaskTracker::new(),
             last_connection: AtomicU64::new(0),
         });
+        shared.remove_unfinished(&mut shared.editor.freeze().await).await;
         Ok((Self { shared, handle, failures }, recovered))
     }
 
@@ -146,15 +204,24 @@ impl Broker {
         }
     }
 
-    /// Closes the connections and then the journal.
+    /// Closes the connections and then the journals.
     pub async fn stop(mut self) -> Result<(), Error> {
-        self.shared.host.begin_stop();
+        // An edit that is under way ends first, so that no host is made behind this.
+        let _frozen = tokio::time::timeout(STOP_TIMEOUT, self.shared.editor.freeze()).await;
+        let hosts = self.shared.hosts();
+        hosts.iter().for_each(|host| host.begin_stop());
         self.shared.stopping.cancel();
         self.shared.connections.close();
         // A client that takes longer is cut off, and loses nothing by it.
         let _ = tokio::time::timeout(STOP_TIMEOUT, self.shared.connections.wait()).await;
 
-        let stopped = tokio::time::timeout(STOP_TIMEOUT, self.shared.host.finish_stop()).await;
+        let stops: Vec<_> = hosts.iter().map(|host| host.finish_stop()).collect();
+        let all_stopped = async {
+            for stop in stops {
+                stop.await;
+            }
+        };
+        let stopped = tokio::time::timeout(STOP_TIMEOUT, all_stopped).await;
         match self.failures.try_recv() {
             Ok(failure) => Err(failure),
             Err(_) => stopped.map_err(|_| Error::StopTimedOut(STOP_TIMEOUT)),
@@ -168,5 +235,15 @@ impl Broker {
             (protocol.serve)(Client { stream: socket.into(), peer, shared });
         });
         tokio::spawn(self.shared.stopping.clone().run_until_cancelled_owned(serving));
+    }
+}
+
+/// For what blocks or takes long. Callers bound how many of these they run at once.
+async fn off_runtime<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(result) => result,
+        // The runtime is shutting down, and drops this task next.
+        Err(error) if error.is_cancelled() => std::future::pending().await,
+        Err(error) => std::panic::resume_unwind(error.into_panic()),
     }
 }

@@ -5,22 +5,32 @@ use std::sync::{Mutex, MutexGuard};
 use std::task::{Poll, Waker};
 
 use waybill_host::Mail;
+use waybill_model::Interruption;
 
 /// Unlike a channel, it joins what arrives into one batch, and it wakes the connection only for
 /// what that is waiting for. A publisher is not woken merely because its input was absorbed.
 #[derive(Default)]
 pub struct Mailbox(Mutex<State>);
 
+/// From the broker itself, not from the engine.
+pub enum Notice {
+    Interrupt(Interruption),
+    MayImpersonate,
+}
+
 #[derive(Default)]
 struct State {
     mail: Mail,
+    notice: Option<Box<Notice>>,
     waker: Option<Waker>,
     wants_absorbed: bool,
 }
 
 impl State {
     fn has_news(&self) -> bool {
-        !self.mail.events.is_empty() || (self.wants_absorbed && self.mail.absorbed_bytes > 0)
+        !self.mail.events.is_empty()
+            || self.notice.is_some()
+            || (self.wants_absorbed && self.mail.absorbed_bytes > 0)
     }
 }
 
@@ -38,18 +48,36 @@ impl Mailbox {
         waker.into_iter().for_each(Waker::wake);
     }
 
-    /// Waits for events, or also for absorbed input if `wants_absorbed`. Safe to cancel.
+    /// An interruption that is waiting makes any later notice needless.
+    pub fn notify(&self, notice: Notice) {
+        let mut state = self.state();
+        if !matches!(state.notice.as_deref(), Some(Notice::Interrupt(_))) {
+            state.notice = Some(Box::new(notice));
+        }
+        let waker = state.waker.take();
+        drop(state);
+        waker.into_iter().for_each(Waker::wake);
+    }
+
+    /// For a connection that is in no registry, and so gets no notices.
     pub async fn receive(&self, wants_absorbed: bool) -> Mail {
-        poll_fn(|context| {
+        self.receive_any(wants_absorbed).await.0
+    }
+
+    /// Waits for events or a notice, or also for absorbed input if `wants_absorbed`. Safe to cancel.
+    pub fn receive_any(
+        &self,
+        wants_absorbed: bool,
+    ) -> impl Future<Output = (Mail, Option<Box<Notice>>)> {
+        poll_fn(move |context| {
             let mut state = self.state();
             state.wants_absorbed = wants_absorbed;
             if state.has_news() {
-                return Poll::Ready(std::mem::take(&mut state.mail));
+                return Poll::Ready((std::mem::take(&mut state.mail), state.notice.take()));
             }
             state.waker.get_or_insert_with(|| context.waker().clone());
             Poll::Pending
         })
-        .await
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

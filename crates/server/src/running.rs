@@ -3,10 +3,13 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use waybill_model::{Client, ConnectionId, Limits, Login, Refusal, Rights, Time};
+use waybill_model::{Client, ConnectionId, Interruption, Limits, Login, Refusal, Rights, Time};
 
-use crate::login::Evidence;
-use crate::{DataDir, Operator, Peer, Shared, VirtualHost};
+use crate::login::may_enter;
+use crate::{
+    Audit, Connected, DataDir, Directory, Edit, EditError, Edited, Frozen, Identity, Operator,
+    Peer, Sessions, Shared, VirtualHost,
+};
 
 #[derive(Clone)]
 pub struct Running(pub(crate) Arc<Shared>);
@@ -14,11 +17,11 @@ pub struct Running(pub(crate) Arc<Shared>);
 impl Running {
     /// In the order of their names.
     pub fn hosts(&self) -> Vec<Arc<VirtualHost>> {
-        vec![self.0.host.clone()]
+        self.0.hosts()
     }
 
     pub fn host(&self, name: &str) -> Option<Arc<VirtualHost>> {
-        self.hosts().into_iter().find(|host| host.name() == name)
+        self.0.current().hosts.get(name).cloned()
     }
 
     pub fn limits(&self) -> &Limits {
@@ -26,23 +29,95 @@ impl Running {
     }
 
     pub fn data_dir(&self) -> &'static DataDir {
-        self.0.data_dir
+        self.0.grounds.data_dir
     }
 
     pub fn started_at(&self) -> Time {
         self.0.started_at
     }
 
-    /// Returns the user's name.
-    pub fn log_in(&self, login: &Login, peer: &Peer) -> Result<Arc<str>, Refusal> {
-        let (is_on_this_machine, certified_name) =
-            (peer.is_on_this_machine(), peer.certified_name());
-        self.0.logins.check(login, Evidence { is_on_this_machine, certified_name })
+    pub fn audit(&self) -> &Audit {
+        &self.0.audit
     }
 
-    pub fn operator(&self, host: &VirtualHost, user: Arc<str>, peer: &Peer) -> Operator {
+    /// The users and hosts as they are now.
+    pub fn directory(&self) -> Arc<Directory> {
+        self.0.directory()
+    }
+
+    /// Carries out those of the edits that are valid, in one write. When it returns they are on disk,
+    /// and no connection can do what they have forbidden.
+    pub async fn edit(
+        &self,
+        edits: Vec<Edit>,
+    ) -> Result<Vec<Result<Edited, EditError>>, EditError> {
+        // A task, so that it is carried through even if whoever asked has gone.
+        let editing = tokio::spawn(self.0.clone().edit(edits));
+        editing.await.map_err(|error| EditError::Failed(error.to_string()))?
+    }
+
+    /// For a backup, which should let go as soon as it has opened the files.
+    pub async fn freeze_directory(&self) -> Frozen {
+        self.0.editor.freeze().await
+    }
+
+    pub async fn log_in(&self, login: Login, peer: &Peer) -> Result<Identity, Refusal> {
+        self.0.clone().log_in(login, peer.clone()).await.map(|welcome| welcome.identity)
+    }
+
+    pub fn log_in_by_token(&self, token: &[u8]) -> Result<Identity, Refusal> {
+        self.0.log_in_by_token(token)
+    }
+
+    /// Refused passwords and tokens, since the start.
+    pub fn login_failures(&self) -> u64 {
+        self.0.logins.failures.load(Ordering::Relaxed)
+    }
+
+    pub fn sessions(&self) -> &Sessions {
+        &self.0.logins.sessions
+    }
+
+    pub fn may_enter(&self, identity: &Identity, vhost: &str) -> bool {
+        may_enter(&self.directory(), identity, vhost)
+    }
+
+    /// `None` if it may not enter that host.
+    pub fn rights(&self, identity: &Identity, vhost: &str) -> Option<Rights> {
+        let directory = self.directory();
+        let rights = || self.0.logins.rights(&directory, identity, vhost, None);
+        identity.lapse(&directory).is_none().then(rights)?
+    }
+
+    /// Those that have joined a virtual host, in the order of their ids.
+    pub fn connections(&self) -> Vec<Arc<Connected>> {
+        self.0.registry.all()
+    }
+
+    pub fn connection(&self, id: ConnectionId) -> Option<Arc<Connected>> {
+        self.0.registry.get(id)
+    }
+
+    pub fn connection_count(&self) -> usize {
+        self.0.registry.count()
+    }
+
+    /// The client is told `reason`, in its protocol's goodbye. Returns whether there was one.
+    pub fn close_connection(&self, id: ConnectionId, reason: &str) -> bool {
+        let reason = reason.chars().take(200).map(|it| if it.is_control() { ' ' } else { it });
+        let why = Interruption::Dismissed(reason.collect::<String>().into());
+        self.connection(id).map(|connected| connected.interrupt(why)).is_some()
+    }
+
+    pub fn operator(
+        &self,
+        host: &VirtualHost,
+        user: Arc<str>,
+        peer: &Peer,
+        rights: Rights,
+    ) -> Operator {
         let id = ConnectionId(self.0.last_connection.fetch_add(1, Ordering::Relaxed));
         let client = Client { user, protocol: "HTTP", address: peer.address, name: None };
-        Operator::connect(host, id, client.into(), Rights::ALL)
+        Operator::connect(host, id, client.into(), rights)
     }
 }

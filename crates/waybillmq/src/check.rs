@@ -3,7 +3,7 @@
 use std::io::{Write, stdout};
 use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use indicatif::{ProgressBar, ProgressStyle};
 use waybill_journal::{Checked, Salvaged};
@@ -36,31 +36,66 @@ pub fn run(options: Options) -> Result<()> {
         checked => checked.map(|_| false)?,
     };
 
-    let Checked { damage, state, torn_tail, segments } = check_with_progress(&data_dir)?;
+    let journals = Journals { data_dir: &data_dir, may_salvage: options.salvage };
+    let directory = match data_dir.directory_path() {
+        Some(path) => {
+            writeln!(stdout(), "Users and virtual hosts, in {path}:")?;
+            Some(journals.check(path, Holds::Directory)?.context(DAMAGED)?)
+        }
+        None => None,
+    };
+    let mut is_whole = true;
+    for (name, path) in data_dir.hosts_listed_in(directory.as_ref())? {
+        if directory.is_some() {
+            writeln!(stdout(), "\nVirtual host {}, in {path}:", Quoted(&name))?;
+        }
+        is_whole &= journals.check(&path, Holds::Queues)?.is_some();
+    }
     if format_damaged {
-        // The journal's files have versions of their own, and those have just been read.
+        // The journals' files have versions of their own, and those have just been read.
         data_dir.write_format()?;
         writeln!(stdout(), "Rewrote the damaged file `format`.")?;
     }
-    for damage in &damage {
-        writeln!(stdout(), "{damage}")?;
-    }
-    match state.filter(|_| damage.is_empty()) {
-        Some(state) => {
-            if let Some(torn) = torn_tail {
-                let (path, offset) = (torn.path, torn.offset);
-                writeln!(
-                    stdout(),
-                    "{path} ends in an unconfirmed write at offset {offset}, which the next start sets aside."
-                )?;
-            }
-            list_queues(&state)?;
-            Ok(writeln!(stdout(), "No damage. Segments checked: {segments}.")?)
+    ensure!(is_whole, DAMAGED);
+    Ok(())
+}
+
+const DAMAGED: &str = "the data is damaged. Restore a backup, or run `waybill check --salvage` to keep what can be read";
+
+struct Journals<'a> {
+    data_dir: &'a DataDir,
+    may_salvage: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Holds {
+    Directory,
+    Queues,
+}
+
+impl Journals<'_> {
+    /// `None` if it is left damaged.
+    fn check(&self, path: &str, holds: Holds) -> Result<Option<StoredState>> {
+        let Checked { damage, state, torn_tail, segments } =
+            check_with_progress(self.data_dir, path)?;
+        for damage in &damage {
+            writeln!(stdout(), "{damage}")?;
         }
-        None if options.salvage => salvage(&data_dir),
-        None => bail!(
-            "the data is damaged. Restore a backup, or run `waybill check --salvage` to keep what can be read"
-        ),
+        let Some(state) = state.filter(|_| damage.is_empty()) else {
+            return self.may_salvage.then(|| salvage(self.data_dir, path, holds)).transpose();
+        };
+        if let Some(torn) = torn_tail {
+            let (path, offset) = (torn.path, torn.offset);
+            writeln!(
+                stdout(),
+                "{path} ends in an unconfirmed write at offset {offset}, which the next start sets aside."
+            )?;
+        }
+        if holds == Holds::Queues {
+            list_queues(&state)?;
+        }
+        writeln!(stdout(), "No damage. Segments checked: {segments}.")?;
+        Ok(Some(state))
     }
 }
 
@@ -72,10 +107,10 @@ fn ensure_owner(data_dir: &DataDir) -> Result<()> {
     Ok(())
 }
 
-fn check_with_progress(data_dir: &DataDir) -> Result<Checked> {
+fn check_with_progress(data_dir: &DataDir, path: &str) -> Result<Checked> {
     let style = ProgressStyle::with_template("Checking {wide_bar} {bytes} of {total_bytes}")?;
     let bar = ProgressBar::no_length().with_style(style);
-    let checked = waybill_journal::check(data_dir.journal_disk()?, |read_bytes, total_bytes| {
+    let checked = waybill_journal::check(data_dir.disk(path)?, |read_bytes, total_bytes| {
         bar.set_length(total_bytes);
         bar.set_position(read_bytes);
     });
@@ -83,10 +118,10 @@ fn check_with_progress(data_dir: &DataDir) -> Result<Checked> {
     Ok(checked?)
 }
 
-fn salvage(data_dir: &DataDir) -> Result<()> {
+fn salvage(data_dir: &DataDir, path: &str, holds: Holds) -> Result<StoredState> {
     let spinner = ProgressBar::new_spinner().with_message("Salvaging");
     spinner.enable_steady_tick(std::time::Duration::from_millis(100));
-    let salvaged = waybill_journal::salvage(data_dir.journal_disk()?, &DataDir::journal_options());
+    let salvaged = waybill_journal::salvage(data_dir.disk(path)?, &DataDir::journal_options());
     spinner.finish_and_clear();
     let Salvaged { state, lost, set_aside } = salvaged?;
 
@@ -97,12 +132,21 @@ fn salvage(data_dir: &DataDir) -> Result<()> {
     for path in &set_aside {
         writeln!(out, "Kept as it was: {path}")?;
     }
+    if holds == Holds::Directory {
+        writeln!(
+            out,
+            "Salvaged. Changes in the damaged places are lost, so deleted users, old passwords and \
+             wider permissions may be back. Compare them with the audit log."
+        )?;
+        return Ok(state);
+    }
     list_queues(&state)?;
-    Ok(writeln!(
+    writeln!(
         out,
         "Salvaged. Messages in the damaged places are lost, whether or not they are counted above, \
          and acknowledged ones may come again. All are flagged redelivered."
-    )?)
+    )?;
+    Ok(state)
 }
 
 fn list_queues(state: &StoredState) -> Result<()> {

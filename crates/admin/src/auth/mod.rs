@@ -1,14 +1,23 @@
 //! Who is asking, and what they may do.
 
+mod audited;
+mod guard;
+mod session;
+mod visitor;
+
 use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
-use base64::prelude::*;
-use waybill_model::{Credentials, Login};
-use waybill_server::{Operator, Peer, Running, VirtualHost};
+use waybill_model::{Quoted, Rights};
+use waybill_server::{ADMINISTRATOR, IMPERSONATOR, Identity, Operator, Peer, Running, VirtualHost};
 
+pub use self::audited::Act;
+use self::audited::Trail;
+pub use self::guard::guard;
+pub use self::session::routes;
+use self::visitor::Visitor;
 use crate::Api;
 use crate::error::{ApiError, Result};
 
@@ -17,7 +26,15 @@ use crate::error::{ApiError, Result};
 pub struct Caller {
     pub broker: Running,
     pub user: Arc<str>,
+    pub tags: Vec<String>,
+    identity: Identity,
     peer: Peer,
+    trail: Trail,
+}
+
+/// A scraper: anybody on this machine, as far as `guest` could be, or a user with the role `monitoring`.
+pub struct Monitor {
+    pub broker: Running,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,47 +45,74 @@ pub enum Role {
     Administrator,
 }
 
-/// An administrative act, for the audit log.
-pub struct Act<'a> {
-    /// Such as `queue.purge`.
-    pub action: &'static str,
-    pub vhost: Option<&'a str>,
-    pub target: &'a str,
-    /// Never a password or a message's body.
-    pub details: serde_json::Value,
+impl Role {
+    /// Its own tag, and then those that include it.
+    fn tags(self) -> &'static [&'static str] {
+        match self {
+            Self::Management => &["management", "policymaker", "monitoring", ADMINISTRATOR],
+            Self::Policymaker => &["policymaker", ADMINISTRATOR],
+            Self::Monitoring => &["monitoring", ADMINISTRATOR],
+            Self::Administrator => &[ADMINISTRATOR],
+        }
+    }
 }
 
 impl FromRequestParts<Api> for Caller {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, api: &Api) -> Result<Self> {
-        let broker = api.broker.running().ok_or_else(|| ApiError::unavailable("not ready"))?;
-        let mut peer = parts.extensions.get::<Peer>().expect("each connection has one").clone();
-        let rights = api.origins.rights(&parts.headers);
-        peer.note_page(rights.to_address, rights.to_certificate);
-        let credentials = basic(parts).ok_or_else(|| ApiError::not_authorised("log in"))?;
-        let user = broker.log_in(&Login::Password(credentials), &peer);
-        Ok(Self { user: user.map_err(ApiError::not_authorised)?, broker, peer })
+        let visitor = Visitor::from_request_parts(parts, api).await?;
+        let identity = visitor.identify().await?;
+        visitor.trail.note_user(&visitor.broker, &identity.name, &visitor.peer);
+        Self::new(visitor, identity)
+    }
+}
+
+impl FromRequestParts<Api> for Monitor {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Api) -> Result<Self> {
+        let Visitor { broker, peer, .. } = Visitor::from_request_parts(parts, api).await?;
+        if !peer.is_on_this_machine() || parts.headers.contains_key(AUTHORIZATION) {
+            Caller::from_request_parts(parts, api).await?.require(Role::Monitoring)?;
+        }
+        Ok(Self { broker })
     }
 }
 
 impl Caller {
-    pub fn has(&self, _role: Role) -> bool {
-        true
+    fn new(Visitor { broker, peer, trail, .. }: Visitor, identity: Identity) -> Result<Self> {
+        let (user, tags) = (identity.name.clone(), identity.tags(&broker.directory()));
+        let caller = Self { broker, user, tags, identity, peer, trail };
+        caller.require(Role::Management).map(|()| caller)
+    }
+
+    pub fn has(&self, role: Role) -> bool {
+        self.tags.iter().any(|tag| role.tags().contains(&tag.as_str()))
     }
 
     pub fn require(&self, role: Role) -> Result<()> {
-        self.has(role).then_some(()).ok_or_else(|| ApiError::not_authorised("a role is missing"))
+        if self.has(role) {
+            return Ok(());
+        }
+        let (user, tag) = (Quoted(&self.user), role.tags()[0]);
+        Err(ApiError::not_authorised(format_args!("user {user} does not have the role {tag}")))
+    }
+
+    /// Whether its messages may have another user's `user_id`.
+    pub fn may_impersonate(&self) -> bool {
+        self.tags.iter().any(|tag| tag == IMPERSONATOR)
     }
 
     /// Those whose queues and exchanges it may list: all for `monitoring`, else where it has permissions.
     pub fn hosts(&self) -> Vec<Arc<VirtualHost>> {
-        self.broker.hosts()
+        self.broker.hosts().into_iter().filter(|host| self.may_see(host.name())).collect()
     }
 
     /// One of [`Self::hosts`].
     pub fn host(&self, name: &str) -> Result<Arc<VirtualHost>> {
-        self.broker.host(name).ok_or_else(|| ApiError::not_found("vhost", name))
+        let host = self.broker.host(name).ok_or_else(|| ApiError::not_found("vhost", name))?;
+        self.may_see(name).then_some(host).ok_or_else(|| self.no_permission(name))
     }
 
     /// That one, or else all of [`Self::hosts`].
@@ -76,37 +120,31 @@ impl Caller {
         name.map_or_else(|| Ok(self.hosts()), |name| Ok(vec![self.host(name)?]))
     }
 
+    /// No role stands in for a permission.
+    pub fn rights(&self, vhost: &str) -> Result<Rights> {
+        self.broker.rights(&self.identity, vhost).ok_or_else(|| self.no_permission(vhost))
+    }
+
     /// A connection with the caller's own permissions in that virtual host.
     pub fn operator(&self, vhost: &str) -> Result<Operator> {
-        Ok(self.broker.operator(&*self.host(vhost)?, self.user.clone(), &self.peer))
+        let (host, rights) = (self.host(vhost)?, self.rights(vhost)?);
+        Ok(self.broker.operator(&host, self.user.clone(), &self.peer, rights))
     }
 
-    /// Records the act before `work` begins, and its outcome afterwards.
-    pub async fn audited<T>(
-        &self,
-        act: Act<'_>,
-        work: impl Future<Output = Result<T>>,
-    ) -> Result<T> {
-        self.audited_with(act, work, |_| serde_json::Value::Null).await
+    /// For policies and definitions, which an administrator may set in any host.
+    pub fn operator_for_role(&self, vhost: &str) -> Result<Operator> {
+        if !self.has(Role::Administrator) {
+            return self.operator(vhost);
+        }
+        Ok(self.broker.operator(&*self.host(vhost)?, self.user.clone(), &self.peer, Rights::ALL))
     }
 
-    /// The same, where the result has details to add, such as how many messages were moved.
-    pub async fn audited_with<T>(
-        &self,
-        act: Act<'_>,
-        work: impl Future<Output = Result<T>>,
-        describe: impl FnOnce(&T) -> serde_json::Value,
-    ) -> Result<T> {
-        let result = work.await;
-        let (details, outcome) = (act.details, result.as_ref().map(describe));
-        tracing::info!(action = act.action, vhost = act.vhost, target = act.target, %details, ?outcome);
-        result
+    fn may_see(&self, vhost: &str) -> bool {
+        self.has(Role::Monitoring) || self.broker.may_enter(&self.identity, vhost)
     }
-}
 
-fn basic(parts: &Parts) -> Option<Credentials> {
-    let encoded = parts.headers.get(AUTHORIZATION)?.to_str().ok()?.strip_prefix("Basic ")?;
-    let text = String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()?;
-    let (user, password) = text.split_once(':')?;
-    Some(Credentials { user: user.into(), password: password.into() })
+    fn no_permission(&self, vhost: &str) -> ApiError {
+        let (vhost, user) = (Quoted(vhost), Quoted(&self.user));
+        ApiError::not_authorised(format_args!("access to vhost {vhost} refused for user {user}"))
+    }
 }

@@ -68,7 +68,7 @@ async fn set(
         Act { action: "policy.set", vhost: Some(&vhost), target: &name, details: json!(wanted) };
     let work = async {
         caller.require(Role::Policymaker)?;
-        let mut operator = caller.operator(&vhost)?;
+        let mut operator = caller.operator_for_role(&vhost)?;
         let policy = blocking(move || wanted.spec()).await??;
         let existed = named(&*caller.host(&vhost)?, &name).await?.is_some();
         operator.request(Request::SetPolicy(policy)).await?;
@@ -84,7 +84,10 @@ async fn clear(caller: Caller, Path((vhost, name)): Path<(String, String)>) -> R
         Act { action: "policy.clear", vhost: Some(&vhost), target: &name, details: json!({}) };
     let work = async {
         caller.require(Role::Policymaker)?;
-        caller.operator(&vhost)?.request(Request::ClearPolicy { name: name.clone() }).await?;
+        caller
+            .operator_for_role(&vhost)?
+            .request(Request::ClearPolicy { name: name.clone() })
+            .await?;
         Ok(StatusCode::NO_CONTENT)
     };
     caller.audited(act, work).await

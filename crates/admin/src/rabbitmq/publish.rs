@@ -97,7 +97,10 @@ async fn publish(
         Act { action: "message.publish", vhost: Some(&vhost), target: &name, details: json!({}) };
     let work = async {
         let mut operator = caller.operator(&vhost)?;
-        let (limits, user) = (caller.broker.limits().clone(), caller.user.clone());
+        let (limits, user) = (
+            caller.broker.limits().clone(),
+            (!caller.may_impersonate()).then(|| caller.user.clone()),
+        );
         let max_bytes = limits.max_message_bytes.value.saturating_mul(4) / 3;
         let max_bytes =
             usize::try_from(max_bytes).unwrap_or(usize::MAX).saturating_add(USUAL_MAX_BYTES);
@@ -109,7 +112,7 @@ async fn publish(
             drop(body);
             fill("vhost", &mut publication.vhost, &vhost)?;
             fill("name", &mut publication.name, &name)?;
-            publication.into_message(exchange_name(&name), &user, &limits)
+            publication.into_message(exchange_name(&name), user.as_deref(), &limits)
         };
         let message = upload.decode(compose).await?;
         let details = json!({
@@ -127,7 +130,7 @@ async fn publish(
 }
 
 impl Publication {
-    fn into_message(self, exchange: &str, user: &str, limits: &Limits) -> Result<Message> {
+    fn into_message(self, exchange: &str, user: Option<&str>, limits: &Limits) -> Result<Message> {
         let body = match self.payload_encoding {
             PayloadEncoding::String => self.payload.into_bytes(),
             PayloadEncoding::Base64 => {

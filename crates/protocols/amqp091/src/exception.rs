@@ -146,10 +146,16 @@ impl From<DecodeError> for Exception {
 impl From<Refusal> for Exception {
     fn from(refusal: Refusal) -> Self {
         match refusal {
-            Refusal::BadCredentials(_) | Refusal::RemoteGuest | Refusal::Unnamed => {
-                Code::AccessRefused.because(refusal)
-            }
-            Refusal::UnknownVirtualHost(_) | Refusal::TooManyConnections(_) => {
+            Refusal::BadCredentials(_)
+            | Refusal::RemoteGuest
+            | Refusal::Unnamed
+            | Refusal::BadToken(_)
+            | Refusal::Lapsed(_)
+            | Refusal::Throttled
+            | Refusal::Fixed(_) => Code::AccessRefused.because(refusal),
+            Refusal::UnknownVirtualHost(_)
+            | Refusal::NoPermission { .. }
+            | Refusal::TooManyConnections(_) => {
                 Code::NotAllowed.because(refusal).during(MethodId::CONNECTION_OPEN)
             }
         }

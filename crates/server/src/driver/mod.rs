@@ -3,6 +3,7 @@
 //! One read becomes one batch of commands, and one batch of events becomes one write.
 
 mod client;
+mod entry;
 mod intake;
 mod session;
 mod timers;
@@ -16,17 +17,16 @@ use std::task::{Context, Poll};
 use bytes::Buf;
 use tokio::time::{Instant, sleep_until};
 use waybill_host::Mail;
-use waybill_model::{
-    Action, Command, Connection, ConnectionId, Effects, Event, Interruption, Login, Refusal, Rights,
-};
+use waybill_model::{Action, Command, Connection, ConnectionId, Effects, Event, Interruption};
 
 pub use self::client::Client;
+use self::entry::Check;
 use self::intake::Intake;
 use self::session::Session;
 use self::timers::{Due, Timers};
 use crate::budget::Unfinished;
-use crate::login::Evidence;
-use crate::mailbox::Mailbox;
+use crate::login::Welcome;
+use crate::mailbox::{Mailbox, Notice};
 use crate::transport::Stream;
 use crate::{Peer, Shared, clock};
 
@@ -47,7 +47,9 @@ struct Driver<P> {
     peer: Peer,
     shared: Arc<Shared>,
     mailbox: Arc<Mailbox>,
-    user: Option<Arc<str>>,
+    check: Check,
+    /// From the login until it joins a virtual host.
+    welcome: Option<Box<Welcome>>,
     session: Option<Session>,
     /// The client has sent its last byte.
     input_ended: bool,
@@ -75,6 +77,8 @@ enum Traffic {
     /// Only what the transport held, such as a pong, which is no heartbeat of the protocol.
     Flushed,
     Read(usize),
+    /// Nothing has: a password has been checked.
+    LoginAnswered,
 }
 
 impl<P: Connection> Driver<P> {
@@ -89,7 +93,8 @@ impl<P: Connection> Driver<P> {
             peer,
             shared,
             mailbox: Arc::default(),
-            user: None,
+            check: Check::default(),
+            welcome: None,
             session: None,
             input_ended: false,
             output_lost: false,
@@ -116,10 +121,13 @@ impl<P: Connection> Driver<P> {
 
             let wants_overdraft = pause == Some(Pause::Memory) && self.session.is_some();
             tokio::select! {
-                mail = mailbox.receive(pause == Some(Pause::Window)) => self.handle_mail(mail),
+                (mail, notice) = mailbox.receive_any(pause == Some(Pause::Window)) => {
+                    self.handle_mail(mail);
+                    notice.into_iter().for_each(|notice| self.handle_notice(*notice));
+                }
                 traffic = poll_fn(|context| self.poll_traffic(context, stream, pause)) => match traffic? {
                     Traffic::Sent => self.timers.note_write(pause),
-                    Traffic::Flushed => {}
+                    Traffic::Flushed | Traffic::LoginAnswered => {}
                     Traffic::Read(read_bytes) => {
                         self.handle_read(read_bytes);
                         if self.intake.is_flooded() {
@@ -133,7 +141,7 @@ impl<P: Connection> Driver<P> {
                 () = &mut timer => self.handle_timer()?,
                 () = &mut stopping, if !told_to_stop => {
                     told_to_stop = true;
-                    self.protocol.handle_interruption(Interruption::Shutdown, &mut self.effects);
+                    self.interrupt(Interruption::Shutdown);
                 }
             }
         }
@@ -150,6 +158,9 @@ impl<P: Connection> Driver<P> {
         stream: &mut Stream,
         pause: Option<Pause>,
     ) -> Poll<io::Result<Traffic>> {
+        if self.poll_login(context).is_ready() {
+            return Poll::Ready(Ok(Traffic::LoginAnswered));
+        }
         if self.has_output(stream) {
             let output = &mut self.effects.output;
             let traffic = if output.has_remaining() { Traffic::Sent } else { Traffic::Flushed };
@@ -157,7 +168,10 @@ impl<P: Connection> Driver<P> {
                 output.advance(output.remaining());
                 return Poll::Ready(Ok(traffic));
             }
+            let before_bytes = output.remaining();
             if let Poll::Ready(result) = stream.poll_send(context, output) {
+                let sent_bytes = before_bytes - output.remaining();
+                self.session.iter().for_each(|session| session.count_sent(sent_bytes));
                 result.unwrap_or_else(|error| self.lose_output(&error));
                 return Poll::Ready(Ok(traffic));
             }
@@ -211,7 +225,8 @@ impl<P: Connection> Driver<P> {
 
     fn act(&mut self, action: Action) {
         match action {
-            Action::Login(login) => self.log_in(&login),
+            Action::Login(login) => self.log_in(login),
+            Action::Renew(token) => self.renew(&token),
             Action::Open { virtual_host } => {
                 let result = self.open(virtual_host);
                 self.protocol.handle_open(result, &mut self.effects);
@@ -234,44 +249,6 @@ impl<P: Connection> Driver<P> {
                 self.timers.start_closing();
             }
         }
-    }
-
-    fn log_in(&mut self, login: &Login) {
-        let evidence = Evidence {
-            is_on_this_machine: self.peer.is_on_this_machine(),
-            certified_name: self.peer.certified_name(),
-        };
-        let user = self.shared.logins.check(login, evidence);
-        if user.is_err() && self.peer.is_foreign_page() {
-            tracing::warn!(
-                "{} needs a real user's password, because of its WebSocket's Host or Origin \
-                 (setting allowed_origins)",
-                self.peer
-            );
-        }
-        let result = user.map(|user| &**self.user.insert(user));
-        self.protocol.handle_login(result, &mut self.effects);
-    }
-
-    fn open(&mut self, virtual_host: String) -> Result<(), Refusal> {
-        let user = self.user.as_ref().expect("a protocol logs in before it opens");
-        if virtual_host != self.shared.host.name() {
-            return Err(Refusal::UnknownVirtualHost(virtual_host));
-        }
-        let seat = self.shared.logins.take_seat(user)?;
-        let client = waybill_model::Client {
-            user: user.clone(),
-            protocol: "AMQP 0-9-1",
-            address: self.peer.address,
-            name: None,
-        };
-        let link =
-            self.shared.host.connect(self.id, client.into(), Rights::ALL, self.mailbox.clone());
-        self.session = Some(Session::new(link, seat));
-        if !self.finished && !self.output_lost {
-            self.timers.end_login();
-        }
-        Ok(())
     }
 
     fn pause(&self) -> Option<Pause> {
@@ -314,15 +291,31 @@ impl<P: Connection> Driver<P> {
         for event in mail.events {
             credit_bytes += event.credit_bytes();
             self.finished |= self.input_ended && matches!(event, Event::Closed);
-            session.is_closed |= matches!(event, Event::Closed);
+            if matches!(event, Event::Closed) {
+                session.note_closed();
+            }
             self.protocol.handle_event(event, now, &mut self.effects);
         }
         session.owe(credit_bytes);
     }
 
+    fn handle_notice(&mut self, notice: Notice) {
+        match notice {
+            Notice::Interrupt(why) => self.interrupt(why),
+            Notice::MayImpersonate => self.protocol.allow_impersonation(),
+        }
+    }
+
+    /// A login that is under way gets no answer.
+    fn interrupt(&mut self, why: Interruption) {
+        self.check = Check::default();
+        self.protocol.handle_interruption(why, &mut self.effects);
+    }
+
     /// A client that has only closed its sending side still gets the answers that it has earned.
     fn handle_read(&mut self, read_bytes: usize) {
         self.timers.note_read();
+        self.session.iter().for_each(|session| session.count_received(read_bytes));
         if read_bytes == 0 || self.output_lost {
             self.timers.start_closing();
         }
@@ -342,7 +335,7 @@ impl<P: Connection> Driver<P> {
             Some(Due::Keepalive) => self.protocol.write_keepalive(&mut self.effects.output),
             Some(Due::OverdraftCheck) if self.timers.is_deaf() => {}
             Some(Due::OverdraftCheck) => self.check_overdraft(),
-            Some(Due::Interrupt(why)) => self.protocol.handle_interruption(why, &mut self.effects),
+            Some(Due::Interrupt(why)) => self.interrupt(why),
             Some(Due::HangUp) => return Err(io::ErrorKind::TimedOut.into()),
         }
         Ok(())
@@ -350,8 +343,7 @@ impl<P: Connection> Driver<P> {
 
     fn check_overdraft(&mut self) {
         if self.unfinished.is_in_the_way() {
-            let why = Interruption::Stalled(timers::OVERDRAFT_CHECK);
-            self.protocol.handle_interruption(why, &mut self.effects);
+            self.interrupt(Interruption::Stalled(timers::OVERDRAFT_CHECK));
         }
     }
 }

@@ -1,15 +1,18 @@
 //! A connection's account with its virtual host: the input that the host has yet to absorb, and
 //! the byte credit that the host is due.
 
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
 use waybill_host::Input;
 use waybill_model::{Command, Delivery, Time};
 
-use crate::login::Seat;
+use crate::connections::{Connected, Seat};
 use crate::virtual_host::Link;
 
 pub struct Session {
     link: Link,
-    _seat: Seat,
+    seat: Seat,
     /// The engine has sent its last event.
     pub is_closed: bool,
     /// Parsed, and part of a command that is still to come.
@@ -23,13 +26,30 @@ impl Session {
     pub fn new(link: Link, seat: Seat) -> Self {
         Self {
             link,
-            _seat: seat,
+            seat,
             is_closed: false,
             unsubmitted_bytes: 0,
             unabsorbed_bytes: 0,
             unwritten_credit_bytes: 0,
             written_credit_bytes: 0,
         }
+    }
+
+    pub fn connected(&self) -> &Arc<Connected> {
+        &self.seat.connected
+    }
+
+    pub fn count_received(&self, bytes: usize) {
+        self.connected().received_bytes.fetch_add(bytes as u64, Relaxed);
+    }
+
+    pub fn count_sent(&self, bytes: usize) {
+        self.connected().sent_bytes.fetch_add(bytes as u64, Relaxed);
+    }
+
+    pub fn note_closed(&mut self) {
+        self.is_closed = true;
+        self.seat.unlist();
     }
 
     /// Sends the commands, if any. A little credit waits until there are some, to save a wake-up.

@@ -6,9 +6,10 @@
 use std::time::Duration;
 
 use tokio::time::Instant;
-use waybill_model::Interruption;
+use waybill_model::{Interruption, Time};
 
 use super::Pause;
+use crate::clock;
 
 /// How long a closing connection may go without taking any of its output.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -21,7 +22,6 @@ const MEMORY_RETRY: Duration = Duration::from_millis(100);
 
 const IDLE: Duration = Duration::from_secs(3600);
 
-#[derive(Clone, Copy)]
 pub enum Due {
     Keepalive,
     OverdraftCheck,
@@ -30,7 +30,8 @@ pub enum Due {
 }
 
 pub struct Timers {
-    login: Option<(Instant, Duration)>,
+    /// When the time to log in ends, and how long that was. Without the latter, when the token expires.
+    login: Option<(Instant, Option<Duration>)>,
     keepalive: Option<Keepalive>,
     closing_since: Option<Instant>,
     last_heard: Instant,
@@ -51,7 +52,7 @@ impl Timers {
     pub fn new(arrived: Instant, login_timeout: Duration) -> Self {
         let now = Instant::now();
         Self {
-            login: Some((arrived + login_timeout, login_timeout)),
+            login: Some((arrived + login_timeout, Some(login_timeout))),
             keepalive: None,
             closing_since: None,
             last_heard: now,
@@ -63,9 +64,15 @@ impl Timers {
     }
 
     /// A protocol may answer its login timeout by logging in unnamed, and is then not closing after all.
-    pub fn end_login(&mut self) {
-        self.login = None;
+    pub fn end_login(&mut self, expires: Option<Time>) {
+        self.expire_at(expires);
         self.closing_since = None;
+    }
+
+    pub fn expire_at(&mut self, expires: Option<Time>) {
+        let left = expires.map(|time| Duration::from_millis(time.millis_since(clock::now())));
+        self.login = left.and_then(|left| Instant::now().checked_add(left)).map(|end| (end, None));
+        self.armed &= self.login.is_none();
     }
 
     pub fn start_keepalive(
@@ -146,7 +153,11 @@ impl Timers {
         }
         let mut deadlines = Vec::new();
         if let Some((deadline, limit)) = self.login {
-            deadlines.push((deadline, Due::Interrupt(Interruption::LoginTimeout(limit))));
+            let expired = Interruption::Revoked("the token has expired");
+            deadlines.push((
+                deadline,
+                Due::Interrupt(limit.map_or(expired, Interruption::LoginTimeout)),
+            ));
         }
         if let Some(checked) = self.overdraft_checked {
             deadlines.push((checked + OVERDRAFT_CHECK, Due::OverdraftCheck));

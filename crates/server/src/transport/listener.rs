@@ -24,6 +24,7 @@ const KEPT_HANDLES: u64 = 64;
 pub type Socket = Either<TcpStream, Box<TlsStream<TcpStream>>>;
 
 /// How many sockets all listeners together may have open.
+#[derive(Clone)]
 pub struct Sockets(Arc<Semaphore>);
 
 /// The right to one socket.
@@ -34,6 +35,11 @@ impl Sockets {
         let count =
             open_file_limit.map_or(u64::MAX, |limit| limit.saturating_sub(KEPT_HANDLES).max(8));
         Self(Arc::new(Semaphore::new(count.min(Semaphore::MAX_PERMITS as u64) as usize)))
+    }
+
+    /// For files. `None` if connections have taken too many.
+    pub(crate) fn set_aside(&self, handles: u32) -> Option<OwnedSemaphorePermit> {
+        self.0.clone().try_acquire_many_owned(handles).ok()
     }
 
     pub(super) async fn take_slot(&self) -> Slot {
@@ -155,7 +161,7 @@ async fn shake_hands(
     }
     let Some(tls) = tls else { return Ok(Either::Left(socket)) };
     let (stream, name) = tls.accept(socket).await?;
-    peer.note_certificate(name);
+    peer.note_tls(name);
     Ok(Either::Right(Box::new(stream)))
 }
 

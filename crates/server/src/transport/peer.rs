@@ -21,6 +21,8 @@ pub struct Peer {
     is_on_this_machine: bool,
     certified_name: Option<Arc<str>>,
     is_foreign_page: bool,
+    is_tls: bool,
+    pub(crate) is_websocket: bool,
 }
 
 impl Peer {
@@ -34,6 +36,8 @@ impl Peer {
             is_on_this_machine: address.ip().is_loopback(),
             certified_name: None,
             is_foreign_page: false,
+            is_tls: false,
+            is_websocket: false,
         }
     }
 
@@ -52,8 +56,8 @@ impl Peer {
             header == ProxyHeader::Required && client.is_some() && self.address.ip().is_loopback();
     }
 
-    pub(super) fn note_certificate(&mut self, name: Option<Arc<str>>) {
-        self.certified_name = name;
+    pub(super) fn note_tls(&mut self, name: Option<Arc<str>>) {
+        (self.certified_name, self.is_tls) = (name, true);
     }
 
     /// A browser connects from its user's machine, and with its user's certificate, for any page
@@ -65,12 +69,25 @@ impl Peer {
         self.is_foreign_page = loses_address || loses_certificate;
     }
 
-    pub(crate) fn is_on_this_machine(&self) -> bool {
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// The address that it connected to.
+    pub fn local(&self) -> SocketAddr {
+        self.local
+    }
+
+    pub fn is_tls(&self) -> bool {
+        self.is_tls
+    }
+
+    pub fn is_on_this_machine(&self) -> bool {
         self.is_on_this_machine
     }
 
     /// The name in its certificate, which `tls_client_ca` has signed.
-    pub(crate) fn certified_name(&self) -> Option<&str> {
+    pub fn certified_name(&self) -> Option<&str> {
         self.certified_name.as_deref()
     }
 

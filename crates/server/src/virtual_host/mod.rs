@@ -3,6 +3,7 @@
 //! A task and not a thread: when there is little to do, a message passes from its publisher's task
 //! through this one to its consumer's on one core, and no sleeping thread has to be woken.
 
+mod crew;
 mod storage;
 mod survey;
 mod vigil;
@@ -12,18 +13,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::{Notify, OwnedSemaphorePermit, mpsc};
 use tokio::time::{Instant, sleep_until};
 use waybill_host::{Engine, Host, Input, Work};
 use waybill_journal::Journal;
-use waybill_model::{
-    Client, ColdResult, Command, ConnectionId, DiskRoom, Limits, LogIndex, Rights,
-};
+use waybill_model::{Client, ColdResult, Command, ConnectionId, DiskRoom, LogIndex, Rights};
 
+use self::crew::Crew;
 use self::storage::Storage;
 pub use self::survey::HostGone;
 use self::vigil::Vigil;
-use crate::budget::Budget;
+use crate::budget::Unabsorbed;
+use crate::hosts::Grounds;
 use crate::mailbox::Mailbox;
 use crate::protocols;
 use crate::{Error, clock};
@@ -38,12 +39,13 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 /// How many inputs are handled before their results go out.
 const INPUTS_PER_TURN: usize = 64;
 
-type Failures = mpsc::UnboundedSender<Error>;
+pub type Failures = mpsc::UnboundedSender<Error>;
 type Inbox = mpsc::UnboundedSender<ToHost>;
 
 /// The inbox needs no bound: connections have their windows, and the disk answers requests.
 enum ToHost {
     Connect { id: ConnectionId, client: Arc<Client>, rights: Rights, mailbox: Arc<Mailbox> },
+    Rights(ConnectionId, Rights),
     Inspect(Box<dyn FnOnce(&Engine) + Send>),
     Input(ConnectionId, Input),
     Gone(ConnectionId),
@@ -56,17 +58,18 @@ enum ToHost {
 
 pub struct VirtualHost {
     name: String,
+    folder: String,
     inbox: Inbox,
-    budget: Arc<Budget>,
+    unabsorbed: Arc<Unabsorbed>,
     started: Arc<Notify>,
-    stopped: Arc<Notify>,
+    crew: Arc<Crew>,
 }
 
 /// One connection's way to its host. Dropping it closes the connection there.
 pub struct Link {
     id: ConnectionId,
     inbox: Inbox,
-    budget: Arc<Budget>,
+    unabsorbed: Arc<Unabsorbed>,
 }
 
 struct Runner {
@@ -74,7 +77,8 @@ struct Runner {
     storage: Storage,
     vigil: Vigil,
     mailboxes: FxHashMap<ConnectionId, Arc<Mailbox>>,
-    budget: Arc<Budget>,
+    unabsorbed: Arc<Unabsorbed>,
+    crew: Arc<Crew>,
     /// Told when the first batch is durable.
     starting: Option<Arc<Notify>>,
     stopping: bool,
@@ -83,11 +87,10 @@ struct Runner {
 impl VirtualHost {
     pub(crate) fn start(
         name: &str,
+        folder: &str,
         journal: Journal,
-        limits: Arc<Limits>,
-        budget: Arc<Budget>,
-        busy_poll: Duration,
-        failures: Failures,
+        file_handles: OwnedSemaphorePermit,
+        grounds: &Grounds,
     ) -> Result<Self, Error> {
         let Journal { writer, keeper, cold_store, state, last_index, torn_tail } = journal;
         if let Some(torn) = torn_tail {
@@ -100,10 +103,11 @@ impl VirtualHost {
             );
         }
         let (inbox, messages) = mpsc::unbounded_channel();
-        let (started, stopped) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
+        let (started, crew) = (Arc::new(Notify::new()), Crew::new(grounds.failures.clone()));
+        let unabsorbed = Arc::new(Unabsorbed::new(grounds.budget.clone()));
         let config = waybill_host::Config {
             virtual_host: name.to_owned(),
-            limits,
+            limits: grounds.limits.clone(),
             formats: protocols::formats(),
             services: protocols::services(),
             seed: clock::random(),
@@ -113,28 +117,37 @@ impl VirtualHost {
         host.handle_disk_room(writer.room()?);
         let runner = Runner {
             host,
-            storage: Storage::start(
-                writer,
-                keeper,
-                cold_store,
-                &inbox,
-                &failures,
-                stopped.clone(),
-            )?,
-            vigil: Vigil::new(busy_poll),
+            storage: Storage::start(writer, keeper, cold_store, &inbox, &crew)?,
+            vigil: Vigil::new(grounds.busy_poll),
             mailboxes: FxHashMap::default(),
-            budget: budget.clone(),
+            unabsorbed: unabsorbed.clone(),
+            crew: crew.clone(),
             starting: Some(started.clone()),
             stopping: false,
         };
-        tokio::spawn(
-            async move { runner.run(messages).await.or_else(|error| failures.send(error)) },
-        );
-        Ok(Self { name: name.to_owned(), inbox, budget, started, stopped })
+        let reporter = crew.clone();
+        tokio::spawn(async move {
+            runner.run(messages).await.unwrap_or_else(|error| reporter.report(error));
+            reporter.ended().await;
+            drop(file_handles);
+        });
+        Ok(Self {
+            name: name.to_owned(),
+            folder: folder.to_owned(),
+            inbox,
+            unabsorbed,
+            started,
+            crew,
+        })
     }
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Its name under `hosts/` in the data directory.
+    pub fn folder(&self) -> &str {
+        &self.folder
     }
 
     pub(crate) async fn started(&self) {
@@ -149,17 +162,27 @@ impl VirtualHost {
         mailbox: Arc<Mailbox>,
     ) -> Link {
         post(&self.inbox, ToHost::Connect { id, client, rights, mailbox });
-        Link { id, inbox: self.inbox.clone(), budget: self.budget.clone() }
+        Link { id, inbox: self.inbox.clone(), unabsorbed: self.unabsorbed.clone() }
+    }
+
+    pub(crate) fn set_rights(&self, id: ConnectionId, rights: Rights) {
+        post(&self.inbox, ToHost::Rights(id, rights));
     }
 
     pub(crate) fn begin_stop(&self) {
         post(&self.inbox, ToHost::BeginStop);
     }
 
-    /// Resolves when the journal is sealed, or has failed.
-    pub(crate) async fn finish_stop(&self) {
+    /// It begins at once, and resolves when the journal is sealed or has failed.
+    pub(crate) fn finish_stop(&self) -> impl Future<Output = ()> {
         post(&self.inbox, ToHost::FinishStop);
-        self.stopped.notified().await;
+        self.crew.ended()
+    }
+
+    /// Stops without writing what is left, for a host whose files are about to go.
+    pub(crate) async fn abandon(&self) {
+        self.crew.abandon();
+        self.finish_stop().await;
     }
 }
 
@@ -169,7 +192,7 @@ impl Link {
     }
 
     pub fn send(&self, input: Input) {
-        self.budget.add_unabsorbed(input.size_bytes);
+        self.unabsorbed.add(input.size_bytes);
         post(&self.inbox, ToHost::Input(self.id, input));
     }
 }
@@ -180,7 +203,7 @@ impl Drop for Link {
     }
 }
 
-/// The host's task ends only when the process is about to, and then nothing sent to it matters.
+/// The host's task ends only when the host or the process is about to, and then nothing sent to it matters.
 fn post(inbox: &Inbox, message: ToHost) {
     let _ = inbox.send(message);
 }
@@ -228,12 +251,15 @@ impl Runner {
         match message {
             ToHost::Connect { id, client, rights, mailbox } => {
                 self.mailboxes.insert(id, mailbox);
+                self.crew.note_clients(true);
                 self.host.handle_connect(id, client, rights);
             }
+            ToHost::Rights(id, rights) => self.host.handle_rights(id, rights),
             ToHost::Inspect(look) => look(self.host.engine()),
             ToHost::Input(id, input) => self.host.handle_input(id, input),
             ToHost::Gone(id) => {
                 self.mailboxes.remove(&id);
+                self.crew.note_clients(!self.mailboxes.is_empty());
                 let close = Input {
                     commands: vec![Command::Close],
                     arrived: clock::now(),
@@ -262,7 +288,7 @@ impl Runner {
         self.storage.append(batches);
         self.storage.request(cold_requests);
         for (id, mail) in mail {
-            self.budget.remove_unabsorbed(mail.absorbed_bytes);
+            self.unabsorbed.remove(mail.absorbed_bytes);
             if let Some(mailbox) = self.mailboxes.get(&id) {
                 mailbox.post(mail);
             }

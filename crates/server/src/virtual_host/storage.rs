@@ -6,11 +6,10 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, TryRecvError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use tokio::sync::Notify;
 use waybill_journal::{Chore, ColdStore, Keeper, Writer};
 use waybill_model::{Batch, ColdRequest};
 
-use super::{Failures, Inbox, ToHost, post};
+use super::{Crew, Inbox, ToHost, post};
 use crate::Error;
 
 /// How long the writer is idle before it seals the last batch.
@@ -33,25 +32,23 @@ pub struct Storage {
 }
 
 impl Storage {
-    /// `stopped` is told when the writer and then the keeper have ended, as they do once this is dropped.
+    /// The threads end once this is dropped.
     pub fn start(
         mut writer: Writer,
         mut keeper: Keeper,
         mut cold_store: ColdStore,
         inbox: &Inbox,
-        failures: &Failures,
-        stopped: Arc<Notify>,
+        crew: &Arc<Crew>,
     ) -> Result<Self, Error> {
         let (batches, batch_receiver) = mpsc::channel();
         let (cold_requests, cold_receiver) = mpsc::channel();
         let (chores, chore_receiver) = mpsc::channel();
         let (writer_inbox, cold_inbox) = (inbox.clone(), inbox.clone());
-        let writing = move || write(&mut writer, &batch_receiver, &chores, &writer_inbox);
-        spawn("journal-writer", failures, None, writing)?;
-        spawn("journal-keeper", failures, Some(stopped), move || {
-            keep(&mut keeper, &chore_receiver)
+        crew.spawn("journal-writer", move |crew| {
+            write(&mut writer, &batch_receiver, &chores, &writer_inbox, crew)
         })?;
-        spawn("journal-reader", failures, None, move || {
+        crew.spawn("journal-keeper", move |_| keep(&mut keeper, &chore_receiver))?;
+        crew.spawn("journal-reader", move |_| {
             serve_cold(&mut cold_store, &cold_receiver, &cold_inbox)
         })?;
         Ok(Self { batches, cold_requests })
@@ -71,37 +68,24 @@ impl Storage {
     }
 }
 
-/// `work` keeps its channels until a failure is reported, so none passes for a clean end.
-fn spawn(
-    name: &str,
-    failures: &Failures,
-    ended: Option<Arc<Notify>>,
-    mut work: impl FnMut() -> Outcome + Send + 'static,
-) -> Result<(), Error> {
-    let failures = failures.clone();
-    let run = move || {
-        if let Err(error) = work() {
-            let _ = failures.send(error.into());
-        }
-        ended.inspect(|ended| ended.notify_one());
-    };
-    thread::Builder::new().name(name.to_owned()).spawn(run).map(drop).map_err(Error::Thread)
-}
-
 fn write(
     writer: &mut Writer,
     batches: &Receiver<Vec<Batch>>,
     chores: &Sender<Chore>,
     host: &Inbox,
+    crew: &Crew,
 ) -> Outcome {
     let mut pending = VecDeque::<Batch>::new();
-    let mut room = RoomReport { was_full: false, measured: Instant::now(), written_bytes: 0 };
+    let mut room =
+        RoomReport { was_full: false, is_ample: false, measured: Instant::now(), written_bytes: 0 };
     room.send(writer, host)?;
     let mut last_tick = Instant::now();
-    loop {
+    while !crew.is_abandoned() {
         if pending.is_empty() {
             match batches.recv_timeout(if writer.is_unsealed() {
                 SEAL_AFTER
+            } else if room.is_ample && !crew.has_clients() {
+                TICK
             } else {
                 MEASURE_EVERY
             }) {
@@ -131,6 +115,7 @@ fn write(
         }
         hand_over_chores(writer, chores);
     }
+    Ok(())
 }
 
 fn hand_over_chores(writer: &mut Writer, chores: &Sender<Chore>) {
@@ -142,17 +127,21 @@ fn hand_over_chores(writer: &mut Writer, chores: &Sender<Chore>) {
 /// Tells the host how much room the disk has, and the operator when that starts and stops being none.
 struct RoomReport {
     was_full: bool,
+    /// Then a host without clients need not look often.
+    is_ample: bool,
     measured: Instant,
     written_bytes: usize,
 }
 
 impl RoomReport {
     const LOW_BYTES: u64 = 1 << 20;
+    const AMPLE_BYTES: u64 = 1 << 30;
 
     fn send(&mut self, writer: &Writer, host: &Inbox) -> Outcome {
         (self.measured, self.written_bytes) = (Instant::now(), 0);
         let room = writer.room()?;
         post(host, ToHost::DiskRoom(room));
+        self.is_ample = room.new_bytes >= Self::AMPLE_BYTES;
         let is_full = room.new_bytes < Self::LOW_BYTES;
         match (std::mem::replace(&mut self.was_full, is_full), is_full) {
             (false, true) => tracing::warn!(

@@ -42,6 +42,10 @@ impl<'a> Listeners<'a> {
         Ok(listeners)
     }
 
+    pub fn sockets(&self) -> Sockets {
+        self.admission.sockets.clone()
+    }
+
     pub fn addresses(&self) -> impl Iterator<Item = (&'static Port, SocketAddr)> {
         self.opened.iter().map(|(endpoint, address)| (endpoint.port, *address))
     }

@@ -63,6 +63,10 @@ async fn serve(settings: Settings) -> Result<()> {
     if let Some(tls) = &tls {
         tokio::spawn(tls.clone().keep_fresh(reload_signal));
     }
+    let users = settings.users()?;
+    if let Some(tokens) = &users.tokens {
+        tokio::spawn(tokens.clone().keep_fresh(signal(SignalKind::hangup())?));
+    }
     let data_dir = Box::leak(Box::new(DataDir::create_or_open(&settings.data_dir)?));
 
     let (handle, mut listeners) = (Handle::default(), Listeners::new(&settings, tls, open_files));
@@ -76,9 +80,10 @@ async fn serve(settings: Settings) -> Result<()> {
     }
 
     let (mut broker, recovered) = tokio::select! {
-        started = Broker::start(settings.broker_config(), data_dir, handle) => started?,
+        started = Broker::start(settings.broker_config(users), data_dir, listeners.sockets(), handle) => started?,
         () = &mut stop_signal => return Ok(()),
     };
+    settings.check_logins(recovered.stored_users > 0)?;
     // No client is served until it is certain that the broker stays.
     let mut opened = Vec::new();
     for protocol in PROTOCOLS.iter().rev() {
@@ -115,15 +120,11 @@ fn stop_signal() -> Result<impl Future<Output = ()>> {
 fn summary(
     settings: &Settings,
     listeners: &Listeners,
-    Recovered { queues, messages }: &Recovered,
+    Recovered { queues, messages, stored_users }: &Recovered,
     open_files: Option<u64>,
     started: Instant,
 ) -> String {
-    let guest = settings.allow_guest.then(|| "guest/guest, from this machine only".to_owned());
-    let user =
-        (!settings.user.is_empty()).then(|| waybill_model::Quoted(&settings.user).to_string());
-    let certificates = settings.tls_client_ca.as_ref().map(|_| "client certificates".to_owned());
-    let logins = user.into_iter().chain(certificates).chain(guest).collect::<Vec<_>>().join("; ");
+    let logins = settings.describe_logins(*stored_users);
     let data_dir =
         std::path::absolute(&settings.data_dir).unwrap_or_else(|_| settings.data_dir.clone());
     format!(

@@ -1,5 +1,6 @@
 //! Every setting, declared once: its key, type, default and description.
 
+mod logins;
 mod ports;
 #[cfg(test)]
 mod reference;
@@ -13,8 +14,8 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use tracing::level_filters::LevelFilter;
 use waybill_admin::Origins;
-use waybill_model::{Credentials, Limits};
-use waybill_server::{Proxies, TlsFiles, Users};
+use waybill_model::{Limit, Limits};
+use waybill_server::{DataDir, Proxies, TlsFiles, Users};
 
 use self::ports::Choice;
 pub use self::ports::Endpoint;
@@ -84,8 +85,8 @@ macro_rules! settings {
 settings! {
     /// Where messages are stored. It is created if it is missing.
     data_dir: PathBuf = "waybill-data";
-    /// The address to listen on. Any but a loopback address needs `user` and `password`, or
-    /// `tls_client_ca`. `::` takes both IPv6 and IPv4.
+    /// The address to listen on. Any but a loopback address needs a [way to log in](access.md#logins)
+    /// other than `guest`. `::` takes both IPv6 and IPv4.
     bind: IpAddr = "127.0.0.1";
     /// Added to every port other than 0.
     port_offset: u16 = "0";
@@ -104,12 +105,36 @@ settings! {
     /// [Web pages](transports.md#web-pages) that may log in as `guest` or by certificate, with commas
     /// between them, such as `https://app.example.com`.
     allowed_origins: Origins = "";
-    /// A user who may log in from anywhere.
+    /// An administrator who may log in from anywhere, and do everything in every virtual host.
     user: String = "";
     /// That user's password.
     password: String = "";
     /// Whether `guest` may log in with the password `guest`. That never works from another machine.
     allow_guest: bool = "true";
+    /// Whether a client certificate whose name is no user's may log in. It may then do everything in
+    /// the virtual host `/`.
+    allow_unknown_certificates: bool = "true";
+    /// A JWKS file, or a PEM file of public keys. A [token](access.md#tokens) that one of them signed is
+    /// a login. It is read again when it changes.
+    jwt_keys: Option<PathBuf> = "";
+    /// A secret of at least 32 bytes, for tokens signed with HS256.
+    jwt_secret: String = "";
+    /// If it is set, a token's `iss` must be this.
+    jwt_issuer: String = "";
+    /// A token's `aud` must have this.
+    jwt_audience: String = "waybill";
+    /// Only the scopes that begin with this count. If it is empty, that is `jwt_audience` and a dot.
+    jwt_scope_prefix: String = "";
+    /// The claim of a token that names its user.
+    jwt_name_claim: String = "sub";
+    /// How long a login to the console lasts.
+    session_lifetime: Interval<1000, { 30 * 86_400_000 }> = "12h";
+    /// Disk space for the [audit log](access.md#the-audit-log). The oldest lines make room.
+    audit_log_bytes: Size<{ 256 * KIB }, { 64 * GIB }> = "64MiB";
+    /// Stored users.
+    max_users: Count<1, 1_000_000> = "100000";
+    /// Virtual hosts, counting `/`. Each takes three threads and eight file handles.
+    max_virtual_hosts: Count<1, 10_000> = "256";
     /// How long a client has from connecting until it has logged in, or sent an HTTP request. A
     /// PROXY header and the TLS handshake count against it.
     login_timeout: Interval<1, 3_600_000> = "10s";
@@ -214,17 +239,8 @@ impl Settings {
             self.tls_client_ca.is_some() || !self.tls_require_client_cert,
             "`tls_require_client_cert` needs `tls_client_ca`"
         );
-        let has_real_users = has_user || self.tls_client_ca.is_some();
-        ensure!(
-            has_real_users || self.bind.to_canonical().is_loopback(),
-            "listening on {} needs a real user: set WAYBILL_USER and WAYBILL_PASSWORD, or \
-             WAYBILL_TLS_CLIENT_CA",
-            self.bind
-        );
-        ensure!(
-            has_real_users || self.allow_guest,
-            "nobody could log in: `allow_guest` is false, and there is no `user` or `tls_client_ca`"
-        );
+        // It is asked again once the users have been read.
+        self.check_logins(DataDir::may_have_users(&self.data_dir))?;
         ensure!(
             self.heartbeat.0.subsec_nanos() == 0,
             "`heartbeat` must be a whole number of seconds"
@@ -249,12 +265,14 @@ impl Settings {
         }
     }
 
-    pub fn broker_config(&self) -> waybill_server::Config {
-        let credentials =
-            Credentials { user: self.user.clone(), password: self.password.clone().into() };
-        let configured = (!self.user.is_empty()).then_some(credentials);
+    pub fn broker_config(&self, users: Users) -> waybill_server::Config {
         waybill_server::Config {
-            users: Users { allow_guest: self.allow_guest, configured },
+            users,
+            max_virtual_hosts: Limit {
+                setting: "max_virtual_hosts",
+                value: self.max_virtual_hosts.0,
+            },
+            audit_log_bytes: self.audit_log_bytes.0,
             limits: self.limits.clone(),
             login_timeout: self.login_timeout.0,
             heartbeat_seconds: self.heartbeat.0.as_secs() as u16,

@@ -15,7 +15,13 @@ pub struct Draft<'a> {
 
 impl Draft<'_> {
     /// Goes the way of a client's frames, so that the same headers are heeded and the same refused.
-    pub fn compose(&self, user: &str, limits: &Limits, now: Time) -> Result<Message, Box<str>> {
+    /// Without a `user`, its `user_id` may be any.
+    pub fn compose(
+        &self,
+        user: Option<&str>,
+        limits: &Limits,
+        now: Time,
+    ) -> Result<Message, Box<str>> {
         const CLASS_AND_WEIGHT: [u8; 4] = [0, 60, 0, 0];
         let body_bytes = (self.body.len() as u64).to_be_bytes();
         let header = [&CLASS_AND_WEIGHT[..], &body_bytes, &self.properties.encode()].concat();

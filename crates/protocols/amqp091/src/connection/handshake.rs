@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use waybill_model::{Action, Credentials, Effects, Limits, Login, Quoted, Refusal, Table, Value};
+use waybill_model::{
+    Action, Credentials, Effects, Introduction, Limits, Login, Quoted, Refusal, Table, Value,
+};
 
 use super::{AmqpConnection, Phase};
 use crate::codec::{Long, Method, PROTOCOL_HEADER, RawTable, encode_table, write_method};
@@ -10,6 +12,10 @@ use crate::exception::{Code, Exception};
 
 const FRAME_MAX: u32 = 128 << 10;
 const FRAME_MIN: u32 = 4096;
+
+/// Of the client's properties, no more than this is kept to be shown.
+const MAX_PROPERTIES_BYTES: usize = 4 << 10;
+const MAX_NAME_BYTES: usize = 255;
 
 /// How clients of AMQP 0-9 begin. RabbitMQ answers them in 0-9-1.
 const OLD_PROTOCOL_HEADER: &[u8; 8] = b"AMQP\x01\x01\0\x09";
@@ -27,7 +33,8 @@ pub enum Step {
 
 /// What the handshake settles.
 pub struct Client {
-    pub user: String,
+    user: String,
+    pub may_impersonate: bool,
     pub channel_max: u16,
     pub frame_max: usize,
     pub max_payload_bytes: u32,
@@ -36,12 +43,15 @@ pub struct Client {
     pub wants_blocked_notices: bool,
     wants_login_failure: bool,
     has_certificate: bool,
+    /// Until the connection opens.
+    introduction: Option<Box<Introduction>>,
 }
 
 impl Client {
     pub fn new(limits: &Limits, heartbeat_seconds: u16) -> Self {
         Self {
             user: String::new(),
+            may_impersonate: false,
             channel_max: limits.max_channels_per_connection.value.try_into().unwrap_or(u16::MAX),
             frame_max: FRAME_MAX as usize,
             max_payload_bytes: limits.max_login_frame_bytes.value.try_into().unwrap_or(u32::MAX),
@@ -50,7 +60,37 @@ impl Client {
             wants_blocked_notices: false,
             wants_login_failure: false,
             has_certificate: false,
+            introduction: None,
         }
+    }
+
+    /// `None` if its messages may claim any.
+    #[inline]
+    pub fn only_user_id(&self) -> Option<&str> {
+        (!self.may_impersonate).then_some(&self.user)
+    }
+
+    pub fn introduce(&mut self) -> Introduction {
+        let introduction = *self.introduction.take().unwrap_or_default();
+        Introduction { heartbeat_seconds: self.heartbeat_seconds.into(), ..introduction }
+    }
+
+    fn note_introduction(&mut self, mut properties: Table, mechanism: &str) {
+        let name = properties.get("connection_name").and_then(Value::as_text);
+        let name = name.map(|name| name[..name.floor_char_boundary(MAX_NAME_BYTES)].into());
+        let mut room_bytes = MAX_PROPERTIES_BYTES;
+        properties.0.retain(|property| {
+            let size_bytes = encode_table(&Table(vec![property.clone()])).len();
+            room_bytes.checked_sub(size_bytes).inspect(|&left| room_bytes = left).is_some()
+        });
+        properties.0.shrink_to_fit();
+        self.introduction = Some(Box::new(Introduction {
+            protocol: "AMQP 0-9-1",
+            name,
+            mechanism: self.mechanisms().split(' ').find(|offered| *offered == mechanism),
+            heartbeat_seconds: 0,
+            properties,
+        }));
     }
 
     fn mechanisms(&self) -> &'static str {
@@ -151,13 +191,16 @@ impl AmqpConnection {
     ) -> Result<(), Exception> {
         let next = match (step, method) {
             (Step::StartOk, Method::ConnectionStartOk { properties, mechanism, response, .. }) => {
-                self.client.note_capabilities(&properties.decode(self.limits.max_nesting_depth)?);
+                let properties = properties.decode(self.limits.max_nesting_depth)?;
+                self.client.note_capabilities(&properties);
+                self.client.note_introduction(properties, mechanism);
                 let login = self.client.login(mechanism, response.0, &self.limits)?;
                 effects.actions.push(Action::Login(login));
                 Step::Authenticating
             }
             (Step::TuneOk, Method::ConnectionTuneOk { channel_max, frame_max, heartbeat }) => {
                 self.client.tune(channel_max, frame_max, &self.limits)?;
+                self.client.heartbeat_seconds = heartbeat;
                 if heartbeat != 0 {
                     // Section 4.2.7: two intervals without a byte end the connection.
                     let interval = Duration::from_secs(heartbeat.into());
@@ -170,7 +213,7 @@ impl AmqpConnection {
                 Step::Open
             }
             (Step::Open, Method::ConnectionOpen { virtual_host, .. }) => {
-                effects.actions.push(Action::Open { virtual_host: virtual_host.to_owned() });
+                effects.actions.push(Action::Open { virtual_host: Some(virtual_host.to_owned()) });
                 Step::Opening
             }
             _ => {

@@ -14,7 +14,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use waybill_model::{
-    Connection, Effects, Event, Formats, Interruption, Limits, Output, Refusal, Time,
+    Action, Connection, Effects, Event, Formats, Interruption, Introduction, Limits, Output,
+    Refusal, Time,
 };
 
 use self::channel::Channel;
@@ -37,6 +38,8 @@ pub struct AmqpConnection {
     unfinished_bytes: usize,
     /// The frame at the front of the input has to wait for an answer from the engine.
     stalled: bool,
+    /// A `connection.update-secret` has not been answered yet.
+    is_renewing: bool,
 }
 
 enum Phase {
@@ -67,6 +70,7 @@ impl AmqpConnection {
             nonce,
             unfinished_bytes: 0,
             stalled: false,
+            is_renewing: false,
         }
     }
 
@@ -149,9 +153,9 @@ impl AmqpConnection {
                 Ok(())
             }
             (_, &Phase::Handshake(step)) => self.handle_handshake(step, method, effects),
-            // It asks that the login should not run out, and one with a password never does.
-            (Method::ConnectionUpdateSecret { .. }, _) => {
-                write_method(effects.output.buffer(), 0, &Method::ConnectionUpdateSecretOk);
+            (Method::ConnectionUpdateSecret { secret, .. }, _) => {
+                effects.actions.push(Action::Renew(secret.0.to_vec()));
+                self.is_renewing = true;
                 Ok(())
             }
             _ => Err(Code::ChannelError.because(format_args!("{} on channel 0", method.name()))),
@@ -180,9 +184,12 @@ impl AmqpConnection {
                     effects,
                 );
             }
-            FrameKind::Header => {
-                channel.publish.header(frame.payload, &self.client.user, &self.limits, now)?
-            }
+            FrameKind::Header => channel.publish.header(
+                frame.payload,
+                self.client.only_user_id(),
+                &self.limits,
+                now,
+            )?,
             FrameKind::Body => channel.publish.body(frame.payload)?,
             FrameKind::Heartbeat => {
                 return Err(Code::FrameError.because("heartbeat on a channel other than 0"));
@@ -232,6 +239,7 @@ impl Connection for AmqpConnection {
             let taken = match &self.phase {
                 Phase::Handshake(Step::ProtocolHeader) => self.take_protocol_header(rest, effects),
                 Phase::Handshake(Step::Authenticating | Step::Opening) => 0,
+                Phase::Open if self.is_renewing => 0,
                 Phase::Closing(Closing { framing_lost: true, .. }) | Phase::Closed => rest.len(),
                 _ => self.take_frame(rest, now, effects),
             };
@@ -251,7 +259,21 @@ impl Connection for AmqpConnection {
     }
 
     fn handle_login(&mut self, result: Result<&str, Refusal>, effects: &mut Effects) {
-        self.finish_login(result, effects);
+        if !std::mem::take(&mut self.is_renewing) {
+            return self.finish_login(result, effects);
+        }
+        match result {
+            Ok(_) => write_method(effects.output.buffer(), 0, &Method::ConnectionUpdateSecretOk),
+            Err(refusal) => self.fail(Code::NotAllowed.because(refusal), effects),
+        }
+    }
+
+    fn introduce(&mut self) -> Introduction {
+        self.client.introduce()
+    }
+
+    fn allow_impersonation(&mut self) {
+        self.client.may_impersonate = true;
     }
 
     fn handle_open(&mut self, result: Result<(), Refusal>, effects: &mut Effects) {
@@ -260,7 +282,9 @@ impl Connection for AmqpConnection {
 
     fn handle_interruption(&mut self, why: Interruption, effects: &mut Effects) {
         match why {
-            Interruption::Shutdown => self.fail(why.into(), effects),
+            Interruption::Shutdown | Interruption::Dismissed(_) | Interruption::Revoked(_) => {
+                self.fail(why.into(), effects)
+            }
             // A client that has gone quiet will not answer a close either.
             _ => self.lose_framing(why.into(), effects),
         }

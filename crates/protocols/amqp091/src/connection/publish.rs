@@ -67,7 +67,7 @@ impl Publish {
     pub fn header(
         &mut self,
         payload: &[u8],
-        user: &str,
+        user: Option<&str>,
         limits: &Limits,
         now: Time,
     ) -> Result<Option<Message>, Exception> {
@@ -156,10 +156,12 @@ pub fn check_unfinished(unfinished_bytes: usize, limits: &Limits) -> Result<(), 
 #[inline]
 fn envelope(
     properties: &BasicProperties<'_>,
-    user: &str,
+    user: Option<&str>,
     now: Time,
 ) -> Result<Envelope, Exception> {
-    if let Some(claimed) = properties.user_id.filter(|claimed| *claimed != user.as_bytes()) {
+    if let (Some(claimed), Some(user)) = (properties.user_id, user)
+        && claimed != user.as_bytes()
+    {
         return Err(Code::PreconditionFailed.because(format_args!(
             "user_id property set to {} but authenticated user was {}",
             Quoted(&String::from_utf8_lossy(claimed)),

@@ -33,6 +33,7 @@ pub enum Reason {
     PayloadFormatInvalid = 0x99,
     /// In a CONNACK only.
     ServerUnavailable = 0x88,
+    ConnectionRateExceeded = 0x9F,
 }
 
 impl Reason {
@@ -46,7 +47,7 @@ impl Reason {
         match self {
             Self::UnsupportedProtocolVersion => Some(1),
             Self::ClientIdentifierNotValid => Some(2),
-            Self::ServerUnavailable | Self::QuotaExceeded => Some(3),
+            Self::ServerUnavailable | Self::QuotaExceeded | Self::ConnectionRateExceeded => Some(3),
             Self::BadUserNameOrPassword => Some(4),
             Self::NotAuthorized => Some(5),
             _ => None,
@@ -103,10 +104,14 @@ impl From<Error> for Fault {
 impl From<Refusal> for Fault {
     fn from(refusal: Refusal) -> Self {
         let reason = match refusal {
-            Refusal::BadCredentials(_) => Reason::BadUserNameOrPassword,
-            Refusal::RemoteGuest | Refusal::Unnamed | Refusal::UnknownVirtualHost(_) => {
-                Reason::NotAuthorized
-            }
+            Refusal::BadCredentials(_) | Refusal::BadToken(_) => Reason::BadUserNameOrPassword,
+            Refusal::RemoteGuest
+            | Refusal::Unnamed
+            | Refusal::Lapsed(_)
+            | Refusal::UnknownVirtualHost(_)
+            | Refusal::NoPermission { .. }
+            | Refusal::Fixed(_) => Reason::NotAuthorized,
+            Refusal::Throttled => Reason::ConnectionRateExceeded,
             Refusal::TooManyConnections(_) => Reason::QuotaExceeded,
         };
         reason.because(refusal)
@@ -119,6 +124,8 @@ impl From<Interruption> for Fault {
             Interruption::Shutdown => Reason::ServerShuttingDown,
             Interruption::Silence(_) | Interruption::LoginTimeout(_) => Reason::KeepAliveTimeout,
             Interruption::Stalled(_) => Reason::QuotaExceeded,
+            Interruption::Dismissed(_) => Reason::AdministrativeAction,
+            Interruption::Revoked(_) => Reason::NotAuthorized,
         };
         reason.because(why)
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use waybill_model::{
-    Action, Command, Credentials, Effects, Login, Message, Request, Time, fingerprint,
+    Action, Command, Credentials, Effects, Introduction, Login, Message, Request, Time, fingerprint,
 };
 
 use super::deliver::Outbound;
@@ -22,6 +22,7 @@ pub struct Greeting {
     attach: Option<(Attach, Option<Message>)>,
     /// Those of the CONNACK.
     properties: Vec<u8>,
+    keep_alive_seconds: u16,
 }
 
 impl MqttConnection {
@@ -103,8 +104,11 @@ impl MqttConnection {
         };
         let will = will.map(|will| self.build_will(will, now)).transpose()?;
         let properties = self.connack_properties(connect, asked_seconds);
-        self.phase =
-            Phase::Greeting(Box::new(Greeting { attach: Some((attach, will)), properties }));
+        self.phase = Phase::Greeting(Box::new(Greeting {
+            attach: Some((attach, will)),
+            properties,
+            keep_alive_seconds: connect.keep_alive_seconds,
+        }));
 
         // [MQTT-3.1.2-22]
         let patience = Duration::from_millis(1500 * u64::from(connect.keep_alive_seconds));
@@ -114,7 +118,7 @@ impl MqttConnection {
             match (connect.user.unwrap_or(""), connect.password.unwrap_or(&[])) {
                 ("", []) => Login::Unnamed,
                 (user, password) => {
-                    Login::Password(Credentials { user: user.into(), password: password.into() })
+                    Login::Qualified(Credentials { user: user.into(), password: password.into() })
                 }
             },
         ));
@@ -173,6 +177,20 @@ impl MqttConnection {
             writer.property(PropertyId::ResponseInformation, PropertyValue::Text(&topic));
         }
         properties
+    }
+
+    pub(super) fn introduction(&self) -> Introduction {
+        let Phase::Greeting(greeting) = &self.phase else { return Introduction::default() };
+        Introduction {
+            protocol: match self.client.version {
+                Version::V3_1 => "MQTT 3.1",
+                Version::V3_1_1 => "MQTT 3.1.1",
+                Version::V5 => "MQTT 5.0",
+            },
+            name: Some(self.client.id.clone()),
+            heartbeat_seconds: greeting.keep_alive_seconds.into(),
+            ..Introduction::default()
+        }
     }
 
     pub(super) fn attach(&mut self, effects: &mut Effects) {

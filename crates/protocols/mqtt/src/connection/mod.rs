@@ -14,8 +14,8 @@ mod subscriptions;
 use std::sync::Arc;
 
 use waybill_model::{
-    Action, Command, Connection, Effects, Event, Formats, Interruption, Limit, Limits, Output,
-    Refusal, Reply, Setup, Time, service,
+    Action, Command, Connection, Effects, Event, Formats, Interruption, Introduction, Limit,
+    Limits, Output, Refusal, Reply, Setup, Time, service,
 };
 
 use self::answers::Answers;
@@ -186,6 +186,7 @@ impl MqttConnection {
                     Reason::ServerShuttingDown
                         | Reason::KeepAliveTimeout
                         | Reason::SessionTakenOver
+                        | Reason::AdministrativeAction
                 ) {
                     fault.reason = Reason::ServerUnavailable;
                 }
@@ -246,9 +247,13 @@ impl Connection for MqttConnection {
 
     fn handle_login(&mut self, result: Result<&str, Refusal>, effects: &mut Effects) {
         match result {
-            Ok(_) => effects.actions.push(Action::Open { virtual_host: "/".into() }),
+            Ok(_) => effects.actions.push(Action::Open { virtual_host: None }),
             Err(refusal) => self.fail(refusal.into(), effects),
         }
+    }
+
+    fn introduce(&mut self) -> Introduction {
+        self.introduction()
     }
 
     fn handle_open(&mut self, result: Result<(), Refusal>, effects: &mut Effects) {

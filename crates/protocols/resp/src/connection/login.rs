@@ -169,7 +169,7 @@ impl RespConnection {
     }
 
     pub(super) fn open(&mut self, effects: &mut Effects) {
-        effects.actions.push(Action::Open { virtual_host: "/".into() });
+        effects.actions.push(Action::Open { virtual_host: None });
         self.awaited = Awaited::Open;
     }
 
@@ -192,7 +192,7 @@ impl RespConnection {
 
 fn password(user: &[u8], password: &[u8]) -> Login {
     let user = String::from_utf8_lossy(user).into_owned();
-    Login::Password(Credentials { user, password: password.to_vec() })
+    Login::Qualified(Credentials { user, password: password.to_vec() })
 }
 
 fn version_of(word: &[u8]) -> Result<Version, CommandError> {

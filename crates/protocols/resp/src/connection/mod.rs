@@ -17,8 +17,8 @@ use std::sync::Arc;
 use bytes::Buf;
 use waybill_model::service::{self, Call, ServiceId};
 use waybill_model::{
-    Action, ChannelId, Command, Connection, Effects, Event, Formats, Interruption, Limits, Message,
-    Output, Refusal, Setup, Time,
+    Action, ChannelId, Command, Connection, Effects, Event, Formats, Interruption, Introduction,
+    Limits, Message, Output, Refusal, Setup, Time,
 };
 
 use self::deliver::Withheld;
@@ -273,9 +273,15 @@ impl Connection for RespConnection {
     }
 
     fn handle_login(&mut self, result: Result<&str, Refusal>, effects: &mut Effects) {
-        if let Awaited::Login(purpose) = std::mem::replace(&mut self.awaited, Awaited::Nothing) {
-            self.finish_login(purpose, result, effects);
+        match std::mem::replace(&mut self.awaited, Awaited::Nothing) {
+            Awaited::Login(purpose) => self.finish_login(purpose, result, effects),
+            other => self.awaited = other,
         }
+    }
+
+    fn introduce(&mut self) -> Introduction {
+        let name = Some(self.profile.name.as_str()).filter(|name| !name.is_empty());
+        Introduction { protocol: "Redis", name: name.map(Into::into), ..Introduction::default() }
     }
 
     fn handle_open(&mut self, result: Result<(), Refusal>, effects: &mut Effects) {
@@ -287,7 +293,10 @@ impl Connection for RespConnection {
     fn handle_interruption(&mut self, why: Interruption, effects: &mut Effects) {
         match why {
             // Pools open connections long before they use them.
-            Interruption::LoginTimeout(_) if matches!(self.phase, Phase::Serving) => {
+            Interruption::LoginTimeout(_)
+                if matches!(self.phase, Phase::Serving)
+                    && !matches!(self.awaited, Awaited::Login(_)) =>
+            {
                 self.log_in_unnamed(Purpose::Staying(why), effects);
             }
             // As with Redis, clients take the end of the connection as their cue to reconnect.

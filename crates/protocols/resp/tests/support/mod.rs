@@ -109,7 +109,7 @@ impl Broker {
                 let user = self.admits_unnamed.then_some("guest");
                 connection.handle_login(user.ok_or(Refusal::Unnamed), effects);
             }
-            Action::Login(Login::Password(Credentials { user, password })) => {
+            Action::Login(Login::Qualified(Credentials { user, password })) => {
                 let known = (password == b"secret").then_some(user.as_str());
                 connection
                     .handle_login(known.ok_or(Refusal::BadCredentials(user.clone())), effects);

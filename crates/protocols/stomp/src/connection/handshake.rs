@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use waybill_model::{Action, Credentials, Effects, Login, Refusal, Request};
+use waybill_model::{Action, Credentials, Effects, Introduction, Login, Refusal, Request};
 
 use super::{Phase, StompConnection, values};
 use crate::codec::{FrameWriter, Head, Text, Verb, Version};
@@ -66,9 +66,23 @@ impl StompConnection {
         match result {
             Ok(user) => {
                 self.user = user.into();
-                effects.actions.push(Action::Open { virtual_host: hello.host.clone() });
+                effects.actions.push(Action::Open { virtual_host: Some(hello.host.clone()) });
             }
             Err(refusal) => self.refuse_frame(refusal.into(), effects),
+        }
+    }
+
+    pub(super) fn introduction(&self) -> Introduction {
+        let Phase::LoggingIn(hello) = &self.phase else { return Introduction::default() };
+        Introduction {
+            protocol: match self.version {
+                Version::V1_0 => "STOMP 1.0",
+                Version::V1_1 => "STOMP 1.1",
+                Version::V1_2 => "STOMP 1.2",
+            },
+            name: self.client_id.clone(),
+            heartbeat_seconds: hello.heart_beats.from_client.div_ceil(1000),
+            ..Introduction::default()
         }
     }
 
@@ -82,7 +96,7 @@ impl StompConnection {
             // The specification tells clients to send the name that they connected to.
             Err(Refusal::UnknownVirtualHost(_)) if is_host_name(&hello.host) => {
                 DEFAULT_VIRTUAL_HOST.clone_into(&mut hello.host);
-                effects.actions.push(Action::Open { virtual_host: hello.host.clone() });
+                effects.actions.push(Action::Open { virtual_host: Some(hello.host.clone()) });
             }
             Err(refusal) => self.refuse_frame(refusal.into(), effects),
         }

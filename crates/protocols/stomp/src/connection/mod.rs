@@ -22,8 +22,8 @@ mod values;
 use std::sync::Arc;
 
 use waybill_model::{
-    ChannelId, Command, Connection, ConnectionId, Effects, Event, Formats, Interruption, Limits,
-    Output, Refusal, Request, Setup, Time,
+    ChannelId, Command, Connection, ConnectionId, Effects, Event, Formats, Interruption,
+    Introduction, Limits, Output, Refusal, Request, Setup, Time,
 };
 
 use self::close::Ending;
@@ -47,6 +47,7 @@ pub struct StompConnection {
     phase: Phase,
     version: Version,
     user: Box<str>,
+    may_impersonate: bool,
     client_id: Option<Box<str>>,
     scanner: Scanner,
     intake: Intake,
@@ -76,6 +77,7 @@ impl StompConnection {
             phase: Phase::Greeting,
             version: Version::V1_0,
             user: Box::default(),
+            may_impersonate: false,
             client_id: None,
             scanner: Scanner::default(),
             intake: Intake::default(),
@@ -184,6 +186,14 @@ impl Connection for StompConnection {
 
     fn handle_login(&mut self, result: Result<&str, Refusal>, effects: &mut Effects) {
         self.finish_login(result, effects);
+    }
+
+    fn introduce(&mut self) -> Introduction {
+        self.introduction()
+    }
+
+    fn allow_impersonation(&mut self) {
+        self.may_impersonate = true;
     }
 
     fn handle_open(&mut self, result: Result<(), Refusal>, effects: &mut Effects) {

@@ -172,7 +172,7 @@ impl StompConnection {
     }
 
     fn check_user(&self, claimed: &str) -> Result<(), Fault> {
-        if claimed == &*self.user {
+        if claimed == &*self.user || self.may_impersonate {
             return Ok(());
         }
         Err(Fault::WrongUser { claimed: Excerpt::of(claimed), user: Excerpt::of(&self.user) })

@@ -1,0 +1,93 @@
+//! Bringing virtual hosts into being, and ending them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use waybill_model::{Limits, Role};
+
+use crate::budget::Budget;
+use crate::data_dir::DEFAULT_FOLDER;
+use crate::virtual_host::Failures;
+use crate::{DataDir, Directory, Error, Recovered, Shared, Sockets, VirtualHost, off_runtime};
+
+/// What a journal's three threads may have open at once. Those of the default host are kept back
+/// from the start.
+const HANDLES_PER_HOST: u32 = 8;
+
+/// How long the clients of a deleted host have to be told why.
+const GOODBYE_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// What all hosts stand on.
+pub struct Grounds {
+    pub data_dir: &'static DataDir,
+    pub limits: Arc<Limits>,
+    pub budget: Arc<Budget>,
+    pub sockets: Sockets,
+    pub disk_reserve_bytes: u64,
+    pub busy_poll: Duration,
+    pub failures: Failures,
+}
+
+impl Grounds {
+    pub async fn recover_hosts(
+        &self,
+        directory: &Directory,
+        recovered: &mut Recovered,
+    ) -> Result<Vec<Arc<VirtualHost>>, Error> {
+        let is_marked = self.data_dir.check_format()?.is_some();
+        let mut hosts = Vec::new();
+        for (name, host) in directory.hosts() {
+            let must_exist = is_marked || host.folder != DEFAULT_FOLDER;
+            hosts.push(self.start_host(name, &host.folder, must_exist, recovered).await?);
+        }
+        if !is_marked {
+            self.data_dir.write_format()?;
+        }
+        let is_known = |folder: &String| {
+            hosts.iter().any(|host| host.folder() == folder)
+                || directory.unfinished_folders().any(|unfinished| unfinished == folder)
+        };
+        for folder in self.data_dir.host_folders()?.iter().filter(|folder| !is_known(folder)) {
+            tracing::warn!("hosts/{folder} belongs to no virtual host, and is left as it is");
+        }
+        Ok(hosts)
+    }
+
+    pub async fn create_host(&self, name: &str, folder: &str) -> Result<Arc<VirtualHost>, Error> {
+        let data_dir = self.data_dir;
+        let reserve_bytes = self.disk_reserve_bytes;
+        off_runtime(move || data_dir.check_room_for_host(reserve_bytes)).await?;
+        self.start_host(name, folder, false, &mut Recovered::default()).await
+    }
+
+    async fn start_host(
+        &self,
+        name: &str,
+        folder: &str,
+        must_exist: bool,
+        recovered: &mut Recovered,
+    ) -> Result<Arc<VirtualHost>, Error> {
+        let count = if folder == DEFAULT_FOLDER { 0 } else { HANDLES_PER_HOST };
+        let handles = self.sockets.set_aside(count).ok_or(Error::NoHandles(name.to_owned()))?;
+        let (data_dir, reserve_bytes, path) =
+            (self.data_dir, self.disk_reserve_bytes, folder.to_owned());
+        let journal =
+            off_runtime(move || data_dir.open_host(&path, must_exist, reserve_bytes)).await?;
+        for queue in journal.state.queues.values() {
+            recovered.queues += usize::from(queue.role == Role::Ordinary);
+            recovered.messages += queue.messages.len();
+        }
+        let host = VirtualHost::start(name, folder, journal, handles, self)?;
+        host.started().await;
+        Ok(Arc::new(host))
+    }
+}
+
+impl Shared {
+    /// Its connections have been told to go. Returns when none of its threads touches a file.
+    pub(crate) async fn end_host(&self, host: &VirtualHost) {
+        host.begin_stop();
+        let _ = tokio::time::timeout(GOODBYE_TIMEOUT, self.registry.none_left_in(host)).await;
+        host.abandon().await;
+    }
+}
