@@ -22,12 +22,9 @@ GO_SKIPPED = {
 GO_PASSING_COUNT = 31
 GO_PARTS = 3
 
-PYTHON_DESELECTED = {
-    "connect_fail": "dials port 1",
-    "subscribe_failure": "needs a user who may not subscribe to test/nosubscribe",
-}
+PYTHON_DESELECTED = {"connect_fail": "dials port 1"}
 # Each part's cases, and how many they are.
-PYTHON_PARTS = {"expiry": 2, "will or subscri": 7, "not (expiry or will or subscri)": 10}
+PYTHON_PARTS = {"expiry": 2, "will or subscri": 8, "not (expiry or will or subscri)": 10}
 
 
 @pytest.mark.timeout(300)
@@ -42,8 +39,12 @@ def test_every_go_case_passes_but_the_listed_ones(broker, part):
 
 
 @pytest.mark.parametrize(("part", "count"), PYTHON_PARTS.items(), ids=range(len(PYTHON_PARTS)))
-def test_every_python_case_passes_but_the_listed_ones(broker, tmp_path, part, count):
+def test_every_python_case_passes_but_the_listed_ones(broker, api, tmp_path, part, count):
+    api.put("users", "paho", password="secret")
+    api.put("permissions", "/", "paho", configure=".*", write=".*", read=".*")
+    allowed = r"^(?!test\.nosubscribe$)"
+    api.put("topic-permissions", "/", "paho", exchange="amq.topic", write=".*", read=allowed)
     files = ["tests/test_mqttv5.py::Test"]
     suite = PythonSuite("paho-mqtt", files, count, PYTHON_DESELECTED, part=part)
 
-    suite.check(tmp_path, MQTT_PORT=str(broker.mqtt_port))
+    suite.check(tmp_path, MQTT_PORT=str(broker.mqtt_port), MQTT_USER="paho", MQTT_PASSWORD="secret")

@@ -171,8 +171,9 @@ impl Engine {
 
     fn check_queue(&self, who: ConnectionKey, access: Access, name: &str) -> Result<(), Error> {
         let connection = &self.connections[who];
-        // Another user's subscription may hold topics that this one must not see.
-        let is_hidden = connection.rights.restrict_reading_topics()
+        // Another user's subscription may hold topics that this one must not see, or take
+        // from a new binding what this one must not publish.
+        let is_hidden = connection.rights.restrict_topics()
             && self.queue_named(name).is_some_and(|queue| {
                 queue.is_subscription && queue.declared_by != Some(connection.user)
             });

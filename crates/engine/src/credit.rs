@@ -23,6 +23,15 @@ impl CreditPool {
         Self { pool_bytes: memory_budget_bytes / 8, borrowers: 0 }
     }
 
+    pub fn resize(&mut self, memory_budget_bytes: usize) {
+        self.pool_bytes = Self::new(memory_budget_bytes).pool_bytes;
+    }
+
+    /// At most.
+    pub fn borrowed_bytes(&self) -> usize {
+        self.pool_bytes.min(self.borrowers * MAX_BYTES)
+    }
+
     #[inline]
     pub fn allows(&self, owed: &Owed) -> bool {
         !owed.is_borrowing() || (owed.0 < MAX_BYTES && owed.0 * self.borrowers < self.pool_bytes)

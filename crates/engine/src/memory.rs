@@ -140,6 +140,19 @@ impl Engine {
         }
     }
 
+    /// What its messages take, in the terms of the budget of which they get half.
+    pub fn used_budget_bytes(&self) -> usize {
+        2 * self.cx.memory.cached_bytes + self.credit.borrowed_bytes()
+    }
+
+    /// Other virtual hosts have left it this much of `memory_budget_bytes`.
+    pub fn handle_memory_budget(&mut self, budget_bytes: usize) {
+        self.credit.resize(budget_bytes);
+        self.cx.memory.limit_bytes = budget_bytes / 2;
+        self.cx.memory.evict_above_bytes = budget_bytes / 2;
+        self.evict_if_over_budget();
+    }
+
     fn resume_spilling(&mut self) {
         if self.cx.memory.can_spill() {
             self.cx.memory.evict_above_bytes = self.cx.memory.limit_bytes;

@@ -167,6 +167,11 @@ impl Host {
         }
     }
 
+    /// See [`Engine::handle_memory_budget`].
+    pub fn handle_memory_budget(&mut self, budget_bytes: usize) {
+        self.engine.handle_memory_budget(budget_bytes);
+    }
+
     pub fn handle_disk_room(&mut self, room: DiskRoom) {
         self.engine.handle_disk_room(room);
     }

@@ -86,11 +86,11 @@ impl Rights {
         self.0.as_ref().is_none_or(|permissions| permissions.pattern(access).matches(name))
     }
 
-    /// Whether there is any topic that it may not subscribe to.
-    pub fn restrict_reading_topics(&self) -> bool {
+    /// Whether there is any topic that it may not publish or subscribe to.
+    pub fn restrict_topics(&self) -> bool {
         let mut topics = self.0.iter().flat_map(|permissions| permissions.topics.values());
-        topics.any(|topic| !topic.read.matches_everything())
-            || self.topic_scopes(Access::Read).next().is_some()
+        topics.any(|topic| !topic.read.matches_everything() || !topic.write.matches_everything())
+            || self.0.as_ref().is_some_and(|permissions| !permissions.topic_scopes.is_empty())
     }
 
     /// To write is to publish with the key, and to read is to bind with it.

@@ -7,7 +7,7 @@ use waybill_model::{Limits, Role};
 
 use crate::budget::Budget;
 use crate::data_dir::DEFAULT_FOLDER;
-use crate::virtual_host::Failures;
+use crate::virtual_host::{Failures, Pool};
 use crate::{DataDir, Directory, Error, Recovered, Shared, Sockets, VirtualHost, off_runtime};
 
 /// What a journal's three threads may have open at once. Those of the default host are kept back
@@ -22,6 +22,7 @@ pub struct Grounds {
     pub data_dir: &'static DataDir,
     pub limits: Arc<Limits>,
     pub budget: Arc<Budget>,
+    pub memory: Arc<Pool>,
     pub sockets: Sockets,
     pub disk_reserve_bytes: u64,
     pub busy_poll: Duration,

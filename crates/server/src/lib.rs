@@ -152,6 +152,7 @@ impl Broker {
             data_dir,
             limits: limits.clone(),
             budget: budget.clone(),
+            memory: virtual_host::Pool::new(limits.memory_budget_bytes.value as usize),
             sockets,
             disk_reserve_bytes: config.disk_reserve_bytes,
             busy_poll: config.busy_poll,

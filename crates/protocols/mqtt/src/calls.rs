@@ -14,13 +14,16 @@ pub const SESSION: u32 = 0;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Call {
-    /// Comes with the will. Answered by `Attached`.
+    /// Comes with the will. Answered by `Attached` or `Refused`.
     Attach(Attach),
     /// A DISCONNECT.
     Detach {
         expiry_seconds: Option<u32>,
         drops_will: bool,
     },
+
+    /// The user has lost rights, and the connection is about to end for that.
+    Revoked,
 
     /// Comes with a message, and is answered by `Answer`, as are the next two.
     Publish {
@@ -54,6 +57,7 @@ pub enum Call {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Notice {
     Attached(Box<Attached>),
+    Refused(Fault),
     TakenOver,
     Answer(Result<Reason, Fault>),
     Subscribed(Vec<Result<Subscription, Fault>>),

@@ -51,13 +51,13 @@ pub enum CommandError {
     NotLoggedIn,
     #[error("WRONGPASS invalid username-password pair or user is disabled: {0}")]
     Login(Refusal),
-    #[error("ERR this connection belongs to user {}: open another for a different user", Quoted(.0))]
+    #[error("ERR this connection belongs to user {}: open another for a different user or vhost", Quoted(.0))]
     OtherUser(String),
     #[error("ERR a channel name of {0} bytes is too long: the limit is {MAX_CHANNEL_BYTES}")]
     ChannelTooLong(usize),
     #[error("ERR a queue for this channel is at its length limit and refused the message")]
     QueueFull,
-    #[error("ERR {0}")]
+    #[error("{} {}", word_for(.0), .0)]
     Engine(#[from] Error),
     #[error("ERR Command not allowed inside a transaction: '{0}' is not PUBLISH or SPUBLISH")]
     NotInTransaction(&'static str),
@@ -72,6 +72,13 @@ const NO_KEYS: &str = "Waybill is a message broker, with Redis's pub/sub command
 impl CommandError {
     pub fn other(text: impl Into<String>) -> Self {
         Self::Other(text.into())
+    }
+}
+
+fn word_for(error: &Error) -> &'static str {
+    match error {
+        Error::AccessRefused { .. } | Error::TopicRefused { .. } => "NOPERM",
+        _ => "ERR",
     }
 }
 

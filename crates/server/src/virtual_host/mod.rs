@@ -4,6 +4,7 @@
 //! through this one to its consumer's on one core, and no sleeping thread has to be woken.
 
 mod crew;
+mod share;
 mod storage;
 mod survey;
 mod vigil;
@@ -20,6 +21,8 @@ use waybill_journal::Journal;
 use waybill_model::{Client, ColdResult, Command, ConnectionId, DiskRoom, LogIndex, Rights};
 
 use self::crew::Crew;
+pub use self::share::Pool;
+use self::share::Share;
 use self::storage::Storage;
 pub use self::survey::HostGone;
 use self::vigil::Vigil;
@@ -76,6 +79,7 @@ struct Runner {
     host: Host,
     storage: Storage,
     vigil: Vigil,
+    share: Share,
     mailboxes: FxHashMap<ConnectionId, Arc<Mailbox>>,
     unabsorbed: Arc<Unabsorbed>,
     crew: Arc<Crew>,
@@ -119,6 +123,7 @@ impl VirtualHost {
             host,
             storage: Storage::start(writer, keeper, cold_store, &inbox, &crew)?,
             vigil: Vigil::new(grounds.busy_poll),
+            share: Share::new(grounds.memory.clone()),
             mailboxes: FxHashMap::default(),
             unabsorbed: unabsorbed.clone(),
             crew: crew.clone(),
@@ -214,6 +219,9 @@ impl Runner {
         let (mut flush, mut flush_armed) = (pin!(sleep_until(Instant::now())), false);
         let (mut alarm, mut alarm_set_for) = (pin!(sleep_until(Instant::now())), None);
         loop {
+            if let Some(budget_bytes) = self.share.update(self.host.engine().used_budget_bytes()) {
+                self.host.handle_memory_budget(budget_bytes);
+            }
             self.carry_out_work();
             if self.stopping {
                 // Dropping the storage is what tells the writer that it has had the last batch.

@@ -157,6 +157,7 @@ impl MqttConnection {
     ) -> Result<(), Fault> {
         match notice {
             Notice::Answer(result) => return self.answer(result, effects),
+            Notice::Refused(fault) => return Err(fault),
             Notice::TakenOver => {
                 return Err(Reason::SessionTakenOver
                     .because("another connection has taken over its client id"));
@@ -264,6 +265,9 @@ impl Connection for MqttConnection {
     }
 
     fn handle_interruption(&mut self, why: Interruption, effects: &mut Effects) {
+        if matches!((&why, &self.phase), (Interruption::Revoked(_), Phase::Open)) {
+            Call::Revoked.send(None, effects);
+        }
         self.fail(why.into(), effects);
     }
 

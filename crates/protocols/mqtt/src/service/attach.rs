@@ -21,6 +21,10 @@ impl MqttService {
         will: Option<Message>,
         desk: &mut dyn Desk,
     ) -> Result<(), Error> {
+        if let Err(fault) = self.check_may_attach(caller, &attach.client, will.as_ref(), desk) {
+            notify(desk, caller, &Notice::Refused(fault));
+            return Ok(());
+        }
         let resumed = self.vacate(&attach.client, attach.clean_start, desk);
         let id = match resumed {
             Some(id) => id,
@@ -41,6 +45,7 @@ impl MqttService {
         if !attach.can_be_refused {
             desk.request(caller, Request::FailOnRefusal)?;
         }
+        self.drop_forbidden_subscriptions(caller, id, desk);
         self.reopen_subscriptions(caller, id, desk)?;
         will.map_or(Ok(()), |will| self.keep_will(id, will, attach.will_delay_seconds, desk))?;
 

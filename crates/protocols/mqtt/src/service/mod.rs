@@ -3,6 +3,7 @@
 
 mod attach;
 mod figures;
+mod rights;
 mod session;
 mod stored;
 mod subscribe;
@@ -112,6 +113,10 @@ impl MqttService {
                 self.leave(id, desk);
                 return Ok(());
             }
+            (Call::Revoked, _) => {
+                self.drop_forbidden_will(caller, id, desk);
+                return Ok(());
+            }
             (Call::Publish { retain, remember }, Some(message)) => {
                 match publish(caller, session, message, retain, remember, desk) {
                     Err(error) if !session.can_be_refused => return Err(error),
@@ -182,6 +187,7 @@ fn publish(
         desk.reserve(ENTRY_BYTES).map(|()| desk.release(ENTRY_BYTES))?;
     }
     if retain {
+        desk.check_may_publish(caller, &message)?;
         desk.retain(&message)?;
     }
     let entry = remember.map(|packet| (Key::Remembered(session.id, packet).encode(), Vec::new()));

@@ -52,6 +52,11 @@ impl Session {
         2 * (ENTRY_BYTES + client.len())
     }
 
+    /// For operators to see. A client id may be far longer than is useful there.
+    pub fn consumer_tag(&self) -> String {
+        self.client[..self.client.floor_char_boundary(255)].to_owned()
+    }
+
     pub fn ends_at(&self) -> Option<Time> {
         let seconds = Some(self.expiry_seconds).filter(|seconds| *seconds != u32::MAX)?;
         Some(self.left_at?.plus_millis(u64::from(seconds) * 1000))

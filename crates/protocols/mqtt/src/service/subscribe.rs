@@ -258,7 +258,13 @@ fn open(
     let consumer = ConsumerId(number.into());
     desk.request(
         caller,
-        Request::Consume(Consume { consumer, queue, auto_ack_transient, ..Consume::default() }),
+        Request::Consume(Consume {
+            consumer,
+            tag: session.consumer_tag(),
+            queue,
+            auto_ack_transient,
+            ..Consume::default()
+        }),
     )
     .map(drop)
 }
@@ -291,6 +297,7 @@ fn consume_own_queue(
     let consumer = ConsumerId(SESSION.into());
     let consume = Consume {
         consumer,
+        tag: session.consumer_tag(),
         queue,
         auto_ack_transient: true,
         exclusive: true,

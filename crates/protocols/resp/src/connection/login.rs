@@ -46,10 +46,13 @@ impl Identity {
     }
 
     fn assume(&mut self, user: Result<&str, Refusal>) -> Result<(), CommandError> {
-        let user = user.map_err(CommandError::Login)?;
-        if self.is_open && user != self.user {
-            return Err(CommandError::OtherUser(self.user.clone()));
-        }
+        let user = match user {
+            Ok(user) if !self.is_open || user == self.user => user,
+            Ok(_) | Err(Refusal::Fixed(_)) => {
+                return Err(CommandError::OtherUser(self.user.clone()));
+            }
+            Err(refusal) => return Err(CommandError::Login(refusal)),
+        };
         (self.user, self.is_logged_in) = (user.to_owned(), true);
         Ok(())
     }

@@ -97,6 +97,8 @@ impl Client {
         if self.keys[kind as usize].contains(key) {
             return Ok(());
         }
+        // So that a refused client is left without a queue.
+        desk.check_may_subscribe(self.caller, &filter(kind, key))?;
         let binding = filter(kind, key).binding_to(self.ensure_queue(desk)?);
         let size_bytes = subscription_bytes(kind, key);
         desk.reserve(size_bytes)?;
@@ -161,7 +163,12 @@ impl Client {
                 ..QueueSpec::default()
             };
             desk.ensure_queue(self.caller, spec)?;
-            let consume = Consume { queue: name.clone(), auto_ack: true, ..Consume::default() };
+            let consume = Consume {
+                tag: name.clone(),
+                queue: name.clone(),
+                auto_ack: true,
+                ..Consume::default()
+            };
             desk.request(self.caller, Request::Consume(consume))
                 .inspect_err(|_| desk.delete_queue(&name))?;
             self.queue = Some(name);
@@ -209,7 +216,7 @@ pub fn seconds_since(then: Time, now: Time) -> u64 {
     now.millis_since(then) / 1000
 }
 
-fn filter(kind: Kind, key: &[u8]) -> Filter {
+pub fn filter(kind: Kind, key: &[u8]) -> Filter {
     match kind {
         Kind::Channel | Kind::Shard => Filter { syntax: Syntax::Exact, key: key.to_vec() },
         Kind::Pattern => patterns::filter(key),

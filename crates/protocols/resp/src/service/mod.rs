@@ -14,7 +14,7 @@ use waybill_model::{Error, IfUnroutable, Limits, Message, MessageBuilder, Time};
 
 use self::audience::Audience;
 use self::backlogs::Backlogs;
-use self::client::Client;
+use self::client::{Client, filter};
 use crate::call::{Ask, Changed, Condition, Destination, Kind, client_id};
 use crate::codec::{Version, Writer};
 use crate::commands::Verb;
@@ -133,14 +133,20 @@ impl RedisService {
                 service::encode(&counts.collect::<Vec<_>>())
             }
             Ask::Channels { kind, pattern } => self.reply(caller, |reply| {
-                let keys = self.audience.channels(kind, pattern.as_deref());
+                let mut keys = self.audience.channels(kind, pattern.as_deref());
+                keys.retain(|key| may_know_of(caller, kind, key, desk));
                 reply.array(keys.len());
                 keys.iter().for_each(|key| _ = reply.channel(key));
             }),
             Ask::CountSubscribers { kind, keys } => self.reply(caller, |reply| {
                 reply.array(2 * keys.len());
                 for key in &keys {
-                    reply.channel(key).integer(self.audience.subscribers(kind, key));
+                    let count = self.audience.subscribers(kind, key);
+                    reply.channel(key).integer(if may_know_of(caller, kind, key, desk) {
+                        count
+                    } else {
+                        0
+                    });
                 }
             }),
             Ask::CountPatterns => {
@@ -248,6 +254,11 @@ impl RedisService {
             write,
         )
     }
+}
+
+/// A channel's name may itself be a secret, so a client hears only of those that it could listen to.
+fn may_know_of(caller: Caller, kind: Kind, key: &[u8], desk: &dyn Desk) -> bool {
+    desk.check_may_subscribe(caller, &filter(kind, key)).is_ok()
 }
 
 #[inline]

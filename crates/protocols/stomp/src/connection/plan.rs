@@ -47,6 +47,7 @@ impl StompConnection {
         mode: AckMode,
     ) -> Result<Plan, Fault> {
         let mut plan = Plan::for_consumer(head, consumer, mode, &self.limits)?;
+        id.clone_into(&mut plan.consume.tag);
         match destination {
             Destination::Queue(name) => plan.take_from_queue(name, true, head)?,
             Destination::ExistingQueue(name) => plan.take_from_queue(name, false, head)?,
@@ -106,7 +107,11 @@ impl StompConnection {
             // So that a wrong name leaves no queue behind.
             plan.before.push(Request::InspectExchange { name: exchange.to_owned() });
         }
-        plan.before.push(queue_headers::request(spec));
+        plan.before.push(if is_private {
+            Request::DeclareSubscription(spec)
+        } else {
+            queue_headers::request(spec)
+        });
 
         let binding = Filter { syntax: Syntax::Amqp, key }.binding_to(&name);
         let mut binding = BindingSpec { exchange: exchange.to_owned(), ..binding };

@@ -86,8 +86,13 @@ impl StompConnection {
             self.subscriptions
                 .insert(consumer, Subscription { hides_address: true, ..subscription });
             self.subscriptions.set_temp_queue(name, TempQueue { consumer, is_implicit: true });
-            let consume =
-                Consume { consumer, queue: queue.clone(), auto_ack: true, ..Consume::default() };
+            let consume = Consume {
+                consumer,
+                tag: id,
+                queue: queue.clone(),
+                auto_ack: true,
+                ..Consume::default()
+            };
             self.ask(Request::ConsumeReplies(consume), effects);
         }
         queue
