@@ -1,8 +1,10 @@
 //! The HTTP interface. Internal to Waybill: the routes are public, this crate is not.
 
 mod access;
+mod alerts;
 mod auth;
 mod blocking;
+mod census;
 mod connection;
 mod console;
 mod desk;
@@ -10,13 +12,16 @@ mod disk;
 mod error;
 mod extract;
 mod guarantees;
+mod health;
 mod ledger;
 mod lenient;
 mod listing;
+mod metrics;
 mod openapi;
 mod origins;
 mod properties;
 mod rabbitmq;
+mod receive;
 mod strict;
 mod upload;
 mod values;
@@ -27,13 +32,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::extract::State;
-use axum::http::StatusCode;
-use axum::routing::get;
 use utoipa_axum::router::OpenApiRouter;
 use waybill_server::{Handle, Listener, Port, Ports, ProxyHeader};
 
+pub use self::alerts::{Alerts, Thresholds, WebhookUrl};
 use self::connection::Patience;
+use self::health::NOT_READY;
+pub use self::metrics::QueueSeries;
 pub use self::origins::Origins;
 
 pub static PORTS: Ports = Ports {
@@ -42,9 +47,6 @@ pub static PORTS: Ports = Ports {
     tls: Port { setting: "http_tls_port", default: 15671, scheme: "https" },
     are_essential: true,
 };
-
-const NOT_READY: (StatusCode, &str) =
-    (StatusCode::SERVICE_UNAVAILABLE, "not ready: the broker is starting or stopping\n");
 
 /// The routes and their state, which every HTTP port shares.
 #[derive(Clone)]
@@ -60,17 +62,33 @@ struct Api {
     broker: Handle,
     origins: Origins,
     node: Arc<rabbitmq::Node>,
+    alerts: Arc<Alerts>,
+    queue_series: QueueSeries,
+    leases: Arc<receive::Leases>,
 }
 
 impl Admin {
     /// A client is dropped once it has stalled for `patience`.
-    pub fn new(broker: Handle, origins: Origins, patience: Duration) -> Self {
+    pub fn new(
+        broker: Handle,
+        origins: Origins,
+        patience: Duration,
+        alerts: Arc<Alerts>,
+        queue_series: QueueSeries,
+    ) -> Self {
         let node = rabbitmq::Node::watch(broker.clone());
-        let api = Api { broker: broker.clone(), origins: origins.clone(), node: node.clone() };
-        let health = Router::new().route("/health/ready", get(ready)).with_state(broker.clone());
+        let api = Api {
+            broker: broker.clone(),
+            origins: origins.clone(),
+            node: node.clone(),
+            alerts,
+            queue_series,
+            leases: Arc::default(),
+        };
         let routes = strict::router(api_routes())
+            .merge(health::routes())
+            .merge(metrics::routes())
             .with_state(api)
-            .merge(health)
             .merge(console::routes())
             .merge(websocket::routes(broker, origins))
             .layer(axum::middleware::from_fn(auth::guard));
@@ -97,13 +115,11 @@ fn api_routes() -> OpenApiRouter<Api> {
     OpenApiRouter::new()
         .merge(access::routes())
         .merge(auth::routes())
+        .merge(alerts::routes())
         .merge(desk::routes())
         .merge(guarantees::routes())
         .merge(ledger::routes())
         .merge(openapi::routes())
         .merge(rabbitmq::routes())
-}
-
-async fn ready(State(broker): State<Handle>) -> (StatusCode, &'static str) {
-    if broker.is_ready() { (StatusCode::OK, "ready\n") } else { NOT_READY }
+        .merge(receive::routes())
 }

@@ -58,6 +58,7 @@ pub fn http_client(server: &Uri, authorities: Authorities) -> ConfigBuilder<Agen
         config = config.proxy(None);
     }
     if server.scheme_str() == Some("https") {
+        #[allow(deprecated, reason = "ring has no post-quantum key exchange, as the manual says")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(provider);
         config = config.tls_config(tls.root_certs(authorities.into_roots()).build());

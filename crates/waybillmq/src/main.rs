@@ -2,12 +2,13 @@
 
 mod check;
 mod cli;
+mod log;
 mod serve;
 mod settings;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -21,6 +22,8 @@ enum Command {
     /// Every setting is also a key in the --config file and a WAYBILL_* variable. A flag beats a
     /// variable, which beats the file. docs/settings.md lists them.
     Serve(serve::Options),
+    #[command(flatten)]
+    Client(Box<cli::commands::Command>),
     /// Verify a stopped broker's data directory, or salvage a damaged one
     ///
     /// Exits with 0 if the data is sound or has been salvaged, and with 1 if it is damaged.
@@ -29,15 +32,24 @@ enum Command {
     ///
     /// Fails if a message is lost, doubled or out of order.
     Bench(Box<waybill_bench::Options>),
+    /// Print the script that completes this program's arguments in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 fn main() -> ExitCode {
-    let outcome = match Command::parse() {
+    let arguments = cli::shared_options_last(&Command::command(), std::env::args_os());
+    let outcome = match Command::parse_from(arguments) {
         Command::Serve(options) => serve::run(options),
+        Command::Client(command) => command.run(),
         Command::Check(options) => check::run(options),
         Command::Bench(options) => {
             raise_open_file_limit();
             waybill_bench::run(&options).map_err(Into::into)
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "waybill", &mut script);
+            cli::output::print(script)
         }
     };
     outcome.map_or_else(|error| cli::failure::report(&error), |()| ExitCode::SUCCESS)

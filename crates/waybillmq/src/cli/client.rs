@@ -30,11 +30,15 @@ pub struct Client {
 pub struct Route(String);
 
 pub fn route<'a>(parts: impl IntoIterator<Item = &'a str>) -> Route {
-    let parts = parts.into_iter().map(|part| format!("/{}", utf8_percent_encode(part, RESERVED)));
-    Route(format!("/api{}", parts.collect::<String>()))
+    parts.into_iter().fold(Route("/api".into()), Route::then)
 }
 
 impl Route {
+    /// One more part of the path.
+    pub fn then(self, part: &str) -> Self {
+        Self(format!("{}/{}", self.0, utf8_percent_encode(part, RESERVED)))
+    }
+
     pub fn with(mut self, name: &str, value: impl Display) -> Self {
         let separator = if self.0.contains('?') { '&' } else { '?' };
         let value = value.to_string();

@@ -9,6 +9,8 @@ use super::output::text::printable;
 /// The numbers are public: docs/cli.md lists them. Any other error exits with 1.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Exit {
+    /// The log has the reason already.
+    Logged = 1,
     Usage = 2,
     Unreachable = 3,
     NotAuthorised = 4,
@@ -48,7 +50,7 @@ impl std::error::Error for Failure {}
 /// Tells the user, and returns the program's exit code.
 pub fn report(error: &anyhow::Error) -> ExitCode {
     let exit = Exit::of(error);
-    if exit != Some(Exit::OutputClosed) {
+    if !matches!(exit, Some(Exit::Logged | Exit::OutputClosed)) {
         let lines: Vec<_> = error.to_string().lines().map(printable).collect();
         note(format_args!("error: {}", lines.join("\n")));
     }

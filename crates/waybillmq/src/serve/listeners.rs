@@ -50,6 +50,10 @@ impl<'a> Listeners<'a> {
         self.opened.iter().map(|(endpoint, address)| (endpoint.port, *address))
     }
 
+    pub fn all_urls(&self) -> Vec<String> {
+        self.addresses().map(|(port, address)| format!("{}://{address}", port.scheme)).collect()
+    }
+
     fn bind(&self, endpoint: Endpoint) -> Result<Listener> {
         let address = self.settings.address(endpoint)?;
         let tls = self.tls.clone().filter(|_| endpoint.is_tls);

@@ -7,10 +7,16 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::Result;
+use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
+use tracing::Level;
+use waybill_admin::{Admin, Alerts};
 use waybill_server::{Broker, DataDir, Handle, PROTOCOLS, Recovered, Tls};
 
 use self::listeners::Listeners;
+use crate::cli::failure::Exit;
+use crate::cli::output::note;
+use crate::log::{LogFormat, json_line};
 use crate::settings::{Flag, Settings};
 
 #[derive(clap::Args)]
@@ -36,11 +42,18 @@ pub fn run(options: Options) -> Result<()> {
         ("port_offset", options.port_offset),
     ];
     let settings = Settings::load(options.config.as_deref(), &flags)?;
-    settings.check_for_serving()?;
-    // With a closed terminal or a full disk, a log line is lost and the broker goes on.
-    let logger = tracing_subscriber::fmt().with_writer(std::io::stderr).log_internal_errors(false);
-    logger.with_target(false).with_max_level(settings.log_level).init();
+    let format = settings.log_format;
+    format.start_logging(settings.log_level);
+    match settings.check_for_serving().and_then(|()| run_until_stopped(settings)) {
+        Err(error) if format == LogFormat::Json => {
+            note(json_line(Level::ERROR, &error.to_string(), json!({})));
+            Err(Exit::Logged.because(error))
+        }
+        outcome => outcome,
+    }
+}
 
+fn run_until_stopped(settings: Settings) -> Result<()> {
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     let runtime = runtime
         .worker_threads(settings.thread_count())
@@ -70,10 +83,14 @@ async fn serve(settings: Settings) -> Result<()> {
     let data_dir = Box::leak(Box::new(DataDir::create_or_open(&settings.data_dir)?));
 
     let (handle, mut listeners) = (Handle::default(), Listeners::new(&settings, tls, open_files));
-    let admin = waybill_admin::Admin::new(
+    let webhook = settings.alert_webhook_url.clone();
+    let alerts = Alerts::start(handle.clone(), settings.alert_thresholds(), webhook)?;
+    let admin = Admin::new(
         handle.clone(),
         settings.allowed_origins.clone(),
         settings.login_timeout.0,
+        alerts,
+        settings.metrics_queues,
     );
     for listener in listeners.open(&waybill_admin::PORTS)? {
         tokio::spawn(admin.clone().serve(listener));
@@ -127,14 +144,21 @@ fn summary(
     let logins = settings.describe_logins(*stored_users);
     let data_dir =
         std::path::absolute(&settings.data_dir).unwrap_or_else(|_| settings.data_dir.clone());
+    let (version, millis) = (env!("CARGO_PKG_VERSION"), started.elapsed().as_millis());
+    if settings.log_format == LogFormat::Json {
+        let fields = json!({
+            "version": version, "startup_ms": millis, "listeners": listeners.all_urls(),
+            "logins": logins, "data_dir": data_dir.to_string_lossy(), "queues": queues,
+            "messages": messages, "max_open_files": open_files,
+        });
+        return json_line(Level::INFO, "ready", fields) + "\n";
+    }
     format!(
         "Waybill {version} is ready after {millis} ms
 {listeners}  Login       {logins}
   Data        {data_dir} (queues: {queues}, messages: {messages})
   Open files  {open_files}
 ",
-        version = env!("CARGO_PKG_VERSION"),
-        millis = started.elapsed().as_millis(),
         data_dir = data_dir.display(),
         open_files = open_files.map_or("no limit".to_owned(), |limit| format!("up to {limit}")),
     )

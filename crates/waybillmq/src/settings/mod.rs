@@ -1,5 +1,6 @@
 //! Every setting, declared once: its key, type, default and description.
 
+mod file;
 mod logins;
 mod ports;
 #[cfg(test)]
@@ -13,18 +14,20 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use tracing::level_filters::LevelFilter;
-use waybill_admin::Origins;
+use waybill_admin::{Origins, QueueSeries, Thresholds, WebhookUrl};
 use waybill_model::{Limit, Limits};
 use waybill_server::{DataDir, Proxies, TlsFiles, Users};
 
 use self::ports::Choice;
 pub use self::ports::Endpoint;
 pub use self::sources::Flag;
-use self::values::{Count, Interval, Size, Value};
+use self::values::{Count, Interval, OrAuto, Size, Value};
+use crate::log::LogFormat;
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
 const GIB: u64 = 1 << 30;
+const YEAR_MILLIS: u64 = 365 * 86_400_000;
 
 /// A setting under `limits` is the field of [`Limits`] with its name, and has its default there.
 /// The ports' settings come from the table of protocols.
@@ -151,6 +154,24 @@ settings! {
     busy_poll: Interval<0, 1000> = "250us";
     /// One of `error`, `warn`, `info`, `debug` and `off`. The log goes to standard error.
     log_level: LevelFilter = "info";
+    /// `text`, or `json` for [one object on each line](monitoring.md#the-log).
+    log_format: LogFormat = "text";
+    /// Which queues have [metrics](monitoring.md#metrics) of their own: `all`, `none`, or `declared`
+    /// for all but those of subscriptions.
+    metrics_queues: QueueSeries = "declared";
+    /// Whether a dead-letter queue that is not empty raises an [alert](monitoring.md#alerts).
+    alert_dead_letters: bool = "true";
+    /// The age of a queue's oldest message that raises an alert. 0 turns it off.
+    alert_age: Interval<0, YEAR_MILLIS> = "15m";
+    /// The number of messages in a queue that raises an alert. 0 turns it off.
+    alert_depth: Count<0, { u64::MAX }> = "100000";
+    /// How long messages may wait with no consumer before that raises an alert. 0 turns it off.
+    alert_no_consumers: Interval<0, YEAR_MILLIS> = "5m";
+    /// Less room for messages on the disk raises an alert. `auto` is 1GiB or a tenth of the disk,
+    /// whichever is less, and 0 turns it off.
+    alert_disk_bytes: OrAuto<Size<0, { u64::MAX }>> = "auto";
+    /// Where to [post alerts](monitoring.md#the-webhook) as they begin and end.
+    alert_webhook_url: Option<WebhookUrl> = "";
 
     limits {
         /// Memory for cached messages and buffers. Beyond it, messages wait on disk.
@@ -255,6 +276,16 @@ impl Settings {
             client_ca: self.tls_client_ca.clone(),
             require_client_cert: self.tls_require_client_cert,
         })
+    }
+
+    pub fn alert_thresholds(&self) -> Thresholds {
+        Thresholds {
+            dead_letters: self.alert_dead_letters,
+            age: self.alert_age.0,
+            depth: self.alert_depth.0,
+            no_consumers: self.alert_no_consumers.0,
+            disk_bytes: self.alert_disk_bytes.0.as_ref().map(|size| size.0),
+        }
     }
 
     /// One core is left for the journal's threads and the kernel's side of the network.

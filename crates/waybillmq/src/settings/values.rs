@@ -7,8 +7,10 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use ipnet::IpNet;
 use tracing::level_filters::LevelFilter;
-use waybill_admin::Origins;
+use waybill_admin::{Origins, QueueSeries, WebhookUrl};
 use waybill_server::Proxies;
+
+use crate::log::LogFormat;
 
 pub trait Value: Sized {
     /// The error says what was expected.
@@ -20,6 +22,9 @@ pub struct Count<const MIN: u64, const MAX: u64>(pub u64);
 pub struct Size<const MIN: u64, const MAX: u64>(pub u64);
 
 pub struct Interval<const MIN_MILLIS: u64, const MAX_MILLIS: u64>(pub Duration);
+
+/// `None` if the choice is left to the broker.
+pub struct OrAuto<T>(pub Option<T>);
 
 /// A number that is shown as it would be written.
 pub trait Bounded {
@@ -141,5 +146,41 @@ impl Value for LevelFilter {
         let level =
             Some(text.trim()).filter(|text| !text.is_empty()).and_then(|text| text.parse().ok());
         level.ok_or_else(|| "error, warn, info, debug or off".into())
+    }
+}
+
+impl Value for LogFormat {
+    fn parse(text: &str) -> Result<Self, String> {
+        one_of(text, &[("text", Self::Text), ("json", Self::Json)])
+    }
+}
+
+impl Value for QueueSeries {
+    fn parse(text: &str) -> Result<Self, String> {
+        one_of(text, &[("declared", Self::Declared), ("all", Self::All), ("none", Self::None)])
+    }
+}
+
+fn one_of<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
+    let chosen = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(text.trim()));
+    let words = || Vec::from_iter(choices.iter().map(|(word, _)| *word)).join(" or ");
+    chosen.map(|(_, value)| *value).ok_or_else(words)
+}
+
+impl<T: Value> Value for OrAuto<T> {
+    fn parse(text: &str) -> Result<Self, String> {
+        if text.trim().eq_ignore_ascii_case("auto") {
+            return Ok(Self(None));
+        }
+        T::parse(text).map(Some).map(Self).map_err(|expected| format!("{expected}, or auto"))
+    }
+}
+
+impl Value for Option<WebhookUrl> {
+    fn parse(text: &str) -> Result<Self, String> {
+        match text.trim() {
+            "" => Ok(None),
+            url => WebhookUrl::new(url).map(Some).ok_or_else(|| "an http or https URL".into()),
+        }
     }
 }

@@ -58,6 +58,12 @@ impl Output {
     }
 }
 
+impl ListFormat {
+    pub fn is_for_people(self, output: Output) -> bool {
+        !self.csv && !output.json
+    }
+}
+
 pub fn print_json(value: &Value) -> Result<()> {
     print(printable_json(&format!("{value:#}\n")))
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
 use super::style::Style;
-use super::text::{csv_cell, duration, plain, printable, shortened};
+use super::text::{csv_cell, duration, plain, shortened, shown};
 
 const EXCERPT_COLUMNS: usize = 60;
 
@@ -24,13 +24,17 @@ pub enum Kind {
     Count,
     Bytes,
     Millis,
+    /// A virtual host, which is left out where it is `/` in every row.
+    Vhost,
     /// Left out of a table where it is zero, false or empty in every row.
     Rare(&'static Kind),
 }
 
 impl Column {
     fn of(self, row: &Value) -> &Value {
-        self.1.split('.').fold(row, |outer, field| &outer[field])
+        self.1
+            .split('.')
+            .fold(row, |outer, part| part.parse().map_or(&outer[part], |n: usize| &outer[n]))
     }
 
     fn kind(self) -> Kind {
@@ -39,7 +43,12 @@ impl Column {
 
     fn is_worth_showing(self, rows: &[Value]) -> bool {
         let is_blank = |value: &Value| value == 0 || value == false || plain(value).is_empty();
-        !matches!(self.2, Kind::Rare(_)) || !rows.iter().all(|row| is_blank(self.of(row)))
+        let mut values = rows.iter().map(|row| self.of(row));
+        match self.2 {
+            Kind::Rare(_) => !values.all(is_blank),
+            Kind::Vhost => !values.all(|value| value == "/" || value.is_null()),
+            _ => true,
+        }
     }
 
     fn cell(self, row: &Value) -> (String, Style) {
@@ -47,9 +56,9 @@ impl Column {
         let text = match (self.kind(), value.as_u64(), value.as_bool()) {
             (Kind::Bytes, Some(bytes), _) => ByteSize(bytes).to_string(),
             (Kind::Millis, Some(millis), _) => duration(millis),
-            (Kind::Excerpt, ..) => shortened(&printable(&plain(value)), EXCERPT_COLUMNS),
+            (Kind::Excerpt, ..) => shortened(&shown(value), EXCERPT_COLUMNS),
             (.., Some(flag)) => if flag { "yes" } else { "no" }.to_owned(),
-            _ => printable(&plain(value)),
+            _ => shown(value),
         };
         match self.kind() {
             _ if text.is_empty() => ("-".into(), Style::Faint),
@@ -83,13 +92,13 @@ pub fn table(columns: &[Column], rows: &[Value]) -> String {
 
 /// One object, with a line for each column.
 pub fn card(columns: &[Column], row: &Value) -> String {
-    let shown = columns.iter().filter(|column| column.is_worth_showing(std::slice::from_ref(row)));
-    let width = shown.clone().map(|column| column.0.len()).max().unwrap_or(0);
+    let wanted = columns.iter().filter(|column| column.is_worth_showing(std::slice::from_ref(row)));
+    let width = wanted.clone().map(|column| column.0.len()).max().unwrap_or(0);
     let line = |column: &Column| {
         let (title, (text, style)) = (format!("{:width$}", column.0), column.cell(row));
         format!("{}  {}\n", Style::Bold.paint(&title), style.paint(&text))
     };
-    shown.map(line).collect()
+    wanted.map(line).collect()
 }
 
 pub fn csv(columns: &[Column], rows: &[Value]) -> Result<Vec<u8>> {

@@ -24,6 +24,26 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
+/// The same for a body, which keeps its lines and tabs. Bytes that are not UTF-8 become `\xff`.
+pub fn printable_body(body: &[u8]) -> String {
+    let mut shown = String::with_capacity(body.len());
+    for chunk in body.utf8_chunks() {
+        for character in chunk.valid().chars() {
+            match steers(character) && !matches!(character, '\n' | '\t') {
+                true => shown.extend(character.escape_default()),
+                false => shown.push(character),
+            }
+        }
+        shown.extend(chunk.invalid().escape_ascii().map(char::from));
+    }
+    shown
+}
+
+/// Any JSON value, as [`printable`] text.
+pub fn shown(value: &Value) -> String {
+    printable(&plain(value))
+}
+
 /// The same JSON, with escapes for the characters of that kind that JSON allows bare.
 pub fn printable_json(json: &str) -> String {
     let mut shown = String::with_capacity(json.len());
@@ -38,7 +58,7 @@ pub fn printable_json(json: &str) -> String {
 
 /// A spreadsheet would run a cell that begins like a formula.
 pub fn csv_cell(value: &Value) -> String {
-    let text = printable(&plain(value));
+    let text = shown(value);
     let is_formula = !value.is_number() && text.trim_start().starts_with(['=', '+', '-', '@']);
     if is_formula { format!("'{text}") } else { text }
 }

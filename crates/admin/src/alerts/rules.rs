@@ -1,0 +1,167 @@
+//! What counts as trouble, judged from the figures of one moment.
+
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use serde::Serialize;
+use utoipa::ToSchema;
+use waybill_model::survey::QueueSurvey;
+use waybill_model::{Quoted, Time};
+
+/// A disk with less room takes no more messages.
+const FULL_BYTES: u64 = 1 << 20;
+
+/// How long the consumers of a dead-letter queue get to deal with a message.
+const DEAD_LETTER_GRACE_MILLIS: u64 = 60_000;
+
+/// Zero turns an alert off.
+#[derive(Clone, Copy)]
+pub struct Thresholds {
+    pub dead_letters: bool,
+    pub age: Duration,
+    pub depth: u64,
+    pub no_consumers: Duration,
+    /// `None` suits it to the size of the disk.
+    pub disk_bytes: Option<u64>,
+}
+
+/// The most pressing first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[schema(as = AlertKind)]
+pub enum Kind {
+    Disk,
+    DeadLetters,
+    NoConsumers,
+    OldestMessage,
+    Depth,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    Warning,
+    Critical,
+}
+
+/// What an alert is about. There is at most one for each.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
+#[schema(as = AlertSubject)]
+pub struct Subject {
+    pub kind: Kind,
+    pub vhost: Option<String>,
+    pub queue: Option<String>,
+}
+
+/// A figure that is at or near its threshold.
+pub struct Finding {
+    pub subject: Subject,
+    /// One that is only near starts no alert, and keeps an alert from ending.
+    pub is_breach: bool,
+    pub severity: Severity,
+    pub owner: Option<String>,
+    pub summary: String,
+}
+
+impl Kind {
+    pub const ALL: [Self; 5] =
+        [Self::Disk, Self::DeadLetters, Self::NoConsumers, Self::OldestMessage, Self::Depth];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Disk => "disk",
+            Self::DeadLetters => "dead_letters",
+            Self::NoConsumers => "no_consumers",
+            Self::OldestMessage => "oldest_message",
+            Self::Depth => "depth",
+        }
+    }
+}
+
+impl Thresholds {
+    pub(super) fn judge_queue(
+        &self,
+        vhost: &str,
+        queue: &QueueSurvey,
+        now: Time,
+        findings: &mut Vec<Finding>,
+    ) {
+        let status = &queue.status;
+        let held = status.waiting + status.in_flight;
+        if held == 0 {
+            return;
+        }
+        let mut find = |kind, is_breach, trouble: String| {
+            let name = &queue.spec.name;
+            let place = if vhost == "/" { String::new() } else { format!(" in {}", Quoted(vhost)) };
+            findings.push(Finding {
+                subject: Subject { kind, vhost: Some(vhost.into()), queue: Some(name.clone()) },
+                is_breach,
+                severity: Severity::Warning,
+                owner: queue.owner.clone(),
+                summary: format!("Queue {}{place} {trouble}", Quoted(name)),
+            });
+        };
+        let (age, is_unattended) = (status.oldest_age_millis.unwrap_or(0), status.consumers == 0);
+
+        if self.dead_letters && queue.is_dead_letter_queue {
+            let is_breach = is_unattended || age >= DEAD_LETTER_GRACE_MILLIS;
+            find(Kind::DeadLetters, is_breach, format!("holds {}", counted(held, "dead letter")));
+        }
+        if let Some(is_breach) = compare(held, queue.alerts.depth.unwrap_or(self.depth)) {
+            find(Kind::Depth, is_breach, format!("holds {}", counted(held, "message")));
+        }
+        if status.paused {
+            return;
+        }
+        // Waiting is what these are for, unless the queue itself says otherwise.
+        let is_meant_to_wait = queue.is_dead_letter_queue || queue.is_subscription && is_unattended;
+        let patience = |own: Option<u64>, setting: Duration| {
+            own.unwrap_or(if is_meant_to_wait { 0 } else { setting.as_millis() as u64 })
+        };
+        if let Some(is_breach) = compare(age, patience(queue.alerts.age_millis, self.age)) {
+            find(Kind::OldestMessage, is_breach, format!("has a message {} old", time(age)));
+        }
+        let alone = age.min(now.millis_since(queue.last_used));
+        let limit = patience(queue.alerts.no_consumers_millis, self.no_consumers);
+        if is_unattended && status.ready > 0 && compare(alone, limit) == Some(true) {
+            let (time, waiting) = (time(alone), counted(status.ready, "message"));
+            let trouble = format!("has had no consumer for {time}, with {waiting} waiting");
+            find(Kind::NoConsumers, true, trouble);
+        }
+    }
+
+    /// `room_bytes` is what messages may still use.
+    pub(super) fn judge_disk(&self, room_bytes: u64, total_bytes: u64) -> Option<Finding> {
+        let limit = self.disk_bytes.unwrap_or((total_bytes / 10).min(1 << 30));
+        let limit = Some(limit).filter(|&limit| limit > 0)?.max(FULL_BYTES);
+        let (severity, summary) = match room_bytes {
+            ..FULL_BYTES => (Severity::Critical, "The disk is full: messages are refused".into()),
+            _ => (
+                Severity::Warning,
+                format!("The disk has room for only {} of messages", ByteSize(room_bytes)),
+            ),
+        };
+        (room_bytes < limit.saturating_add(limit / 10)).then_some(Finding {
+            subject: Subject { kind: Kind::Disk, vhost: None, queue: None },
+            is_breach: room_bytes < limit,
+            severity,
+            owner: None,
+            summary,
+        })
+    }
+}
+
+/// Whether it has reached the limit. `None` unless it is within a tenth of that.
+fn compare(figure: u64, limit: u64) -> Option<bool> {
+    (limit > 0 && figure >= limit - limit / 10).then_some(figure >= limit)
+}
+
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+fn time(millis: u64) -> humantime::FormattedDuration {
+    let rounded = if millis < 1000 { millis } else { millis - millis % 1000 };
+    humantime::format_duration(Duration::from_millis(rounded))
+}

@@ -1,0 +1,24 @@
+//! The probes that Kubernetes and load balancers ask. They need no login.
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::routing::get;
+
+use crate::Api;
+
+pub const NOT_READY: (StatusCode, &str) =
+    (StatusCode::SERVICE_UNAVAILABLE, "not ready: the broker is starting or stopping\n");
+
+pub fn routes() -> Router<Api> {
+    Router::new().route("/health/live", get(live)).route("/health/ready", get(ready))
+}
+
+/// Also during recovery, which a restart would only begin again.
+async fn live() -> &'static str {
+    "live\n"
+}
+
+async fn ready(State(api): State<Api>) -> (StatusCode, &'static str) {
+    if api.broker.is_ready() { (StatusCode::OK, "ready\n") } else { NOT_READY }
+}

@@ -1,0 +1,148 @@
+//! Every metric: its name after `waybill_`, its meaning, and where its figure comes from.
+//! The names are public, and docs/monitoring.md lists them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use waybill_model::Removal;
+use waybill_model::survey::{QueueSurvey, Totals};
+use waybill_server::Running;
+
+use super::page::{Page, alone};
+use super::process;
+use crate::alerts::{Alerts, Webhook};
+use crate::census::Census;
+
+type Family<T> = (&'static str, &'static str, fn(&T) -> u64);
+
+const HOST_GAUGES: [Family<Totals>; 8] = [
+    ("channels", "Open channels.", |host| host.channels),
+    ("consumers", "Consumers.", |host| host.consumers),
+    ("queues", "Queues, with those of subscriptions.", |host| host.queues),
+    ("exchanges", "Exchanges, without the default one.", |host| host.exchanges),
+    ("messages_ready", "Messages that a consumer could take now.", |host| host.ready),
+    ("messages_waiting", "Messages that are ready, delayed or resting.", |host| host.waiting),
+    ("messages_in_flight", "Deliveries that are not yet settled.", |host| host.in_flight),
+    ("cached_bytes", "Memory that holds messages.", |host| host.cached_bytes),
+];
+
+const HOST_COUNTERS: [Family<Totals>; 7] = [
+    ("messages_published", "Messages that clients sent.", |host| host.traffic.published),
+    ("messages_confirmed", "Messages that were confirmed.", |host| host.traffic.confirmed),
+    ("messages_unroutable", "Messages that no queue was for.", |host| host.traffic.unroutable),
+    ("messages_refused", "Messages refused by a full queue or disk.", |host| host.traffic.refused),
+    ("messages_delivered", "Deliveries.", |host| host.traffic.delivered),
+    ("messages_redelivered", "Repeated deliveries.", |host| host.traffic.redelivered),
+    ("messages_acknowledged", "Deliveries that were done with.", |host| host.traffic.acknowledged),
+];
+
+const QUEUE_GAUGES: [Family<QueueSurvey>; 4] = [
+    ("queue_messages_waiting", "Ready, delayed or resting messages.", |it| it.status.waiting),
+    ("queue_messages_in_flight", "Deliveries that are not yet settled.", |it| it.status.in_flight),
+    ("queue_consumers", "Consumers.", |it| it.status.consumers),
+    ("queue_body_bytes", "The bodies that are waiting or in flight.", |it| {
+        it.status.waiting_bytes + it.status.in_flight_bytes
+    }),
+];
+
+pub fn of_process(page: &mut Page<'_>, census: &Census) -> fmt::Result {
+    let version = [("version", env!("CARGO_PKG_VERSION"))];
+    page.gauge(("build_info", "Always 1, with the version as a label."), [(version, 1)])?;
+    let started = Some(seconds(census.broker.started_at().0));
+    page.gauge(("process_start_time_seconds", "When the broker started."), alone(started))?;
+    page.counter(("process_cpu_seconds", "CPU time used."), alone(process::cpu_seconds()))?;
+    let disk = census.disk();
+    let disk = disk.as_ref();
+    let budget = census.broker.limits().memory_budget_bytes.value;
+    let gauges = [
+        ("process_resident_memory_bytes", "Resident memory.", process::resident_bytes()),
+        ("process_open_fds", "Open files and sockets.", process::open_files()),
+        ("process_max_fds", "The limit on open files and sockets.", process::max_open_files()),
+        ("memory_budget_bytes", "The setting of that name.", Some(budget)),
+        ("disk_size_bytes", "The size of the data's disk.", disk.map(|it| it.total_bytes)),
+        ("disk_free_bytes", "Free space on that disk.", disk.map(|it| it.free_bytes)),
+        ("disk_room_bytes", "Free space that messages may use.", disk.map(|it| it.room_bytes)),
+    ];
+    gauges.into_iter().try_for_each(|(name, help, value)| page.gauge((name, help), alone(value)))
+}
+
+pub fn of_clients(page: &mut Page<'_>, broker: &Running) -> fmt::Result {
+    let (connections, mut counts) = (broker.connections(), BTreeMap::<_, u64>::new());
+    for connection in &connections {
+        let labels = [("vhost", connection.vhost()), ("protocol", connection.client.protocol)];
+        *counts.entry(labels).or_default() += 1;
+    }
+    page.gauge(("connections", "Clients that have logged in."), counts)?;
+    page.counter(("login_failures", "Refused logins."), alone(Some(broker.login_failures())))
+}
+
+pub fn of_hosts(page: &mut Page<'_>, census: &Census) -> fmt::Result {
+    let samples = |figure: fn(&Totals) -> u64| {
+        census.totals().map(move |(vhost, totals)| ([("vhost", vhost)], figure(totals)))
+    };
+    for (name, help, figure) in HOST_GAUGES {
+        page.gauge((name, help), samples(figure))?;
+    }
+    for (name, help, figure) in HOST_COUNTERS {
+        page.counter((name, help), samples(figure))?;
+    }
+    Ok(())
+}
+
+pub fn of_alerts(page: &mut Page<'_>, alerts: &Alerts) -> fmt::Result {
+    let firing = alerts.count_by_kind().map(|(kind, count)| ([("kind", kind.name())], count));
+    page.gauge(("alerts_firing", "Alerts that have not ended."), firing)?;
+    let mut counter = |name, help, figure: fn(&Webhook) -> &AtomicU64| {
+        let count = alerts.webhook.as_deref().map_or(0, |webhook| figure(webhook).load(Relaxed));
+        page.counter((name, help), alone(Some(count)))
+    };
+    counter("webhook_failures", "Posts to the webhook that failed.", |it| &it.failures)?;
+    counter("webhook_alerts_delivered", "Alerts that the webhook took.", |it| &it.delivered)?;
+    counter("webhook_alerts_dropped", "Alerts that it was never told of.", |it| &it.dropped)
+}
+
+/// What holds for few queues has a series only for those, which halves the size of a scrape.
+pub fn of_queues(page: &mut Page<'_>, queues: &[(&str, &QueueSurvey)]) -> fmt::Result {
+    let each =
+        || queues.iter().map(|&(vhost, it)| ([("vhost", vhost), ("queue", &*it.spec.name)], it));
+    for (name, help, figure) in QUEUE_GAUGES {
+        page.gauge((name, help), each().map(|(labels, it)| (labels, figure(it))))?;
+    }
+    page.gauge(
+        ("queue_oldest_message_age_seconds", "The oldest message's age, or 0 without one."),
+        each().map(|(labels, it)| (labels, seconds(it.status.oldest_age_millis.unwrap_or(0)))),
+    )?;
+    page.gauge(
+        ("queue_paused", "1 for each queue that is paused."),
+        each().filter(|(_, it)| it.status.paused).map(|(labels, _)| (labels, 1)),
+    )?;
+    page.gauge(
+        ("queue_dead_letters", "The messages in each dead-letter queue."),
+        each().filter(|(_, it)| it.is_dead_letter_queue).map(|([vhost, queue], it)| {
+            let owner = ("owner", it.owner.as_deref().unwrap_or_default());
+            ([vhost, queue, owner], it.status.waiting + it.status.in_flight)
+        }),
+    )?;
+    page.counter(
+        ("queue_messages_entered", "Messages that have entered the queue, by its ledger."),
+        each().map(|(labels, it)| (labels, it.status.ledger.entered)),
+    )?;
+    let reasons = Removal::COUNTED.map(|(why, name)| (why, name.replace('-', "_")));
+    let removals = each().flat_map(|([vhost, queue], it)| {
+        reasons.iter().map(move |(why, reason)| {
+            ([vhost, queue, ("reason", reason.as_str())], it.status.ledger.removed(*why))
+        })
+    });
+    page.counter(
+        (
+            "queue_messages_removed",
+            "Messages that have left it, for each reason that has occurred.",
+        ),
+        removals.filter(|&(_, count)| count > 0),
+    )
+}
+
+fn seconds(millis: u64) -> f64 {
+    millis as f64 / 1000.0
+}

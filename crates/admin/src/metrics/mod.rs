@@ -1,0 +1,94 @@
+//! `/metrics`, for Prometheus. The engine keeps plain counters, and a scrape copies them.
+
+mod families;
+mod page;
+mod process;
+
+use std::fmt;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::HeaderMap;
+use axum::http::header::{ACCEPT, CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, prometheus_text, text};
+use prometheus_client::registry::Registry;
+use tokio::sync::Semaphore;
+
+use self::page::Page;
+use crate::Api;
+use crate::alerts::Alerts;
+use crate::auth::Monitor;
+use crate::census::Census;
+use crate::error::{ApiError, Result};
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+/// A scrape of many queues takes megabytes.
+static TURN: Semaphore = Semaphore::const_new(1);
+
+/// Which queues get series of their own.
+#[derive(Clone, Copy, PartialEq)]
+pub enum QueueSeries {
+    None,
+    /// Not those that hold a client's subscriptions, of which a fleet has one for each device.
+    Declared,
+    All,
+}
+
+struct Scrape {
+    census: Census,
+    alerts: Arc<Alerts>,
+    series: QueueSeries,
+}
+
+pub fn routes() -> Router<Api> {
+    Router::new().route("/metrics", get(scrape))
+}
+
+async fn scrape(State(api): State<Api>, scraper: Monitor, headers: HeaderMap) -> Result<Response> {
+    let accepted = headers.get(ACCEPT).and_then(|value| value.to_str().ok());
+    let is_open_metrics = accepted.is_some_and(|it| it.contains("application/openmetrics-text"));
+    let turn = TURN.acquire().await.map_err(ApiError::unavailable)?;
+    let census = Census::take(scraper.broker, api.queue_series != QueueSeries::None).await;
+    let scrape = Scrape { census, alerts: api.alerts.clone(), series: api.queue_series };
+    let render = move || {
+        let _turn = turn;
+        scrape.render(is_open_metrics).map_err(ApiError::unavailable)
+    };
+    tokio::task::spawn_blocking(render).await.map_err(ApiError::unavailable)?
+}
+
+impl Scrape {
+    fn render(self, is_open_metrics: bool) -> Result<Response, fmt::Error> {
+        let (mut registry, mut body) = (Registry::with_prefix("waybill"), String::new());
+        registry.register_collector(Box::new(self));
+        let content_type = if is_open_metrics {
+            text::encode(&mut body, &registry).map(|()| OPEN_METRICS)
+        } else {
+            prometheus_text::encode(&mut body, &registry).map(|()| prometheus_text::CONTENT_TYPE)
+        };
+        Ok(([(CONTENT_TYPE, content_type?)], body).into_response())
+    }
+}
+
+impl Collector for Scrape {
+    fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        let (page, mut queues) = (&mut Page(encoder), Vec::from_iter(self.census.queues()));
+        queues.retain(|(_, queue)| self.series == QueueSeries::All || !queue.is_subscription);
+        families::of_process(page, &self.census)?;
+        families::of_clients(page, &self.census.broker)?;
+        families::of_hosts(page, &self.census)?;
+        families::of_alerts(page, &self.alerts)?;
+        families::of_queues(page, &queues)
+    }
+}
+
+impl fmt::Debug for Scrape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scrape").finish_non_exhaustive()
+    }
+}
