@@ -25,7 +25,7 @@ class PythonSuite:
     # A `-k` expression, for one part of a suite whose parts run side by side.
     part: str | None = None
 
-    def check(self, folder, *options, **variables):
+    def check(self, folder, *options, wrapper=(), **variables):
         report = folder / "report.xml"
         conditions = [f"not {word}" for word in self.deselected]
         selection = " and ".join([*conditions, f"({self.part})"] if self.part else conditions)
@@ -33,7 +33,7 @@ class PythonSuite:
         options += ("-o", "log_cli=false", f"--junitxml={report}", "-k", selection)
 
         result = _run(
-            [sys.executable, "-m", "pytest", *self.files, *options],
+            [*wrapper, sys.executable, "-m", "pytest", *self.files, *options],
             variables,
             cwd=INSTALLED / "python" / self.package,
         )
@@ -57,12 +57,12 @@ class GoSuite:
         sources = [Path(folder, name).read_text() for name in self.files_that_need_a_broker]
         return re.findall(r"^func (Test\w+)\(\w+ \*testing\.T\)", "\n".join(sources), re.MULTILINE)
 
-    def check(self, cases, *, may_exit_badly=(), timeout_seconds=240, **variables):
+    def check(self, cases, *, may_exit_badly=(), timeout_seconds=240, wrapper=(), **variables):
         """Runs each case in its own process, so that a panic takes no other with it."""
         failures = {}
         for case in cases:
             options = ["-test.v", f"-test.timeout={timeout_seconds}s", f"-test.run=^{case}$"]
-            result = _run([INSTALLED / self.program, *options], variables)
+            result = _run([*wrapper, INSTALLED / self.program, *options], variables)
             exited_well = result.returncode == 0 or case in may_exit_badly
             if not (exited_well and f"--- PASS: {case} " in result.stdout):
                 failures[case] = result.stdout[-3000:]

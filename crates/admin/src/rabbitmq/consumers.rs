@@ -8,9 +8,9 @@ use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 use waybill_model::survey::{ConsumerSurvey, Settling};
-use waybill_server::VirtualHost;
+use waybill_server::{Running, VirtualHost};
 
-use super::gather;
+use super::{channels, connections, gather};
 use crate::Api;
 use crate::auth::Caller;
 use crate::error::Result;
@@ -51,6 +51,10 @@ struct QueueName {
 
 #[derive(Serialize, ToSchema)]
 struct ConsumerChannel {
+    /// Null, like the connection's, if that has just closed.
+    name: Option<String>,
+    connection_name: Option<String>,
+    number: u64,
     user: String,
     protocol: &'static str,
     peer_host: String,
@@ -58,8 +62,11 @@ struct ConsumerChannel {
 }
 
 impl ConsumerView {
-    pub fn of(vhost: &str, consumer: &ConsumerSurvey) -> Self {
-        let client = &consumer.client;
+    pub fn of(broker: &Running, vhost: &str, consumer: &ConsumerSurvey) -> Self {
+        let (client, number) =
+            (&consumer.client, channels::number_of(&consumer.client, consumer.channel));
+        let connection_name =
+            broker.connection(consumer.connection).map(|it| connections::name_of(&it));
         Self {
             consumer_tag: consumer.tag.clone(),
             queue: QueueName { vhost: vhost.into(), name: consumer.queue.name.clone() },
@@ -72,6 +79,9 @@ impl ConsumerView {
             has_selector: consumer.has_selector,
             messages_unacknowledged: consumer.unacknowledged,
             channel_details: ConsumerChannel {
+                name: connection_name.as_ref().map(|name| channels::name_of(name, number)),
+                connection_name,
+                number,
                 user: client.user.to_string(),
                 protocol: client.protocol,
                 peer_host: client.address.ip().to_string(),
@@ -96,6 +106,10 @@ async fn list(
     });
     let consumers = consumers.await?;
     listing
-        .respond(consumers, |it| &it.1.queue.name, |(vhost, it)| ConsumerView::of(vhost, it))
+        .respond(
+            consumers,
+            |it| &it.1.queue.name,
+            move |(vhost, it)| ConsumerView::of(&caller.broker, vhost, it),
+        )
         .await
 }

@@ -104,17 +104,30 @@ pub struct PolicyDeclaration {
     pub definition: Object,
 }
 
-impl QueueDeclaration {
-    /// The declaration, and then what sets its owner and pauses it.
-    pub fn requests(&self) -> Result<Vec<Request>> {
-        let spec = self.spec()?;
-        let queue = || spec.name.clone();
+/// A queue's declaration, once it has been checked.
+pub struct QueuePlan {
+    pub spec: QueueSpec,
+    owner: Option<String>,
+    paused: Option<bool>,
+}
+
+impl QueuePlan {
+    /// What follows the declaration itself.
+    pub fn settings(&self) -> impl Iterator<Item = Request> + use<> {
+        let queue = || self.spec.name.clone();
         let owner = self
             .owner
             .clone()
             .map(|owner| Request::SetOwner { queue: queue(), owner: Some(owner) });
-        let paused = self.paused.map(|paused| Request::SetPaused { queue: queue(), paused });
-        Ok([Some(Request::DeclareQueue(spec)), owner, paused].into_iter().flatten().collect())
+        owner
+            .into_iter()
+            .chain(self.paused.map(|paused| Request::SetPaused { queue: queue(), paused }))
+    }
+}
+
+impl QueueDeclaration {
+    pub fn plan(&self) -> Result<QueuePlan> {
+        Ok(QueuePlan { spec: self.spec()?, owner: self.owner.clone(), paused: self.paused })
     }
 
     fn spec(&self) -> Result<QueueSpec> {

@@ -1,8 +1,11 @@
 //! The routes of RabbitMQ's management API, in its shapes.
 
 mod bindings;
+mod channels;
+mod connections;
 mod consumers;
 mod declarations;
+mod definitions;
 mod exchanges;
 mod get;
 mod health;
@@ -29,7 +32,10 @@ use crate::error::Result;
 pub fn routes() -> OpenApiRouter<Api> {
     OpenApiRouter::new()
         .merge(bindings::routes())
+        .merge(channels::routes())
+        .merge(connections::routes())
         .merge(consumers::routes())
+        .merge(definitions::routes())
         .merge(exchanges::routes())
         .merge(get::routes())
         .merge(health::routes())

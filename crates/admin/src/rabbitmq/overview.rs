@@ -9,9 +9,9 @@ use utoipa_axum::routes;
 use waybill_model::ExchangeKind;
 use waybill_model::survey::Totals;
 
-use super::health;
 use super::node::{self, Listener};
 use super::rates::{Details, HostCounts, Sampling};
+use super::{connections, health};
 use crate::auth::{Caller, Role};
 use crate::error::Result;
 use crate::extract::Query;
@@ -151,7 +151,7 @@ async fn show(
             .map(|(_, name)| ExchangeType { name, enabled: true })
             .into(),
         object_totals: ObjectTotals {
-            connections: sum(|it| it.connections),
+            connections: connections::count(&caller),
             channels: sum(|it| it.channels),
             consumers: sum(|it| it.consumers),
             exchanges: sum(|it| it.exchanges + 1),

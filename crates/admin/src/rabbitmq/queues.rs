@@ -1,7 +1,6 @@
 //! Listing, declaring, pausing, purging and deleting queues.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -26,9 +25,6 @@ use crate::extract::{Json, Path, Query, Scope};
 use crate::listing::{self, Columns, Listing};
 use crate::openapi::moved;
 use crate::{Api, lenient};
-
-/// A rate needs two readings. Whoever is the first to look waits this long for the second.
-const FIRST_RATE_AFTER: Duration = Duration::from_millis(200);
 
 pub fn routes() -> OpenApiRouter<Api> {
     OpenApiRouter::new()
@@ -88,7 +84,7 @@ async fn show(
     let consumers = hosts[0].consumers(Some(name)).await?;
     let render = move || {
         view.consumer_details =
-            Some(consumers.iter().map(|it| ConsumerView::of(&vhost, it)).collect());
+            Some(consumers.iter().map(|it| ConsumerView::of(&caller.broker, &vhost, it)).collect());
         columns.of(view)
     };
     blocking(render).await
@@ -104,13 +100,15 @@ async fn declare(
 ) -> Result<StatusCode> {
     fill("vhost", &mut wanted.vhost, &vhost)?;
     fill("name", &mut wanted.name, &name)?;
-    let requests = wanted.requests()?;
+    let plan = wanted.plan()?;
     let act =
         Act { action: "queue.declare", vhost: Some(&vhost), target: &name, details: json!(wanted) };
     let work = async {
         let mut operator = caller.operator(&vhost)?;
         let existed = exists(&*caller.host(&vhost)?, &name).await?;
-        for request in requests {
+        let settings = plan.settings();
+        operator.request(Request::DeclareQueue(plan.spec)).await?;
+        for request in settings {
             operator.request(request).await?;
         }
         Ok(status_of_put(existed))
@@ -179,21 +177,6 @@ fn messages_removed(reply: &Reply) -> serde_json::Value {
 
 /// In the order of hosts and then names.
 async fn observe(
-    node: &Arc<Node>,
-    hosts: &[Arc<VirtualHost>],
-    name: Option<&str>,
-) -> Result<Vec<Observed>> {
-    let queues = observe_once(node, hosts, name).await?;
-    let used = || queues.iter().filter(|it| it.queue.status.ledger.entered > 0);
-    if used().next().is_none() || used().any(|it| it.readings.is_some()) {
-        return Ok(queues);
-    }
-    drop(queues);
-    tokio::time::sleep(FIRST_RATE_AFTER).await;
-    observe_once(node, hosts, name).await
-}
-
-async fn observe_once(
     node: &Arc<Node>,
     hosts: &[Arc<VirtualHost>],
     name: Option<&str>,

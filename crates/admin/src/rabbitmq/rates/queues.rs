@@ -11,6 +11,9 @@ use super::{RATE_MILLIS, Reading};
 /// Long enough for a monitor that asks every minute, and then gets that minute's rates.
 const KEPT_MILLIS: u64 = 90_000;
 
+/// Over less time, a queue that gets its messages in bursts would seem idle.
+const LEAST_MILLIS: u64 = 900;
+
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct QueueCounts {
     pub ready: u64,
@@ -62,7 +65,8 @@ impl QueueHistory {
         if at.0.abs_diff(seen.later.at.0) >= RATE_MILLIS {
             (seen.earlier, seen.later) = (seen.later, present);
         }
-        let is_known = seen.earlier.at < at || present.counts == QueueCounts::default();
+        let is_known = at.millis_since(seen.earlier.at) >= LEAST_MILLIS
+            || present.counts == QueueCounts::default();
         is_known.then_some([present, seen.earlier])
     }
 
