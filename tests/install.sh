@@ -73,7 +73,7 @@ create_venv() {
 unpack_python_suites() {
     local name suites=$clients/python
     rm -rf "$suites"
-    for name in aio-pika amqp kombu paho-mqtt redis; do
+    for name in aio-pika amqp amqpstorm kombu paho-mqtt redis; do
         "$venv/bin/pip" download --quiet --disable-pip-version-check --no-deps \
             --no-binary "$name" --constraint tests/requirements.txt --dest "$suites/$name" "$name"
         tar -xzf "$suites/$name"/*.tar.gz -C "$suites/$name" --strip-components 1 --no-same-owner
@@ -144,6 +144,7 @@ install_test_tools() {
     need chromium chromium
     if [[ $OSTYPE == linux* ]]; then
         need strace strace
+        need ip iproute2
     fi
     unless_current build_java_client tests/clients/java/pom.xml \
         tests/clients/java/src/main/java/tutorials/*.java

@@ -1,4 +1,4 @@
-"""The suites that need the HTTP API, run unmodified: amqpstorm's, and amqp091-go's recovery tests."""
+"""The suites that need the HTTP API, unmodified: amqpstorm's, and amqp091-go's recovery tests."""
 
 from concurrent.futures import ThreadPoolExecutor
 
