@@ -53,6 +53,7 @@ struct QueueLedger {
 #[into_params(parameter_in = Query)]
 struct Output {
     /// `csv` gives all the queues as one table.
+    #[param(inline)]
     format: Option<Format>,
 }
 
