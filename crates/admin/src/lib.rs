@@ -3,6 +3,7 @@
 mod access;
 mod alerts;
 mod auth;
+mod backup;
 mod blocking;
 mod census;
 mod connection;
@@ -23,6 +24,7 @@ mod properties;
 mod rabbitmq;
 mod receive;
 mod strict;
+mod trace;
 mod upload;
 mod values;
 mod websocket;
@@ -116,10 +118,12 @@ fn api_routes() -> OpenApiRouter<Api> {
         .merge(access::routes())
         .merge(auth::routes())
         .merge(alerts::routes())
+        .merge(backup::routes())
         .merge(desk::routes())
         .merge(guarantees::routes())
         .merge(ledger::routes())
         .merge(openapi::routes())
         .merge(rabbitmq::routes())
         .merge(receive::routes())
+        .merge(trace::routes())
 }

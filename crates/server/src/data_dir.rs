@@ -6,9 +6,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use waybill_journal::{Disk, Journal, Options, OsDisk};
+use waybill_journal::{Disk, History, Journal, Options, OsDisk};
 use waybill_model::StoredState;
 
+use crate::backup::UNFINISHED;
 use crate::directory::{DEFAULT_HOST, Store};
 use crate::{Error, clock};
 
@@ -38,6 +39,11 @@ pub struct DataDir {
 
 impl DataDir {
     pub fn create_or_open(path: &Path) -> Result<Self, Error> {
+        Self::create_regardless(path)?.unless_half_restored()
+    }
+
+    /// Even if a restore into it has been interrupted.
+    pub(crate) fn create_regardless(path: &Path) -> Result<Self, Error> {
         OsDisk::create_directory(path).map_err(unusable(path))?;
         Self::lock(path)
     }
@@ -47,7 +53,14 @@ impl DataDir {
         if !path.join(FORMAT).exists() && !path.join(HOSTS).join(DEFAULT_FOLDER).exists() {
             return Err(Error::NotADataDir(path.to_owned()));
         }
-        Self::lock(path)
+        Self::lock(path)?.unless_half_restored()
+    }
+
+    fn unless_half_restored(self) -> Result<Self, Error> {
+        match self.path.join(UNFINISHED).exists() {
+            true => Err(Error::HalfRestored(self.path)),
+            false => Ok(self),
+        }
     }
 
     fn lock(path: &Path) -> Result<Self, Error> {
@@ -179,8 +192,9 @@ impl DataDir {
         folder: &str,
         must_exist: bool,
         reserve_bytes: u64,
+        history: History,
     ) -> Result<Journal, Error> {
-        let mut options = Options { must_exist, reserve_bytes, ..Self::journal_options() };
+        let mut options = Options { must_exist, reserve_bytes, history, ..Self::journal_options() };
         if folder != DEFAULT_FOLDER {
             options.min_segment_bytes = SMALL_SEGMENT_BYTES;
         }

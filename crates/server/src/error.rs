@@ -20,6 +20,8 @@ pub enum Error {
     Locked { path: PathBuf, process: Option<u32> },
     #[error("{} is not a Waybill data directory", .0.display())]
     NotADataDir(PathBuf),
+    #[error("a restore into {} was interrupted; run `waybill restore` again", .0.display())]
+    HalfRestored(PathBuf),
     #[error("{} is in format version {version}, which needs a newer Waybill", path.display())]
     NewerFormat { path: PathBuf, version: u32 },
     #[error(

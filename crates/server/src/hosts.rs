@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use waybill_journal::History;
 use waybill_model::{Limits, Role};
 
 use crate::budget::Budget;
@@ -24,6 +25,7 @@ pub struct Grounds {
     pub budget: Arc<Budget>,
     pub memory: Arc<Pool>,
     pub sockets: Sockets,
+    pub history: History,
     pub disk_reserve_bytes: u64,
     pub busy_poll: Duration,
     pub failures: Failures,
@@ -72,8 +74,10 @@ impl Grounds {
         let handles = self.sockets.set_aside(count).ok_or(Error::NoHandles(name.to_owned()))?;
         let (data_dir, reserve_bytes, path) =
             (self.data_dir, self.disk_reserve_bytes, folder.to_owned());
+        let history = self.history.clone();
         let journal =
-            off_runtime(move || data_dir.open_host(&path, must_exist, reserve_bytes)).await?;
+            off_runtime(move || data_dir.open_host(&path, must_exist, reserve_bytes, history))
+                .await?;
         for queue in journal.state.queues.values() {
             recovered.queues += usize::from(queue.role == Role::Ordinary);
             recovered.messages += queue.messages.len();

@@ -4,6 +4,7 @@
 //! its own, because they block on the disk.
 
 mod audit;
+mod backup;
 mod budget;
 mod clock;
 mod connections;
@@ -21,6 +22,7 @@ mod protocols;
 mod recent;
 mod revocation;
 mod running;
+mod trace;
 mod transport;
 mod virtual_host;
 
@@ -32,9 +34,13 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use waybill_journal::History;
 use waybill_model::{Limit, Limits, Time};
 
 pub use self::audit::{Audit, AuditOutcome, AuditRecord};
+pub use self::backup::{
+    BackupContents, BackupError, BackupManifest, RestoreStage, Restored, restore, verify_backup,
+};
 use self::budget::Budget;
 pub use self::clock::now;
 pub use self::connections::Connected;
@@ -58,6 +64,7 @@ pub use self::operator::{Operator, OperatorError};
 pub use self::outbound::{Authorities, http_client};
 pub use self::protocols::{PROTOCOLS, Port, Ports, Protocol, WebSocketRoute, formats};
 pub use self::running::Running;
+pub use self::trace::{Journey, Label, State, Trace, TraceEvent, Viewer};
 pub use self::transport::{
     Admission, Listener, Peer, Proxies, ProxyHeader, Socket, Sockets, Tls, TlsError, TlsFiles,
 };
@@ -154,6 +161,7 @@ impl Broker {
             budget: budget.clone(),
             memory: virtual_host::Pool::new(limits.memory_budget_bytes.value as usize),
             sockets,
+            history: History::within(limits.history_bytes.value),
             disk_reserve_bytes: config.disk_reserve_bytes,
             busy_poll: config.busy_poll,
             failures: report_failure,

@@ -1,5 +1,6 @@
 //! The `waybill` program: its subcommands and its settings.
 
+mod backup;
 mod check;
 mod cli;
 mod log;
@@ -28,6 +29,12 @@ enum Command {
     ///
     /// Exits with 0 if the data is sound or has been salvaged, and with 1 if it is damaged.
     Check(check::Options),
+    /// Copy a running broker's messages, definitions and users into an archive
+    ///
+    /// It has all that was confirmed before it began. The broker goes on serving.
+    Backup(backup::Backup),
+    /// Make a data directory of a backup, and verify it
+    Restore(backup::Restore),
     /// Put load on any AMQP 0-9-1, MQTT or STOMP broker, and check every message
     ///
     /// Fails if a message is lost, doubled or out of order.
@@ -42,6 +49,8 @@ fn main() -> ExitCode {
         Command::Serve(options) => serve::run(options),
         Command::Client(command) => command.run(),
         Command::Check(options) => check::run(options),
+        Command::Backup(backup) => backup.run(),
+        Command::Restore(restore) => restore.run(),
         Command::Bench(options) => {
             raise_open_file_limit();
             waybill_bench::run(&options).map_err(Into::into)

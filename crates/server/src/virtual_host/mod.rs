@@ -4,6 +4,7 @@
 //! through this one to its consumer's on one core, and no sleeping thread has to be woken.
 
 mod crew;
+mod flush;
 mod share;
 mod storage;
 mod survey;
@@ -14,13 +15,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
-use tokio::sync::{Notify, OwnedSemaphorePermit, mpsc};
+use tokio::sync::{Notify, OwnedSemaphorePermit, mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 use waybill_host::{Engine, Host, Input, Work};
-use waybill_journal::Journal;
+use waybill_journal::{Archive, Journal};
 use waybill_model::{Client, ColdResult, Command, ConnectionId, DiskRoom, LogIndex, Rights};
 
 use self::crew::Crew;
+use self::flush::Flushes;
 pub use self::share::Pool;
 use self::share::Share;
 use self::storage::Storage;
@@ -50,6 +52,7 @@ enum ToHost {
     Connect { id: ConnectionId, client: Arc<Client>, rights: Rights, mailbox: Arc<Mailbox> },
     Rights(ConnectionId, Rights),
     Inspect(Box<dyn FnOnce(&Engine) + Send>),
+    Flush(oneshot::Sender<()>),
     Input(ConnectionId, Input),
     Gone(ConnectionId),
     Durable(LogIndex),
@@ -62,6 +65,7 @@ enum ToHost {
 pub struct VirtualHost {
     name: String,
     folder: String,
+    archive: Archive,
     inbox: Inbox,
     unabsorbed: Arc<Unabsorbed>,
     started: Arc<Notify>,
@@ -80,6 +84,7 @@ struct Runner {
     storage: Storage,
     vigil: Vigil,
     share: Share,
+    flushes: Flushes,
     mailboxes: FxHashMap<ConnectionId, Arc<Mailbox>>,
     unabsorbed: Arc<Unabsorbed>,
     crew: Arc<Crew>,
@@ -119,11 +124,13 @@ impl VirtualHost {
         let mut host = Host::start(config, state, last_index, clock::now());
         // The first timers may have something to write, such as a will.
         host.handle_disk_room(writer.room()?);
+        let archive = writer.archive();
         let runner = Runner {
             host,
             storage: Storage::start(writer, keeper, cold_store, &inbox, &crew)?,
             vigil: Vigil::new(grounds.busy_poll),
             share: Share::new(grounds.memory.clone()),
+            flushes: Flushes::default(),
             mailboxes: FxHashMap::default(),
             unabsorbed: unabsorbed.clone(),
             crew: crew.clone(),
@@ -139,6 +146,7 @@ impl VirtualHost {
         Ok(Self {
             name: name.to_owned(),
             folder: folder.to_owned(),
+            archive,
             inbox,
             unabsorbed,
             started,
@@ -153,6 +161,10 @@ impl VirtualHost {
     /// Its name under `hosts/` in the data directory.
     pub fn folder(&self) -> &str {
         &self.folder
+    }
+
+    pub(crate) fn archive(&self) -> &Archive {
+        &self.archive
     }
 
     pub(crate) async fn started(&self) {
@@ -264,6 +276,7 @@ impl Runner {
             }
             ToHost::Rights(id, rights) => self.host.handle_rights(id, rights),
             ToHost::Inspect(look) => look(self.host.engine()),
+            ToHost::Flush(done) => self.flushes.begin(&mut self.host, done),
             ToHost::Input(id, input) => self.host.handle_input(id, input),
             ToHost::Gone(id) => {
                 self.mailboxes.remove(&id);
@@ -277,6 +290,7 @@ impl Runner {
             }
             ToHost::Durable(index) => {
                 self.host.handle_durable(index);
+                self.flushes.finish(index);
                 self.starting.take().inspect(|started| started.notify_one());
             }
             ToHost::DiskRoom(room) => self.host.handle_disk_room(room),

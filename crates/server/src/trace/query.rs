@@ -1,0 +1,101 @@
+//! Which messages a trace is about.
+
+use memchr::memmem::Finder;
+use waybill_model::{
+    DuplicateId, Envelope, Message, MessageId, View, bytes_of_text, text_of_bytes,
+};
+
+use crate::protocols;
+
+/// What a label keeps of each text.
+const MAX_TEXT_BYTES: usize = 1024;
+
+const ESCAPED_BY_STOMP: &[u8] = b"\\\n\r:";
+
+pub enum Query {
+    /// The broker's own id.
+    Id(MessageId),
+    Name(Box<Name>),
+}
+
+/// A message id, a correlation id or a duplicate id.
+pub struct Name {
+    text: String,
+    duplicate_id: DuplicateId,
+    /// What every format stores as it is, so that most messages need not be parsed. A duplicate id
+    /// may be a number in any encoding, and is found by its hash.
+    needles: [Finder<'static>; 2],
+}
+
+/// What a trace shows of a message.
+#[derive(Clone, Default)]
+pub struct Label {
+    pub message_id: Option<String>,
+    pub correlation_id: Option<String>,
+    pub duplicate_id: Option<String>,
+    pub exchange: String,
+    pub routing_key: String,
+    pub envelope: Envelope,
+}
+
+impl Query {
+    pub fn new(text: &str) -> Self {
+        if let Some(id) = text.strip_prefix('#').and_then(|digits| digits.parse().ok()) {
+            return Self::Id(MessageId(id));
+        }
+        let bytes = bytes_of_text(text);
+        let duplicate_id = DuplicateId::of(&bytes);
+        let pieces = bytes.split(|byte| ESCAPED_BY_STOMP.contains(byte));
+        let plain = pieces.max_by_key(|piece| piece.len()).unwrap_or_default();
+        let needles = [plain, &duplicate_id.0.to_le_bytes()].map(|it| Finder::new(it).into_owned());
+        Self::Name(Box::new(Name { text: text.to_owned(), duplicate_id, needles }))
+    }
+}
+
+impl Name {
+    /// `head` is a message's encoding up to its body.
+    #[inline]
+    pub fn label_if_named(&self, head: &[u8]) -> Option<Label> {
+        self.needles.iter().find_map(|needle| needle.find(head))?;
+        let label = Label::read(head)?;
+        let is_named = [&label.message_id, &label.correlation_id, &label.duplicate_id]
+            .contains(&&Some(self.text.clone()))
+            || label.envelope.duplicate_id == Some(self.duplicate_id);
+        is_named.then(|| label.shortened())
+    }
+}
+
+impl Label {
+    pub fn of(head: &[u8]) -> Option<Self> {
+        Self::read(head).map(Self::shortened)
+    }
+
+    fn read(head: &[u8]) -> Option<Self> {
+        let message = Message::decode(head)?;
+        let mut label = Self {
+            exchange: text_of_bytes(message.exchange()),
+            routing_key: text_of_bytes(message.routing_key()),
+            envelope: message.envelope(),
+            ..Self::default()
+        };
+        if let Ok(View { properties, headers, .. }) = protocols::formats().read(&message) {
+            let header =
+                |names: &[&str]| Some(names.iter().find_map(|it| headers.get(it))?.to_string());
+            label.message_id =
+                properties.message_id.or_else(|| header(&["message-id", "x-message-id"]));
+            label.correlation_id = properties.correlation_id;
+            label.duplicate_id = header(&Envelope::DUPLICATE_ID_HEADERS);
+        }
+        Some(label)
+    }
+
+    fn shortened(mut self) -> Self {
+        let ids = [&mut self.message_id, &mut self.correlation_id, &mut self.duplicate_id];
+        for text in ids.into_iter().flatten().chain([&mut self.routing_key]) {
+            if text.len() > MAX_TEXT_BYTES {
+                *text = format!("{}…", &text[..text.floor_char_boundary(MAX_TEXT_BYTES)]);
+            }
+        }
+        self
+    }
+}
