@@ -60,7 +60,7 @@ def test_finished_and_compacted_messages_keep_their_story(broker, channel, queue
 
 
 def test_history_keeps_within_its_setting_and_a_waiting_message_outlives_it(new_broker):
-    broker = new_broker(history_bytes="5MiB").start()
+    broker = new_broker(history_bytes="4608KiB").start()
     api = Api(broker)
     began = api.get("trace", "/", "x")["history"]["since"]
     with confirming_channel(broker.url) as channel:
@@ -72,7 +72,7 @@ def test_history_keeps_within_its_setting_and_a_waiting_message_outlives_it(new_
         wait_until(lambda: traced(api, "finished") == [], "the oldest history has gone")
         wait_until(lambda: len(files(broker, "log")) == 1, "the other logs have gone")
 
-        assert 0 < sum(path.stat().st_size for path in files(broker, "history")) <= 5 * MIB
+        assert 0 < sum(path.stat().st_size for path in files(broker, "history")) <= 4608 * KIB
         assert api.get("trace", "/", "x")["history"]["since"] > began
         assert story(api, "old") == ("routed", "waiting")
         channel.basic_ack(get(channel, queue).tag)

@@ -92,7 +92,8 @@ impl Engine {
     pub(crate) fn trace_rollback(&mut self, channel: ChannelKey, key: QueueKey) {
         const MAX_MESSAGES: usize = 4096;
         let (backlog, sender) = (&self.queues[key].backlog, self.channels[channel].connection);
-        let ids = backlog.ready.lanes().iter_from(MessageId(0)).take(MAX_MESSAGES);
+        let lanes = backlog.ready.lanes().iter();
+        let ids = lanes.flat_map(|(_, lane)| lane.iter_from(MessageId(0))).take(MAX_MESSAGES);
         let held: Vec<_> =
             ids.filter_map(|id| Some((id, backlog.store.get(id)?.message.clone()))).collect();
         for (id, message) in held {

@@ -250,8 +250,7 @@ fn lineage_of(
             }
         });
         for (ids, since) in links.into_iter().rev() {
-            // Each step is gone through to its end, as a message may come round within one.
-            while ids.contains(id) && since <= id.0 {
+            if ids.contains(id) && since <= id.0 {
                 id.0 -= since;
                 lineage.insert(id);
             }

@@ -89,14 +89,15 @@ impl Stay {
         }
         for (position, note) in notes.kept.into_iter().enumerate().skip(start.unwrap_or(usize::MAX))
         {
+            if !stay.state.is_open() {
+                break;
+            }
             if position == FIRST_NOTES && notes.skipped > 0 {
                 stay.tell("omitted", None, wording::omitted(notes.skipped));
             }
-            if stay.state.is_open() {
-                // Connections' times can be a moment out of order.
-                stay.clock = stay.clock.max(note.at);
-                stay.take_in(note);
-            }
+            // Connections' times can be a moment out of order.
+            stay.clock = stay.clock.max(note.at);
+            stay.take_in(note);
         }
         stay
     }
@@ -107,7 +108,9 @@ impl Stay {
             (_, _, State::Prepared | State::Uncommitted) => {}
             (_, Some((why, at)), _) => {
                 self.clock = self.clock.max(at);
+                let told = self.events.len();
                 self.leave(why);
+                self.events[told..].iter_mut().for_each(|event| event.text += wording::UNTIMED);
             }
             (Some(Whereabouts::Waiting), _, State::Unknown) => self.state = State::Waiting,
             // Also one that a prepared transaction has kept locked across a restart.

@@ -10,6 +10,8 @@ use super::stay::{State, Stay};
 
 pub const GAP: &str = "The history has a gap here, so steps may be missing.";
 
+pub const UNTIMED: &str = " That was at this time or later.";
+
 /// How many queues a summary names.
 const MAX_NAMED: usize = 3;
 
