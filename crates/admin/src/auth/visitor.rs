@@ -73,7 +73,9 @@ impl Visitor {
 
     pub async fn log_in(&self, login: Login) -> Result<Identity> {
         self.check_page()?;
-        Ok(self.broker.log_in(login, &self.peer).await?)
+        let identity = self.broker.log_in(login, &self.peer).await;
+        Ok(identity
+            .inspect_err(|refusal| tracing::warn!("HTTP client {}: {refusal}", self.peer))?)
     }
 
     /// That of the cookie, if it is still good for this request.

@@ -192,13 +192,14 @@ impl Shared {
         if self.stopping.is_cancelled() {
             return Err(EditError::Failed("the broker is stopping".into()));
         }
+        let (earlier, next) = (self.directory(), Arc::new(next));
+        let (entries, next) = off_runtime(move || (next.entries_since(&earlier), next)).await;
+        if entries.is_empty() {
+            return Ok(next);
+        }
         frozen.with_store(Store::create_if_missing).await.map_err(failed)?;
-        let earlier = self.directory();
-        let writing = move |store: &mut Store| {
-            store.write(&earlier, &next).map(|has_room| has_room.then(|| Arc::new(next)))
-        };
-        match frozen.with_store(writing).await {
-            Ok(written) => written.ok_or(EditError::DiskFull),
+        match frozen.with_store(|store| store.write(entries)).await {
+            Ok(has_room) => has_room.then_some(next).ok_or(EditError::DiskFull),
             Err(error) => {
                 let refusal = EditError::Failed(error.to_string());
                 self.stopping.cancel();

@@ -9,6 +9,7 @@ use waybill_model::service::{Entries, ServiceId};
 use waybill_model::{Batch, Change, LogIndex, StoredState};
 
 use super::Directory;
+use super::stored::Entry;
 use crate::{DataDir, Error};
 
 /// The journal's one table.
@@ -54,11 +55,7 @@ impl Store {
     }
 
     /// All or nothing. Returns false, having written nothing, if the disk is full.
-    pub fn write(&mut self, earlier: &Directory, now: &Directory) -> Result<bool, Error> {
-        let entries = now.entries_since(earlier);
-        if entries.is_empty() {
-            return Ok(true);
-        }
+    pub(super) fn write(&mut self, entries: Vec<Entry>) -> Result<bool, Error> {
         self.create_if_missing()?;
         let journal = self.journal.as_mut().expect("it has just been made");
         let index = journal.last_index.next();
