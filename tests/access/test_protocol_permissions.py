@@ -1,0 +1,230 @@
+"""Each operation of each protocol works with the permissions in its row, and not with one fewer."""
+
+import contextlib
+import re
+
+import pytest
+import redis
+from pika.exceptions import ChannelClosedByBroker
+
+from access.people import EVERYTHING, RefusedError, add_user, allow_topics, guest
+from support.api import Api
+from support.mqtt.wire import V3_1_1, Code, Kind, Will
+
+TOPIC_WRITE = "write:amq.topic topic-write"
+TOPIC_READ = "read:amq.topic topic-read"
+DEAD_LETTERS = {"x-dead-letter-exchange": "x"}
+
+
+def amqp(operation):
+    def run(user):
+        with user.amqp() as connection:
+            channel = connection.channel()
+            try:
+                operation(channel)
+                channel.basic_qos()
+            except ChannelClosedByBroker as error:
+                assert error.reply_code == 403  # noqa: PT017
+                raise RefusedError from error
+
+    return run
+
+
+def in_transaction(channel):
+    channel.tx_select()
+    channel.basic_publish("x", "", "m")
+    channel.tx_commit()
+
+
+def mqtt_publish(topic, *, version=5, qos=1, lasting=False, **options):
+    def run(user):
+        with user.mqtt(version=version, **({"session_expiry": 1} if lasting else {})) as client:
+            identity = {"packet_id": 1} if qos else {}
+            client.send(client.wire.publish(topic, "m", qos=qos, **identity, **options))
+            client.send(client.wire.unsubscribe("nothing", packet_id=2))
+            try:
+                answer = client.read()
+            except ConnectionError as error:
+                assert version == V3_1_1, "only MQTT 3 has no way to say why"
+                raise RefusedError from error
+            if answer.kind != Kind.UNSUBACK and answer.code >= 0x80:
+                assert answer.code == Code.NOT_AUTHORIZED
+                raise RefusedError
+
+    return run
+
+
+def mqtt_subscribe(topic_filter, *, version=5):
+    def run(user):
+        with user.mqtt(version=version) as client:
+            if (code := client.subscribe(topic_filter, qos=1)) != 1:
+                assert code == (0x80 if version == V3_1_1 else Code.NOT_AUTHORIZED)
+                raise RefusedError
+
+    return run
+
+
+def mqtt_will(topic):
+    def run(user):
+        with user.mqtt(will=Will(topic)) as client:
+            client.disconnect()
+
+    return run
+
+
+def stomp(verb, destination, **headers):
+    def run(user):
+        with user.stomp() as client, refusal_saying("access to"):
+            client.call(verb, destination=destination, id="1", **headers)
+            client.call("DISCONNECT")
+
+    return run
+
+
+def over_redis(*commands):
+    def run(user):
+        with user.redis() as client:
+            try:
+                for command in commands:
+                    client.connection.send_command(*command.split())
+                    client.connection.read_response(push_request=True)
+            except (redis.exceptions.NoPermissionError, redis.exceptions.ExecAbortError) as error:
+                assert client.ping(), "the connection goes on"
+                with refusal_saying("access to"):
+                    raise RefusedError(error) from error
+
+    return run
+
+
+@contextlib.contextmanager
+def refusal_saying(phrase):
+    try:
+        yield
+    except RefusedError as error:
+        assert phrase in str(error)  # noqa: PT017
+        raise
+
+
+# The queue `q` and the exchanges `x` and `y` exist, and `new` does not. The topic is `t`.
+OPERATIONS = {
+    "amqp exchange.declare": ("configure:new", amqp(lambda c: c.exchange_declare("new"))),
+    "amqp alternate exchange": (
+        "configure:new read:new write:x",
+        amqp(lambda c: c.exchange_declare("new", arguments={"alternate-exchange": "x"})),
+    ),
+    "amqp exchange, passive": ("read:x", amqp(lambda c: c.exchange_declare("x", passive=True))),
+    "amqp exchange.delete": ("configure:x", amqp(lambda c: c.exchange_delete("x"))),
+    "amqp exchange.bind": ("read:x write:y", amqp(lambda c: c.exchange_bind("y", "x"))),
+    "amqp exchange.unbind": ("read:x write:y", amqp(lambda c: c.exchange_unbind("y", "x"))),
+    "amqp queue.declare": ("configure:new", amqp(lambda c: c.queue_declare("new"))),
+    "amqp dead-letter exchange": (
+        "configure:new read:new write:x",
+        amqp(lambda c: c.queue_declare("new", arguments=DEAD_LETTERS)),
+    ),
+    "amqp queue, passive": ("read:q", amqp(lambda c: c.queue_declare("q", passive=True))),
+    "amqp queue.bind": ("read:x write:q", amqp(lambda c: c.queue_bind("q", "x"))),
+    "amqp queue.unbind": ("read:x write:q", amqp(lambda c: c.queue_unbind("q", "x"))),
+    "amqp topic binding": (
+        f"{TOPIC_READ} write:q",
+        amqp(lambda c: c.queue_bind("q", "amq.topic", "t")),
+    ),
+    "amqp queue.purge": ("read:q", amqp(lambda c: c.queue_purge("q"))),
+    "amqp queue.delete": ("configure:q", amqp(lambda c: c.queue_delete("q"))),
+    "amqp publish": ("write:x", amqp(lambda c: c.basic_publish("x", "", "m"))),
+    "amqp publish by default": ("write:amq.default", amqp(lambda c: c.basic_publish("", "q", "m"))),
+    "amqp publish to one queue": ("write:q", amqp(lambda c: c.basic_publish("", "q", "m"))),
+    "amqp publish a topic": (TOPIC_WRITE, amqp(lambda c: c.basic_publish("amq.topic", "t", "m"))),
+    "amqp topic by address": (TOPIC_WRITE, amqp(lambda c: c.basic_publish("", "amq.topic/t", "m"))),
+    "amqp direct reply": (
+        "write:amq.default",
+        amqp(lambda c: c.basic_publish("", "amq.rabbitmq.reply-to.gone", "m")),
+    ),
+    "amqp transaction": ("write:x", amqp(in_transaction)),
+    "amqp get": ("read:q", amqp(lambda c: c.basic_get("q"))),
+    "amqp consume": ("read:q", amqp(lambda c: c.basic_consume("q", print))),
+    "amqp browse": (
+        "read:q",
+        amqp(lambda c: c.basic_consume("q", print, True, arguments={"x-browse": True})),
+    ),
+    "amqp status": ("read:q", amqp(lambda c: c.basic_get("amq.status.q", auto_ack=True))),
+    "mqtt publish at QoS 0": (TOPIC_WRITE, mqtt_publish("t", qos=0)),
+    "mqtt publish at QoS 1": (TOPIC_WRITE, mqtt_publish("t")),
+    "mqtt publish at QoS 2": (TOPIC_WRITE, mqtt_publish("t", qos=2, lasting=True)),
+    "mqtt 3 publish": (TOPIC_WRITE, mqtt_publish("t", version=V3_1_1)),
+    "mqtt retain": (TOPIC_WRITE, mqtt_publish("t/kept", retain=True)),
+    "mqtt publish to a queue": ("write:q", mqtt_publish("$queue/q")),
+    "mqtt publish to a new queue": ("configure:new write:new", mqtt_publish("$queue/new")),
+    "mqtt will": (TOPIC_WRITE, mqtt_will("t")),
+    "mqtt will for a new queue": ("configure:new write:new", mqtt_will("$queue/new")),
+    "mqtt subscribe": (TOPIC_READ, mqtt_subscribe("t/#")),
+    "mqtt 3 subscribe": (TOPIC_READ, mqtt_subscribe("t", version=V3_1_1)),
+    "mqtt shared subscription": (TOPIC_READ, mqtt_subscribe("$share/group/t")),
+    "mqtt $SYS": (TOPIC_READ, mqtt_subscribe("$SYS/#")),
+    "mqtt take from a queue": ("read:q", mqtt_subscribe("$queue/q")),
+    "mqtt take from a new queue": ("configure:new read:new", mqtt_subscribe("$queue/new")),
+    "stomp send to a queue": ("write:q", stomp("SEND", "/queue/q")),
+    "stomp send to a new queue": ("configure:new write:new", stomp("SEND", "/queue/new")),
+    "stomp send to an exchange": ("write:x", stomp("SEND", "/exchange/x/k")),
+    "stomp send to a topic": (TOPIC_WRITE, stomp("SEND", "/topic/t")),
+    "stomp request": ("write:q", stomp("SEND", "/queue/q", **{"reply-to": "/temp-queue/r"})),
+    "stomp reply": ("write:amq.default", stomp("SEND", "/reply-queue/q")),
+    "stomp subscribe to a queue": ("read:q", stomp("SUBSCRIBE", "/amq/queue/q")),
+    "stomp subscribe to a new queue": ("configure:new read:new", stomp("SUBSCRIBE", "/queue/new")),
+    "stomp browse": ("read:q", stomp("SUBSCRIBE", "/queue/q", browser="true")),
+    "stomp subscribe to an exchange": ("read:x", stomp("SUBSCRIBE", "/exchange/x/k")),
+    "stomp subscribe to a topic": (TOPIC_READ, stomp("SUBSCRIBE", "/topic/t")),
+    "stomp durable subscription": (
+        f"{TOPIC_READ} configure:new write:new read:new",
+        stomp("SUBSCRIBE", "/topic/t", durable="true", **{"x-queue-name": "new"}),
+    ),
+    "stomp end a durable subscription": (
+        "configure:q",
+        stomp("UNSUBSCRIBE", "/topic/t", durable="true", **{"x-queue-name": "q"}),
+    ),
+    "redis PUBLISH": (TOPIC_WRITE, over_redis("PUBLISH t m")),
+    "redis SPUBLISH": (TOPIC_WRITE, over_redis("SPUBLISH t m")),
+    "redis MULTI": (TOPIC_WRITE, over_redis("MULTI", "PUBLISH t m", "EXEC")),
+    "redis SUBSCRIBE": (TOPIC_READ, over_redis("SUBSCRIBE t")),
+    "redis PSUBSCRIBE": (TOPIC_READ, over_redis("PSUBSCRIBE t/*")),
+    "redis SSUBSCRIBE": (TOPIC_READ, over_redis("SSUBSCRIBE t")),
+}
+
+
+@pytest.fixture(scope="module")
+def user(shared_broker):
+    return add_user(shared_broker)
+
+
+def grant(user, permissions):
+    def pattern(access):
+        names = [it.split(":")[1] for it in permissions if it.startswith(f"{access}:")]
+        return f"^({'|'.join(map(re.escape, names))})$"
+
+    def topics(access):
+        return r"^(t|\$SYS)(\.|$)" if f"topic-{access}" in permissions else "^other$"
+
+    Api(user.broker).put("permissions", "/", user.name, **{it: pattern(it) for it in EVERYTHING})
+    allow_topics(user, write=topics("write"), read=topics("read"))
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_operation_needs_exactly_its_permissions(user, name):
+    needs, operation = OPERATIONS[name]
+    with guest(user.broker).amqp() as connection:
+        channel = connection.channel()
+        channel.queue_delete("new")
+        channel.exchange_delete("new")
+        channel.queue_declare("q", durable=True)
+        channel.queue_purge("q")
+        channel.exchange_declare("x")
+        channel.exchange_declare("y")
+
+    for withheld in needs.split():
+        grant(user, set(needs.split()) - {withheld})
+        with pytest.raises(RefusedError):
+            operation(user)
+        assert Api(user.broker).get("queues", "/", "q")["messages"] == 0
+        Api(user.broker).send("DELETE", "/api/queues/%2F/new")
+
+    grant(user, needs.split())
+    operation(user)

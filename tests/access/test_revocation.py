@@ -1,0 +1,81 @@
+"""Taking access away ends the connections that had it."""
+
+import contextlib
+import threading
+
+import pytest
+import redis
+from pika.exceptions import AMQPError
+
+from access.people import EVERYTHING, add_user, allow_topics, expect_close
+from support.api import Api
+from support.client import channel_error
+from support.mqtt.wire import Code
+from support.waiting import wait_until
+
+REVOCATIONS = {
+    "deleted": lambda api, user: api.delete("users", user.name),
+    "password has been changed": lambda api, user: api.put("users", user.name, password="new"),
+    "removed": lambda api, user: api.delete("permissions", "/", user.name),
+    "permissions have changed": lambda api, user: api.put(
+        "permissions", "/", user.name, **EVERYTHING | {"read": "^mine"}
+    ),
+    "have changed": lambda _, user: allow_topics(user, read="^mine"),
+}
+
+
+@pytest.fixture
+def broker(shared_broker):
+    return shared_broker
+
+
+@pytest.mark.parametrize("cause", REVOCATIONS)
+def test_every_protocol_is_told_why_and_other_users_go_on(broker, api, cause):
+    user, bystander = add_user(broker), add_user(broker)
+    connection, client = user.amqp(), user.redis()
+    with user.mqtt() as mqtt, user.stomp() as stomp, bystander.mqtt() as untouched:
+        client.publish("t", "m")
+        REVOCATIONS[cause](api, user)
+
+        expect_close(connection, 320, cause)
+        assert cause in mqtt.expect_closed(Code.NOT_AUTHORIZED).reason
+        assert cause in stomp.next_frame()
+        with pytest.raises(redis.ResponseError, match=cause):
+            client.connection.read_response()
+        untouched.ping()
+
+
+def test_wider_permissions_and_the_same_password_leave_a_connection_open(broker, api):
+    user = add_user(broker, configure="^a")
+    with user.amqp() as connection:
+        with channel_error(403):
+            connection.channel().queue_declare("b", exclusive=True)
+
+        api.put("users", user.name, password=user.password, tags="monitoring")
+        api.put("permissions", "/", user.name, **EVERYTHING | {"configure": "^a|^b"})
+
+        assert connection.channel().queue_declare("b", exclusive=True).method.queue == "b"
+
+
+def test_no_connection_slips_in_while_its_user_is_being_deleted(broker):
+    user, connections, is_done = add_user(broker), [], threading.Event()
+
+    def keep_connecting():
+        while not is_done.is_set():
+            with contextlib.suppress(AMQPError):
+                connections.append(user.amqp())
+
+    threads = [threading.Thread(target=keep_connecting) for _ in range(4)]
+    try:
+        for thread in threads:
+            thread.start()
+        wait_until(lambda: len(connections) >= 8, "connections are coming in")
+        Api(broker).delete("users", user.name)
+    finally:
+        is_done.set()
+        for thread in threads:
+            thread.join()
+
+    for connection in connections:
+        with pytest.raises(AMQPError):
+            connection.channel()
