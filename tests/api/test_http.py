@@ -96,6 +96,14 @@ def test_a_body_is_refused_before_it_is_sent(shared_broker, route, headers, stat
     assert begin(shared_broker, "POST", route, 1 << 30, headers).getresponse().status == status
 
 
+def test_a_client_that_sends_all_of_too_large_a_body_hears_why_it_is_refused(shared_broker):
+    client = begin(shared_broker, "PUT", path("queues", "/", "jobs"), len(PAYLOAD))
+
+    client.send(PAYLOAD.encode())
+
+    assert "over 1048576 bytes" in json.load(client.getresponse())["reason"]
+
+
 def test_an_upload_may_be_slow_but_may_not_stop(impatient):
     body = b'{"durable": true}'
     stopped = begin(impatient, "PUT", path("queues", "/", "never"), len(body))

@@ -79,6 +79,7 @@ def test_fields_are_taken_as_rabbitmqs_clients_spell_them(host):
         ('{"durabel": true}', "durabel"),
         ('{"durable": 1}', "'durable'"),
         ('{"exclusive": true}', "'exclusive'"),
+        ('{"owner": ""}', "'owner'"),
         ('{"name": "other"}', "'name'"),
         ('{"node": "rabbit@elsewhere"}', "'node'"),
         ('{"arguments": {"x-message-ttl": -1}}', "x-message-ttl"),

@@ -140,7 +140,7 @@ def test_it_is_read_the_same_however_it_was_saved_and_however_often(api):
 
 @pytest.mark.timeout(300)
 @pytest.mark.skipif("TEST_RABBITMQ_HOME" not in os.environ, reason="run by scripts/test-long")
-def test_a_fresh_export_imports_and_ours_goes_back(broker, api, tmp_path):
+def test_a_fresh_export_imports_and_its_topology_goes_back(broker, api, tmp_path):
     home, plugins = (
         Path(os.environ["TEST_RABBITMQ_HOME"]),
         ["rabbitmq_shovel", "rabbitmq_federation"],
@@ -152,7 +152,6 @@ def test_a_fresh_export_imports_and_ours_goes_back(broker, api, tmp_path):
             EXPORT.write_bytes(export)
         check_shop(broker, upload(api, export))
 
-        rabbit.delete("vhosts", "shop")
-        rabbit.delete("users", "billing")
-        rabbit.post("definitions", **api.get("definitions"))
-        assert rabbit.get("queues", "shop", "invoices")["type"] == "quorum"
+        rabbit.put("vhosts", "back")
+        rabbit.post("definitions", "back", **api.get("definitions", "shop"))
+        assert rabbit.get("queues", "back", "invoices")["type"] == "quorum"

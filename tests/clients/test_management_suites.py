@@ -1,6 +1,10 @@
 """The suites that need the HTTP API, unmodified: amqpstorm's, and amqp091-go's recovery tests."""
 
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
@@ -12,12 +16,12 @@ pytestmark = [pytest.mark.waybill_only, pytest.mark.timeout(600)]
 # Each of these would otherwise name a public broker.
 AMQPSTORM_VARIABLES = {
     "AMQP_HOST": "127.0.0.1",
-    "AMQP_URI": "amqp://guest:guest@127.0.0.1:5672/%2F",
+    "AMQP_URI": "amqp://admin:suite@127.0.0.1:5672/%2F",
     "AMQP_HTTP_URL": "http://127.0.0.1:15672",
-    "AMQP_USERNAME": "guest",
-    "AMQP_PASSWORD": "guest",
+    "AMQP_USERNAME": "admin",
+    "AMQP_PASSWORD": "suite",
     "AMQP_SSL_HOST": "127.0.0.1",
-    "AMQP_SSL_URI": "amqps://guest:guest@127.0.0.1:5671/%2F",
+    "AMQP_SSL_URI": "amqps://admin:suite@127.0.0.1:5671/%2F",
 }
 DIRECTLY = {"NO_PROXY": "*", "no_proxy": "*"}
 FUNCTIONAL = INSTALLED / "python/amqpstorm/amqpstorm/tests/functional"
@@ -29,9 +33,32 @@ RECOVERY = GoSuite(
 )
 
 
-def check_amqpstorm(suite, folder):
-    with isolated_broker(folder) as broker:
-        suite.check(folder, wrapper=broker.beside, **AMQPSTORM_VARIABLES, **DIRECTLY)
+# The suite changes its own user's permissions, and those of guest are fixed.
+# It also expects to be the first in a list of permissions, which is in the order of names.
+ADD_USER = """
+from amqpstorm.management import ManagementApi
+users = ManagementApi("http://127.0.0.1:15672", "guest", "guest").user
+users.create("admin", "suite", tags="administrator")
+users.set_permission("admin", "/")
+"""
+
+
+def check_amqpstorm(suite, folder, parts):
+    """Its cases mostly sleep, so the parts, and the rest, run at once on a broker each."""
+
+    def run(number, part):
+        (folder / str(number)).mkdir()
+        with isolated_broker(folder / str(number)) as broker:
+            add_user = [*broker.beside, sys.executable, "-c", ADD_USER]
+            subprocess.run(add_user, env=os.environ | DIRECTLY, check=True)
+            variables = AMQPSTORM_VARIABLES | DIRECTLY
+            return replace(suite, part=part).run(
+                folder / str(number), wrapper=broker.beside, **variables
+            )
+
+    parts = [*parts, f"not ({' or '.join(parts)})"]
+    with ThreadPoolExecutor(len(parts)) as pool:
+        assert sum(pool.map(run, range(len(parts)), parts)) == suite.passing_count
 
 
 def test_amqpstorm_functional_suite(tmp_path):
@@ -39,7 +66,9 @@ def test_amqpstorm_functional_suite(tmp_path):
     assert files
     suite = PythonSuite("amqpstorm", files, passing_count=95, deselected={"ssl": "needs TLS"})
 
-    check_amqpstorm(suite, tmp_path)
+    check_amqpstorm(
+        suite, tmp_path, ["UntilEmptySelect or UntilEmptyPoll", "ReliabilityFunctionalTests"]
+    )
 
 
 def test_amqpstorm_management_suite(tmp_path):
@@ -55,14 +84,14 @@ def test_amqpstorm_management_suite(tmp_path):
         },
     )
 
-    check_amqpstorm(suite, tmp_path)
+    check_amqpstorm(suite, tmp_path, ["test_api_connection"])
 
 
 def test_amqp091_go_recovery_suite(tmp_path):
     def check(case):
         (tmp_path / case).mkdir()
         with isolated_broker(tmp_path / case) as broker:
-            url = AMQPSTORM_VARIABLES["AMQP_URI"]
+            url = "amqp://guest:guest@127.0.0.1:5672/"
             RECOVERY.check([case], wrapper=broker.beside, AMQP_URL=url)
 
     cases = RECOVERY.cases()

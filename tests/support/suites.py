@@ -25,7 +25,11 @@ class PythonSuite:
     # A `-k` expression, for one part of a suite whose parts run side by side.
     part: str | None = None
 
-    def check(self, folder, *options, wrapper=(), **variables):
+    def check(self, folder, *options, **variables):
+        assert self.run(folder, *options, **variables) == self.passing_count
+
+    def run(self, folder, *options, wrapper=(), **variables):
+        """Insists that no case fails, and returns how many have passed."""
         report = folder / "report.xml"
         conditions = [f"not {word}" for word in self.deselected]
         selection = " and ".join([*conditions, f"({self.part})"] if self.part else conditions)
@@ -42,7 +46,7 @@ class PythonSuite:
         cases = list(ElementTree.parse(report).iter("testcase"))
         skipped = [case.get("name") for case in cases if case.find("skipped") is not None]
         assert {name.partition("[")[0] for name in skipped} == set(self.skipped)
-        assert len(cases) - len(skipped) == self.passing_count
+        return len(cases) - len(skipped)
 
 
 @dataclass

@@ -127,7 +127,8 @@ impl QueuePlan {
 
 impl QueueDeclaration {
     pub fn plan(&self) -> Result<QueuePlan> {
-        Ok(QueuePlan { spec: self.spec()?, owner: self.owner.clone(), paused: self.paused })
+        let owner = self.owner.is_some().then(|| name("owner", &self.owner)).transpose()?;
+        Ok(QueuePlan { spec: self.spec()?, owner, paused: self.paused })
     }
 
     fn spec(&self) -> Result<QueueSpec> {
