@@ -29,6 +29,9 @@ pub fn run(Options { id, scope }: Options, client: &Client, output: Output) -> R
     }
     let messages = items(&trace["messages"]);
     output.show(&trace, || messages.iter().map(timeline).collect::<Vec<_>>().join("\n"))?;
+    for problem in items(&trace["history"]["problems"]) {
+        note(format_args!("warning: {}", shown(problem)));
+    }
     if trace["more"] == true {
         note("More messages have this id than are shown.");
     }

@@ -7,14 +7,11 @@ use waybill_model::Quoted;
 use super::values::without_nulls;
 use crate::cli::client::{Client, route};
 use crate::cli::consent::Consent;
-use crate::cli::output::Kind::{Count, Rare, Text};
+use crate::cli::output::Kind::{Rare, Text};
 use crate::cli::output::{Column, ListFormat, Output};
 
-const COLUMNS: [Column; 3] = [
-    Column("Vhost", "name", Text),
-    Column("Messages", "messages", Count),
-    Column("Description", "description", Rare(&Text)),
-];
+const COLUMNS: [Column; 2] =
+    [Column("Vhost", "name", Text), Column("Description", "description", Rare(&Text))];
 
 #[derive(clap::Args)]
 #[group(skip)]
