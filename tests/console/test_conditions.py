@@ -33,9 +33,11 @@ LISTS = {
 def use_everywhere(text, channel, api):
     """Makes `text` the name of all that can have one. Returns the pages that then show it."""
     dead = f"{text}.dead"
-    api.put("users", text, password="a-secret", tags=[])
-    api.put("vhosts", text)
-    api.put("policies", "/", text, pattern="dead$", definition={"owner": text})
+    # The broker takes no control character in a user's name.
+    name = text.replace("\x1b", "")
+    api.put("users", name, password="a-secret", tags=[])
+    api.put("vhosts", name)
+    api.put("policies", "/", name, pattern="dead$", definition={"owner": text})
     channel.exchange_declare(text, "direct")
     declare_with(channel, dead)
     declare_with(channel, text, **dead_letters_to(dead))
@@ -46,7 +48,7 @@ def use_everywhere(text, channel, api):
     channel.basic_reject(get(channel, text).tag, requeue=False)
     return [
         *[(page,) for page in LISTS if page not in ("connections", "trace")],
-        ("users", text),
+        ("users", name),
         ("queues", "/", text),
         ("routing", "/", "exchange", text),
         ("trace", "/", text),
@@ -54,10 +56,12 @@ def use_everywhere(text, channel, api):
     ]
 
 
-def test_names_headers_and_bodies_stay_text(console, channel, api):
+def test_names_headers_and_bodies_stay_text(new_console, channel, api):
     markup = "<img src=x onerror=alert(1)>\"'</script>%2F?#&"
     shown = f"{markup}\u2039U+202E\u203agpj\u2039U+001B\u203a[2J"
-    for page in use_everywhere(f"{markup}\u202egpj\x1b[2J", channel, api):
+    pages = use_everywhere(f"{markup}\u202egpj\x1b[2J", channel, api)
+    console = new_console().log_in()
+    for page in pages:
         console.visit(*page)
         expect(console.main).to_contain_text("<img src=x")
         console.settle()

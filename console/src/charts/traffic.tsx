@@ -60,7 +60,7 @@ export function Traffic({ lengths, stats }: { lengths?: Lengths; stats?: Message
 
   // The span grows by whole minutes, so that a short history is not a speck at the edge.
   const times = [...(backlog[0]?.points.keys() ?? [])];
-  const minutes = Math.ceil((Math.max(...times) - Math.min(...times)) / MIN_SPAN_MS);
+  const minutes = Math.round((Math.max(...times) - Math.min(...times)) / MIN_SPAN_MS);
   const spanMs = Math.min(Math.max(minutes, 1) * MIN_SPAN_MS, SPAN_MS);
 
   return (

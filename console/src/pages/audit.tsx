@@ -81,12 +81,16 @@ export function AuditPage() {
       <Card>
         <div class="toolbar">
           <Search
-            label="Filter by user"
+            waitsForEnter
+            label="User"
+            placeholder="A user's whole name"
             value={user ?? ""}
             onSearch={(text) => amend({ user: text, before: null })}
           />
           <Search
-            label="Filter by action"
+            waitsForEnter
+            label="Action"
+            placeholder="An action, such as queue or queue.purge"
             value={action ?? ""}
             onSearch={(text) => amend({ action: text, before: null })}
           />

@@ -91,6 +91,7 @@ export function ConnectionsPage() {
       <PagedList
         stacks
         label="Connections"
+        filterBy="address"
         path={scope ? ["vhosts", scope, "connections"] : ["connections"]}
         order={{ field: "connected_at", descending: true }}
         columns={COLUMNS}

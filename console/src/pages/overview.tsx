@@ -96,6 +96,8 @@ export function OverviewPage() {
   const queues = useResource<Paged<Queue>>(["queues"], OLDEST_FIRST);
   const alerts = useAlerts().data;
   const waiting = queues.data?.items.filter((queue) => queue.oldest_message_age_ms !== null) ?? [];
+  // Dead letters are old by nature, and have a tile of their own.
+  const oldest = waiting.find((queue) => !queue.is_dead_letter_queue);
   const about =
     overview.data &&
     `Waybill ${overview.data.product_version}, up for ${duration(overview.data.uptime)}`;
@@ -106,7 +108,7 @@ export function OverviewPage() {
       <Loaded from={overview}>
         {(data) => (
           <>
-            <Tiles overview={data} oldest={waiting[0]} />
+            <Tiles overview={data} oldest={oldest} />
             <Traffic lengths={data.queue_totals} stats={data.message_stats} />
           </>
         )}

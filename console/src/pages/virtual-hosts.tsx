@@ -1,6 +1,5 @@
-import { useContext } from "preact/hooks";
 import { change, ensureNew } from "../api/client";
-import { HostsContext } from "../api/shared";
+import { useResource } from "../api/resource";
 import type { VirtualHost } from "../api/types";
 import { href } from "../lib/route";
 import { Button } from "../ui/button";
@@ -65,6 +64,7 @@ const COLUMNS: Column<VirtualHost>[] = [
 ];
 
 export function VirtualHostsPage() {
+  const hosts = useResource<VirtualHost[]>(["vhosts"]);
   return (
     <Page
       title="Virtual hosts"
@@ -76,7 +76,7 @@ export function VirtualHostsPage() {
       }
     >
       <Card>
-        <Loaded from={useContext(HostsContext)}>
+        <Loaded from={hosts}>
           {(rows) => (
             <LongTable
               label="Virtual hosts"

@@ -106,6 +106,7 @@ export function Chips({ table }: { table: Table | null | undefined }) {
   return (
     <span class="chips">
       {Object.entries(table ?? {}).map(([key, value]) => {
+        if (value === null) return null;
         const text = showValue(value);
         if (text.length <= MAX_CHIP_CHARACTERS) return <Code key={key} value={`${key}: ${text}`} />;
         return (

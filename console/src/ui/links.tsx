@@ -27,7 +27,7 @@ export function HostNote({ vhost }: { vhost: string }) {
   if (useHosts().length < 2 || scope !== undefined) return null;
   return (
     <span class="host-note" title="Virtual host">
-      <Text value={vhost} />
+      in <Text value={vhost} />
     </span>
   );
 }

@@ -17,10 +17,13 @@ interface Props<Row> extends TableProps<Row> {
   /** The only fields that the broker need send. */
   fields?: string[];
   empty: ComponentChildren;
+  /** What the rows' names are to people. */
+  filterBy?: string;
 }
 
 /** A list that the broker filters, sorts and pages, so that its length does not matter here. */
-export function PagedList<Row>({ path, order: usual, fields, empty, ...table }: Props<Row>) {
+export function PagedList<Row>(props: Props<Row>) {
+  const { path, order: usual, fields, empty, filterBy = "name", ...table } = props;
   const { name = "", sort, descending, page: wanted } = useRoute().query;
   const page = Math.max(Math.floor(Number(wanted)) || 1, 1);
   const order = sort ? { field: sort, descending: descending === "true" } : usual;
@@ -42,7 +45,7 @@ export function PagedList<Row>({ path, order: usual, fields, empty, ...table }: 
 
   function rows(data: Paged<Row>) {
     if (data.total_count === 0) return empty;
-    if (data.items.length === 0) return <Empty icon="search" title="No name matches the filter" />;
+    if (data.items.length === 0) return <Empty icon="search" title="Nothing matches the filter" />;
     const first = (data.page - 1) * PAGE_SIZE;
     return (
       <>
@@ -67,7 +70,7 @@ export function PagedList<Row>({ path, order: usual, fields, empty, ...table }: 
     <Card>
       <div class="toolbar">
         <Search
-          label="Filter by name"
+          label={`Filter by ${filterBy}`}
           value={name}
           onSearch={(text) => amend({ name: text, page: null })}
         />

@@ -27,11 +27,16 @@ const TONES = new Map<string, Tone>([
 const KEPT = 2;
 const MIN_FOLDED = 4;
 
-const isRetry = ({ kind }: TraceEvent) => kind === "delivered" || kind === "requeued";
+/** Another queue's delivery is no retry, and must not be folded away. */
+function isRetry({ kind, queue }: TraceEvent, before: TraceEvent | undefined): boolean {
+  return (kind === "delivered" || kind === "requeued") && queue === before?.queue;
+}
 
 /** For each run of retries that is worth folding, where the fold starts and its length. */
 function folds(events: TraceEvent[]): Map<number, number> {
-  const marks = events.map((event) => (isRetry(event) ? "r" : " ")).join("");
+  const marks = events
+    .map((event, index) => (isRetry(event, events[index - 1]) ? "r" : " "))
+    .join("");
   const runs = marks.matchAll(new RegExp(`r{${2 * KEPT + MIN_FOLDED},}`, "g"));
   return new Map(Array.from(runs, (run) => [run.index + KEPT, run[0].length - 2 * KEPT]));
 }
