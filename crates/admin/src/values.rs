@@ -29,7 +29,7 @@ fn json_of(value: &Value) -> Json {
         // AMQP 0-9-1, and so RabbitMQ's API, counts seconds.
         Value::Timestamp(millis) => millis.div_euclid(1000).into(),
         Value::Text(text) => text.as_str().into(),
-        Value::Bytes(bytes) => Json::String(text_of_bytes(bytes).into()),
+        Value::Bytes(bytes) => text_of_bytes(bytes).into(),
         Value::List(values) => values.iter().map(json_of).collect(),
         Value::Table(table) => object_of(table).into(),
         number => number.as_integer().map_or_else(|| number.as_number().into(), Json::from),
