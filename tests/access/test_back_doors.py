@@ -36,7 +36,7 @@ def test_refused_subscription_gets_no_retained_message(broker):
         publisher.publish(topic, "secret", retain=True)
 
         assert client.subscribe("other") == 2
-        assert client.subscribe(topic) == Code.NOT_AUTHORIZED
+        assert client.subscribe(topic) == Code.UNSPECIFIED
         assert client.is_quiet()
 
 
@@ -100,9 +100,9 @@ def test_topic_pattern_knows_the_user_and_the_client_id_and_takes_no_wildcard_fo
     allow_topics(user, read=r"^{username}\.{client_id}$")
     with user.mqtt("v1.0") as client:
         assert client.subscribe(f"{user.name}/v1.0") == 2
-        assert client.subscribe(f"{user.name}/v1x0") == Code.NOT_AUTHORIZED
+        assert client.subscribe(f"{user.name}/v1x0") == Code.UNSPECIFIED
     with user.mqtt("#") as client:
-        assert client.subscribe(f"{user.name}/#") == Code.NOT_AUTHORIZED
+        assert client.subscribe(f"{user.name}/#") == Code.UNSPECIFIED
 
 
 def test_copy_header_needs_the_permission_for_its_keys_too(broker):

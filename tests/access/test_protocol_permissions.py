@@ -58,7 +58,7 @@ def mqtt_subscribe(topic_filter, *, version=5):
     def run(user):
         with user.mqtt(version=version) as client:
             if (code := client.subscribe(topic_filter, qos=1)) != 1:
-                assert code == (0x80 if version == V3_1_1 else Code.NOT_AUTHORIZED)
+                assert code == Code.UNSPECIFIED
                 raise RefusedError
 
     return run

@@ -132,7 +132,7 @@ def test_scopes_are_its_only_permissions(broker, api):
         with channel_error(403, "'billing'"):
             connection.channel().queue_declare("orders")
         assert mqtt.subscribe("eu/prices") == 2
-        assert mqtt.subscribe("us/prices") == Code.NOT_AUTHORIZED
+        assert mqtt.subscribe("us/prices") == Code.UNSPECIFIED
         assert mqtt.offer("eu/prices", "m", retain=True).code == Code.NOT_AUTHORIZED
     with pytest.raises(AMQPError, match="530"):
         user.amqp("other")

@@ -11,6 +11,7 @@ pub enum Reason {
     Success = 0x00,
     NoMatchingSubscribers = 0x10,
     NoSubscriptionExisted = 0x11,
+    UnspecifiedError = 0x80,
     MalformedPacket = 0x81,
     ProtocolError = 0x82,
     ImplementationSpecificError = 0x83,

@@ -91,7 +91,7 @@ impl MqttService {
                 let session = self.sessions.get_mut(&id).expect("a caller has its session");
                 if let Err(error) = open(caller, session, source, number, desk) {
                     self.uncount_subscription(&filter, desk);
-                    return Err(error.into());
+                    return Err(refusal(error));
                 }
                 session.last_subscription = number;
                 number
@@ -223,6 +223,17 @@ impl MqttService {
             desk.delete_queue(&queue);
             desk.delete(Key::Group(queue).encode());
         }
+    }
+}
+
+/// A missing permission has the same code in every version, which is the one that paho's conformance
+/// suite asks for. The Reason String has the cause.
+fn refusal(error: Error) -> Fault {
+    match error {
+        Error::AccessRefused { .. } | Error::TopicRefused { .. } => {
+            Reason::UnspecifiedError.because(error)
+        }
+        error => error.into(),
     }
 }
 
