@@ -4,7 +4,7 @@ mod support;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use support::{Client, *};
+use support::Client;
 use waybill_model::*;
 
 fn conversation(version: &str) -> Vec<u8> {

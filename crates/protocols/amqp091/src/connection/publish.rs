@@ -63,7 +63,7 @@ impl Publish {
 
     /// Returns the message if it has no body. Nothing is reserved for a body that is only
     /// declared: memory grows with the bytes that really come.
-    #[inline]
+    #[inline(always)]
     pub fn header(
         &mut self,
         payload: &[u8],
@@ -111,7 +111,7 @@ impl Publish {
     }
 
     /// Returns the message if this was the last of it.
-    #[inline]
+    #[inline(always)]
     pub fn body(&mut self, payload: &[u8]) -> Result<Option<Message>, Exception> {
         let Expecting::Body { missing_bytes } = self.expecting else {
             return Err(Code::UnexpectedFrame.because("content body without a content header"));
