@@ -98,3 +98,16 @@ def test_unwritable_log_stops_acts_but_not_those_that_free_space(broker, api, ch
         "queue.declare",
         "queue.delete",
     ]
+
+
+def test_sending_and_taking_messages_pushes_no_act_out(new_broker):
+    api = Api(new_broker(audit_log_bytes="256KiB").start())
+    api.put("queues", "/", "q")
+    for _ in range(450):
+        api.post("exchanges", "/", "amq.default", "publish", routing_key="q", payload="m")
+    api.post("leases", api.post("queues", "/", "q", "leases")["lease"], acknowledge=1)
+
+    records = summary(api.get("audit", limit=1000))
+    assert len(records) < 450
+    assert records[0] == ("guest", "queue.get", "q", "done")
+    assert records[-1] == ("guest", "queue.declare", "q", "done")

@@ -150,3 +150,23 @@ def test_only_an_impersonator_publishes_under_another_name(broker):
         channel.confirm_delivery()
         channel.basic_publish("amq.fanout", "", "m", forged)
         client.call("SEND", destination="/topic/t", **{"user-id": "somebody"})
+
+
+def test_forbidden_topic_cannot_be_published_by_way_of_another_exchange(broker):
+    user, client_id = add_user(broker), unique("c")
+    allow_topics(user, write="^other$")
+    copy = pika.BasicProperties(headers={"BCC": [f"amq.mqtt.{client_id}"]})
+    with guest(broker).mqtt(client_id) as device, user.amqp() as connection:
+        device.subscribe("command")
+
+        with channel_error(403):
+            arguments = {"alternate-exchange": "amq.topic"}
+            connection.channel().exchange_declare(unique("x"), arguments=arguments)
+        with channel_error(403):
+            arguments = {"x-dead-letter-exchange": ""}
+            connection.channel().queue_declare(unique("q"), arguments=arguments)
+        channel = connection.channel()
+        channel.confirm_delivery()
+        with channel_error(403):
+            channel.basic_publish("", "command", "forged", copy)
+        assert device.is_quiet()

@@ -75,7 +75,9 @@ def test_rabbitmq_hash_logs_in_and_is_then_replaced(shared_broker, algorithm):
 
 def test_user_without_a_password_cannot_log_in_with_an_empty_one(shared_broker):
     user = add_user(shared_broker, password="", tags="management")
+    assert status_of_login(user) == 401
 
+    Api(shared_broker).put("users", user.name, password_hash=rabbitmq_hash(""))
     assert status_of_login(user) == 401
 
 

@@ -1,6 +1,9 @@
 """Taking access away ends the connections that had it."""
 
+import base64
 import contextlib
+import json
+import socket
 import threading
 
 import pytest
@@ -8,10 +11,10 @@ import redis
 from pika.exceptions import AMQPError
 
 from access.people import EVERYTHING, add_user, allow_topics, expect_close
-from support.api import Api
-from support.client import channel_error
+from support.api import Api, path
+from support.client import channel_error, unique
 from support.mqtt.wire import Code
-from support.waiting import wait_until
+from support.waiting import PATIENCE_SECONDS, wait_until
 
 REVOCATIONS = {
     "deleted": lambda api, user: api.delete("users", user.name),
@@ -79,3 +82,48 @@ def test_no_connection_slips_in_while_its_user_is_being_deleted(broker):
     for connection in connections:
         with pytest.raises(AMQPError):
             connection.channel()
+
+
+PUBLISH = (
+    "POST",
+    path("exchanges", "/", "amq.fanout", "publish"),
+    {"routing_key": "", "payload": ""},
+)
+PROMOTE = "PUT", path("users", "heir"), {"password": "secret", "tags": "administrator"}
+
+
+@pytest.mark.parametrize(
+    ("sent", "revoke"),
+    [
+        (PROMOTE, REVOCATIONS["deleted"]),
+        (PROMOTE, lambda api, user: api.put("users", user.name, tags="management")),
+        (PUBLISH, REVOCATIONS["password has been changed"]),
+        (PUBLISH, REVOCATIONS["removed"]),
+    ],
+)
+def test_request_whose_body_comes_after_a_revocation_is_refused(broker, api, sent, revoke):
+    user, (method, route, fields) = add_user(broker, tags="administrator"), sent
+    body, login = json.dumps(fields), base64.b64encode(f"{user.name}:{user.password}".encode())
+    head = (
+        f"{method} {route} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Basic {login.decode()}\r\n"
+        f"Expect: 100-continue\r\nContent-Length: {len(body)}\r\n\r\n"
+    )
+    address = broker.host, broker.http_port
+    with socket.create_connection(address, PATIENCE_SECONDS) as client:
+        client.sendall(head.encode())
+        assert client.recv(1024).startswith(b"HTTP/1.1 100")
+
+        revoke(api, user)
+        client.sendall(body.encode())
+        assert client.recv(1024).startswith(b"HTTP/1.1 401")
+
+
+@pytest.mark.parametrize("cause", ["deleted", "permissions have changed"])
+def test_lease_ends_with_the_right_to_read_its_queue(broker, api, cause):
+    user, queue = add_user(broker, tags="management"), unique("q")
+    api.put("queues", "/", queue)
+    api.post("exchanges", "/", "amq.default", "publish", routing_key=queue, payload="m")
+    assert user.api().post("queues", "/", queue, "leases", seconds=3600)["lease"]
+
+    REVOCATIONS[cause](api, user)
+    wait_until(lambda: api.get("queues", "/", queue)["messages_ready"], "the message is back")

@@ -145,7 +145,7 @@ ROUTES = {
         """users users/{name} users/{name}/permissions users/{name}/topic-permissions permissions
         permissions/{vhost}/{user} topic-permissions topic-permissions/{vhost}/{user} audit backup
         vhosts/{vhost}/permissions vhosts/{vhost}/topic-permissions definitions
-        definitions/{vhost}""",
+        definitions/{vhost} users/without-permissions""",
         name="other",
     ),
     **rows(
@@ -244,24 +244,33 @@ def test_table_has_every_route_that_the_api_describes(shared_broker):
 def test_route_needs_exactly_its_role_and_permissions(user, scene, route):
     (method, template), (role, needs, body, values) = route.split(), ROUTES[route]
     grant(user, role, needs)
-    if values.get("id") == "lease":
-        scene["lease"] = user.api().post("queues", "/", "q", "leases")["lease"]
-        needs = [ENTRY]
+    is_of_lease = values.get("id") == "lease"
     values = scene | {field: scene.get(value, value) for field, value in values.items()}
-    url = "/api/" + re.sub(r"{(\w+)}", lambda field: quote(values[field[1]], safe=""), template)
+
+    def take_lease():
+        if is_of_lease:
+            values["id"] = user.api().post("queues", "/", "q", "leases")["lease"]
 
     def answer(client):
-        return client.send(method, url, json=body)
+        url = re.sub(r"{(\w+)}", lambda field: quote(values[field[1]], safe=""), template)
+        return client.send(method, f"/api/{url}", json=body)
 
     def is_refused():
         response = answer(user.api())
         # Another user's connection is not admitted to exist.
         is_hidden = response.status_code == 404 and template.startswith(("connections", "channels"))
-        return is_hidden or (response.status_code, response.json()["error"]) == (
-            401,
-            "not_authorised",
+        has_ended = response.status_code == 410 and is_of_lease
+        return (
+            is_hidden
+            or has_ended
+            or (response.status_code, response.json()["error"])
+            == (
+                401,
+                "not_authorised",
+            )
         )
 
+    take_lease()
     assert answer(Api(user.broker, None)).status_code == 401
     for lesser in LESSER_ROLES[role]:
         grant(user, lesser, needs)
@@ -270,7 +279,8 @@ def test_route_needs_exactly_its_role_and_permissions(user, scene, route):
         grant(user, role, None if withheld == ENTRY else [it for it in needs if it != withheld])
         assert is_refused(), f"without {withheld}"
 
-    grant(user, role, ROUTES[route][1] or None)
+    grant(user, role, needs or None)
+    take_lease()
     response = answer(user.api())
     assert response.ok, response.text
 

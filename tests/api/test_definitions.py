@@ -98,3 +98,16 @@ def test_ten_thousand_queues_are_imported_and_paged(host):
         "queues", page=1, page_size=2, sort="oldest_message_age_ms", sort_reverse="true"
     )
     assert [each["name"] for each in page["items"]] == [names[7000], names[0]]
+
+
+def test_permission_is_left_out_with_a_topic_permission_that_cannot_be_used(api):
+    subject = {"user": "sensors", "vhost": "/"}
+    report = api.post(
+        "definitions",
+        users=[{"name": "sensors", "password": "secret"}],
+        permissions=[subject | {"configure": "", "write": ".*", "read": ".*"}],
+        topic_permissions=[subject | {"exchange": "amq.topic", "write": r"^\Qa.b\E", "read": ""}],
+    )
+
+    assert "every topic" in reasons(report)["permission", "sensors"]
+    assert api.get("users", "sensors", "permissions") == []

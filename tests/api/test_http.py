@@ -136,3 +136,30 @@ def test_a_client_that_does_not_read_is_dropped(impatient):
 
     with pytest.raises((http.client.IncompleteRead, ConnectionResetError)):
         response.read()
+
+
+def test_act_is_carried_through_when_its_client_leaves(broker, api):
+    queues = [{"vhost": "/", "name": f"q{number}", "durable": True} for number in range(3000)]
+    body = json.dumps({"queues": queues}).encode()
+    client = begin(broker, "POST", "/api/definitions", len(body))
+    client.send(body)
+    wait_until(lambda: api.get("audit"), "the import has begun")
+    client.close()
+
+    wait_until(lambda: api.get("audit")[0]["outcome"] == "done", "it has ended")
+    assert api.get("queues", page=1, page_size=1)["total_count"] == len(queues)
+
+
+def test_bodies_are_taken_as_rabbitmqadmin_writes_them(api):
+    api.put("vhosts", "shop", name="shop", tracing="false", vhost="/")
+    api.put("users", "ann", name="ann", password="secret", tags="", vhost="/")
+    quorum = {"queue_type": "quorum", "arguments": {"x-queue-type": "quorum"}}
+    api.put("queues", "/", "q", name="q", durable="true", vhost="/", **quorum)
+    message = {"routing_key": "q", "payload": "hi", "exchange": "amq.default", "vhost": "/"}
+    api.post("exchanges", "/", "amq.default", "publish", **message)
+
+    order = {"count": "1", "ackmode": "ack_requeue_true", "queue": "q", "payload_file": "out"}
+    assert api.post("queues", "/", "q", "get", **order)[0]["payload"] == "hi"
+    # Its tables cannot show a null.
+    assert all(None not in user.values() for user in api.get("users"))
+    assert [user["name"] for user in api.get("users", "without-permissions")] == ["ann"]

@@ -1,6 +1,7 @@
 //! Lists as RabbitMQ's API gives them: whole or a page at a time, filtered, sorted and cut to columns.
 
 use std::cmp::Ordering;
+use std::time::{Duration, Instant};
 
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
@@ -17,6 +18,9 @@ use crate::lenient;
 const DEFAULT_PAGE_SIZE: usize = 100;
 const MAX_PAGE_SIZE: usize = 500;
 const MAX_ANSWER_BYTES: usize = 128 << 20;
+
+/// A pattern is bounded for each name, but a list has many, and others wait for its thread.
+const MAX_FILTERING: Duration = Duration::from_secs(5);
 
 #[derive(Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -74,7 +78,12 @@ impl Listing {
         let work = move || {
             let total_count = items.len();
             if let Some(pattern) = self.pattern()? {
-                items.retain(|item| pattern.matches(name_of(item)));
+                let began = Instant::now();
+                let has_time = || began.elapsed() < MAX_FILTERING;
+                items.retain(|item| has_time() && pattern.matches(name_of(item)));
+                if !has_time() {
+                    return Err(ApiError::bad_field("name", "the pattern takes too long to match"));
+                }
             }
             let key_of = |item: &T, field: &str| {
                 key_of(item, field).or_else(|| field_of(json!(render(item)), field))

@@ -10,15 +10,16 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use tokio::time::{Instant, sleep};
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
-use waybill_model::{Delivery, DeliveryTag, Outcome, Reply, Request, Tags};
+use waybill_model::{Access, Delivery, DeliveryTag, Outcome, Quoted, Reply, Request, Tags};
 use waybill_server::Operator;
 
 use crate::Api;
-use crate::auth::Caller;
+use crate::auth::{Act, Caller};
 use crate::blocking::blocking;
 use crate::desk::WaitingMessage;
 use crate::error::{ApiError, Result};
@@ -41,7 +42,10 @@ pub struct Leases {
 
 /// Dropping it requeues its messages, as the end of any connection does.
 struct Lease {
+    /// As it last logged in for this lease.
+    holder: Caller,
     vhost: String,
+    queue: String,
     operator: Operator,
     tags: Vec<DeliveryTag>,
     term: Duration,
@@ -92,6 +96,7 @@ async fn take_lease(
     if !(1..=MAX_SECONDS).contains(&seconds) {
         return Err(ApiError::bad_field("seconds", format_args!("expected 1 to {MAX_SECONDS}")));
     }
+    caller.check_standing()?;
     let mut operator = caller.operator(&vhost)?;
     leases.check_room_for(&caller.user)?;
     let allowed = caller.broker.limits().max_unacknowledged_per_channel.value as usize;
@@ -100,7 +105,8 @@ async fn take_lease(
     let lease = (!deliveries.is_empty()).then(|| {
         let tags = deliveries.iter().map(|delivery| delivery.tag).collect();
         let term = Duration::from_secs(seconds + (size_bytes >> 20) as u64);
-        leases.grant(&caller, Lease { vhost, operator, tags, term, ends: Instant::now() + term })
+        let (holder, ends) = (caller.clone(), Instant::now() + term);
+        leases.grant(&caller, Lease { holder, vhost, queue: name, operator, tags, term, ends })
     });
     blocking(move || {
         let messages = deliveries.iter().map(|it| WaitingMessage::of(it, usize::MAX)).collect();
@@ -117,7 +123,7 @@ async fn renew_lease(
     caller: Caller,
     Path(id): Path<String>,
 ) -> Result<StatusCode> {
-    leases.check_standing(&caller, &id)?;
+    leases.check_holder(&caller, &id)?;
     leases.with(&caller.user, &id, |lease| lease.ends = Instant::now() + lease.term)?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -131,15 +137,19 @@ async fn settle_lease(
     Path(id): Path<String>,
     Json(Settlement { acknowledge }): Json<Settlement>,
 ) -> Result<StatusCode> {
-    leases.check_standing(&caller, &id)?;
+    caller.check_standing()?;
+    leases.check_holder(&caller, &id)?;
     let held = leases.with(&caller.user, &id, |lease| lease.tags.len())?;
     if acknowledge > held {
         return Err(ApiError::bad_field("acknowledge", format_args!("expected 0 to {held}")));
     }
-    let Lease { mut operator, tags, .. } =
+    let Lease { mut operator, tags, vhost, queue, .. } =
         leases.remove(&caller.user, &id).ok_or_else(no_such_lease)?;
     if let Some(&last) = tags[..acknowledge].last() {
-        operator.settle(Tags::Through(last), Outcome::Acknowledge).await?;
+        let details = json!({"lease": id, "messages": acknowledge});
+        let act = Act { action: "queue.get", vhost: Some(&vhost), target: &queue, details };
+        let work = async { Ok(operator.settle(Tags::Through(last), Outcome::Acknowledge).await?) };
+        caller.audited(act, work).await?;
     }
     if acknowledge < held {
         operator.settle(Tags::All, Outcome::Release).await?;
@@ -159,6 +169,17 @@ async fn get(operator: &mut Operator, queue: &str, count: usize) -> Result<(Vec<
     Ok((deliveries, size_bytes))
 }
 
+impl Lease {
+    /// The engine asked only when the messages were taken, and no revocation closes an operator.
+    fn check_may_hold(&self, caller: &Caller) -> Result<()> {
+        if caller.rights(&self.vhost)?.allow(Access::Read, &self.queue) {
+            return Ok(());
+        }
+        let (queue, user) = (Quoted(&self.queue), Quoted(&caller.user));
+        Err(ApiError::not_authorised(format_args!("user {user} may no longer read queue {queue}")))
+    }
+}
+
 impl Leases {
     fn check_room_for(&self, user: &str) -> Result<()> {
         match self.table().get(user).map_or(0, HashMap::len) {
@@ -169,9 +190,11 @@ impl Leases {
         }
     }
 
-    /// A user who has been put out of a virtual host cannot hold on to its messages.
-    fn check_standing(&self, caller: &Caller, id: &str) -> Result<()> {
-        caller.rights(&self.with(&caller.user, id, |lease| lease.vhost.clone())?).map(drop)
+    /// The lease goes on under this login, which may be a newer token's.
+    fn check_holder(&self, caller: &Caller, id: &str) -> Result<()> {
+        self.with(&caller.user, id, |lease| {
+            lease.check_may_hold(caller).map(|()| lease.holder = caller.clone())
+        })?
     }
 
     fn grant(self: &Arc<Self>, caller: &Caller, lease: Lease) -> String {
@@ -185,7 +208,10 @@ impl Leases {
 
     /// It looks every second, so that a settled lease's task does not stay for the whole term.
     async fn end_when_due(self: Arc<Self>, user: Arc<str>, id: String) {
-        while self.with(&user, &id, |lease| lease.ends > Instant::now()).unwrap_or(false) {
+        let goes_on = |lease: &mut Lease| {
+            lease.ends > Instant::now() && lease.check_may_hold(&lease.holder).is_ok()
+        };
+        while self.with(&user, &id, goes_on).unwrap_or(false) {
             sleep(Duration::from_secs(1)).await;
         }
         self.remove(&user, &id);

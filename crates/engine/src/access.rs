@@ -1,7 +1,7 @@
 //! Permissions. Every protocol and the HTTP API come through here, with RabbitMQ's rules:
 //! `docs/access.md` has the table.
 
-use waybill_model::{Access, BindingSpec, Destination, Error, Message, Request};
+use waybill_model::{Access, BindingSpec, Destination, Error, Message, Request, topic};
 
 use crate::arguments::{ExchangeRules, QueueRules};
 use crate::queue::{Purpose, Queue};
@@ -21,7 +21,7 @@ impl Engine {
                 self.check_exchange(who, Access::Configure, &spec.name)?;
                 ExchangeRules::read(spec)?.alternate.map_or(Ok(()), |alternate| {
                     self.check_exchange(who, Access::Read, &spec.name)?;
-                    self.check_exchange(who, Access::Write, &alternate)
+                    self.check_may_forward_to(who, &alternate)
                 })
             }
             Request::DeleteExchange { name, .. } => {
@@ -114,8 +114,7 @@ impl Engine {
         match &rules.dead_letter_key {
             Some(key) => self.check_may_write(who, exchange, [key.as_bytes()].into_iter()),
             // Its dead letters keep their own keys, which could be any.
-            None => (self.check_exchange(who, Access::Write, exchange))
-                .and_then(|()| self.check_topic(who, Access::Write, exchange, b"#")),
+            None => self.check_may_forward_to(who, exchange),
         }
     }
 
@@ -132,10 +131,16 @@ impl Engine {
     fn check_may_bind_to(&self, who: ConnectionKey, spec: &BindingSpec) -> Result<(), Error> {
         match &spec.destination {
             Destination::Queue(name) => self.check_queue(who, Access::Write, name),
-            // What passes through the binding is published there, under any key that it lets through.
-            Destination::Exchange(name) => (self.check_exchange(who, Access::Write, name))
-                .and_then(|()| self.check_topic(who, Access::Write, name, b"#")),
+            Destination::Exchange(name) => self.check_may_forward_to(who, name),
         }
+    }
+
+    /// What the broker passes on is published there, under whatever key it has.
+    fn check_may_forward_to(&self, who: ConnectionKey, exchange: &str) -> Result<(), Error> {
+        self.check_exchange(who, Access::Write, exchange)?;
+        // The default exchange leads to every subscription's queue, and so to any topic.
+        let of_topics = if exchange.is_empty() { topic::EXCHANGE } else { exchange };
+        self.check_topic(who, Access::Write, of_topics, b"#")
     }
 
     fn check_may_write<'a>(
@@ -154,6 +159,7 @@ impl Engine {
 
     /// The default exchange leads to every queue, so the right to just one queue is enough too.
     fn check_may_send_to(&self, who: ConnectionKey, queue: &str) -> Result<(), Error> {
+        self.refuse_unless(!self.is_hidden(who, queue), who, Access::Write, ("queue", queue))?;
         if self.connections[who].rights.allow(Access::Write, queue) {
             return Ok(());
         }
@@ -170,14 +176,8 @@ impl Engine {
     }
 
     fn check_queue(&self, who: ConnectionKey, access: Access, name: &str) -> Result<(), Error> {
-        let connection = &self.connections[who];
-        // Another user's subscription may hold topics that this one must not see, or take
-        // from a new binding what this one must not publish.
-        let is_hidden = connection.rights.restrict_topics()
-            && self.queue_named(name).is_some_and(|queue| {
-                queue.is_subscription && queue.declared_by != Some(connection.user)
-            });
-        let is_allowed = !is_hidden && connection.rights.allow(access, name);
+        let is_allowed =
+            !self.is_hidden(who, name) && self.connections[who].rights.allow(access, name);
         self.refuse_unless(
             is_allowed || self.is_own_subscription(who, name),
             who,
@@ -212,6 +212,16 @@ impl Engine {
             exchange: self.resource("exchange", exchange).into(),
             user: connection.client.user.to_string(),
         })
+    }
+
+    /// Another user's subscription may hold topics that this one must not see, and passes on
+    /// whatever is put into it as if that had been published.
+    fn is_hidden(&self, who: ConnectionKey, name: &str) -> bool {
+        let connection = &self.connections[who];
+        connection.rights.restrict_topics()
+            && self.queue_named(name).is_some_and(|queue| {
+                queue.is_subscription && queue.declared_by != Some(connection.user)
+            })
     }
 
     /// A service sees to it that a client reaches only its own session.

@@ -2,13 +2,16 @@
 
 use std::fmt;
 
-use fancy_regex::{Regex, RegexBuilder};
+use fancy_regex::{Expr, Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
 use crate::Quoted;
 
 const MAX_PATTERN_BYTES: usize = 16 << 10;
 const MAX_COMPILED_BYTES: usize = 1 << 20;
+
+/// A pattern that backtracks is compiled in parts, which have this much together.
+const MAX_PARTS_BYTES: usize = 16 << 20;
 
 /// Only look-around and back-references backtrack. Clients choose the names, so that is bounded.
 const MAX_BACKTRACKING_STEPS: usize = 100_000;
@@ -43,7 +46,7 @@ impl Pattern {
             }
             _ => RegexBuilder::new(text)
                 .backtrack_limit(MAX_BACKTRACKING_STEPS)
-                .delegate_size_limit(MAX_COMPILED_BYTES)
+                .delegate_size_limit(max_part_bytes(text))
                 .build()
                 .map(|regex| Matcher::Regex(regex.into()))
                 .map_err(|error| PatternError(error.to_string()))?,
@@ -80,6 +83,22 @@ impl Pattern {
             || self.text == other.text
             || self.text.strip_prefix(&other.text).is_some_and(|rest| rest.starts_with('|'))
     }
+}
+
+/// The library's limit is for each part. Only a class or a repetition makes one outgrow its text.
+fn max_part_bytes(text: &str) -> usize {
+    use Expr::{Alt, Any, Assertion, Concat, Delegate, Empty, Group, Literal, Repeat};
+    let Ok(tree) = Expr::parse_tree(text) else { return MAX_COMPILED_BYTES };
+    let (mut pending, mut large_parts, mut backtracks) = (vec![&tree.expr], 1, false);
+    while let Some(part) = pending.pop() {
+        match part {
+            Delegate { .. } | Repeat { .. } => large_parts += 1,
+            Empty | Any { .. } | Assertion(_) | Literal { .. } | Concat(_) | Alt(_) | Group(_) => {}
+            _ => backtracks = true,
+        }
+        pending.extend(part.children_iter());
+    }
+    MAX_COMPILED_BYTES.min(MAX_PARTS_BYTES / if backtracks { large_parts } else { 1 })
 }
 
 impl PartialEq for Pattern {
@@ -127,6 +146,13 @@ mod tests {
     #[test]
     fn a_name_that_would_take_for_ever_does_not_match() {
         assert!(!pattern(r"^(?:(a+)+\1)+b$").matches(&"a".repeat(200)));
+    }
+
+    #[test]
+    fn many_large_parts_are_refused_like_one_huge_one() {
+        let parts: String = (0..100).map(|number| format!(r"(?=\w{{15}}{number})")).collect();
+        assert!(Pattern::new(&parts).is_err());
+        assert!(pattern(r"^(?!amq\.)(\w+-in|\w+-out)$").matches("orders-in"));
     }
 
     #[test]

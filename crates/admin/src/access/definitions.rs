@@ -1,8 +1,10 @@
 //! The part of a definitions file that is about access, in RabbitMQ's shapes.
 
+use std::collections::HashSet;
+
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use waybill_server::Edit;
+use waybill_server::{Edit, EditError};
 
 use super::permissions::{PermissionEntry, Subject, TopicPermissionEntry};
 use super::users::{UserDeclaration, UserView};
@@ -27,6 +29,8 @@ pub struct Imported {
     pub permissions: usize,
     pub topic_permissions: usize,
     pub skipped: Vec<Skipped>,
+    /// The hosts and users of the topic permissions that could not be read.
+    lost_restrictions: HashSet<(Option<String>, String)>,
 }
 
 /// An entry, or an option of one, that could not be used.
@@ -45,6 +49,8 @@ struct Plan {
     labels: Vec<Skipped>,
     skipped: Vec<Skipped>,
 }
+
+const TOPIC_PERMISSION: &str = "topic_permission";
 
 /// The users from the settings are no part of it.
 pub async fn export(caller: &Caller) -> Result<Definitions> {
@@ -77,35 +83,73 @@ pub async fn export(caller: &Caller) -> Result<Definitions> {
     .await
 }
 
-/// In one write.
+/// Permissions come last, since one without its topic permissions would allow every topic.
 pub async fn import(caller: &Caller, definitions: Definitions) -> Result<Imported> {
     caller.require(Role::Administrator)?;
-    let Plan { edits, labels, skipped } = blocking(move || Plan::of(definitions)).await?;
-    let mut imported = Imported { skipped, ..Imported::default() };
-    for (outcome, label) in caller.broker.edit(edits).await?.into_iter().zip(labels) {
-        match (outcome, label.kind) {
-            (Err(error), _) => {
-                imported.skipped.push(Skipped { reason: error.to_string(), ..label })
-            }
-            (Ok(_), "vhost") => imported.vhosts += 1,
-            (Ok(_), "user") => imported.users += 1,
-            (Ok(_), "permission") => imported.permissions += 1,
-            (Ok(_), _) => imported.topic_permissions += 1,
-        }
-    }
+    let (first, mut permissions) = blocking(move || Plan::of(definitions)).await?;
+    let mut imported = Imported::default();
+    imported.carry_out(caller, first).await?;
+    permissions.leave_out(&imported.lost_restrictions);
+    imported.carry_out(caller, permissions).await?;
     Ok(imported)
 }
 
+impl Imported {
+    async fn carry_out(&mut self, caller: &Caller, plan: Plan) -> Result<()> {
+        let Plan { edits, labels, skipped } = plan;
+        skipped.iter().for_each(|label| self.note_unreadable(label));
+        self.skipped.extend(skipped);
+        for (outcome, label) in caller.broker.edit(edits).await?.into_iter().zip(labels) {
+            match (outcome, label.kind) {
+                (Err(error), _) => {
+                    if matches!(error, EditError::Invalid { .. }) {
+                        self.note_unreadable(&label);
+                    }
+                    self.skipped.push(Skipped { reason: error.to_string(), ..label });
+                }
+                (Ok(_), "vhost") => self.vhosts += 1,
+                (Ok(_), "user") => self.users += 1,
+                (Ok(_), "permission") => self.permissions += 1,
+                (Ok(_), _) => self.topic_permissions += 1,
+            }
+        }
+        Ok(())
+    }
+
+    fn note_unreadable(&mut self, label: &Skipped) {
+        if label.kind == TOPIC_PERMISSION {
+            self.lost_restrictions.insert((label.vhost.clone(), label.name.clone()));
+        }
+    }
+}
+
 impl Plan {
-    fn of(Definitions { vhosts, users, permissions, topic_permissions }: Definitions) -> Self {
-        let (mut plan, no_path) = (Self::default(), Subject::default());
-        plan.add("vhost", vhosts, |mut it: VhostDeclaration| (it.take_unmet(), it.edit(None)));
-        plan.add("user", users, |mut it: UserDeclaration| (it.take_unmet(), it.edit(None)));
-        plan.add("topic_permission", topic_permissions, |it: TopicPermissionEntry| {
+    /// The second has the permissions, and the first all else.
+    fn of(
+        Definitions { vhosts, users, permissions, topic_permissions }: Definitions,
+    ) -> (Self, Self) {
+        let (mut first, mut last, no_path) = (Self::default(), Self::default(), Subject::default());
+        first.add("vhost", vhosts, |mut it: VhostDeclaration| (it.take_unmet(), it.edit(None)));
+        first.add("user", users, |mut it: UserDeclaration| (it.take_unmet(), it.edit(None)));
+        first.add(TOPIC_PERMISSION, topic_permissions, |it: TopicPermissionEntry| {
             (Vec::new(), it.edit(&no_path))
         });
-        plan.add("permission", permissions, |it: PermissionEntry| (Vec::new(), it.edit(&no_path)));
-        plan
+        last.add("permission", permissions, |it: PermissionEntry| (Vec::new(), it.edit(&no_path)));
+        (first, last)
+    }
+
+    fn leave_out(&mut self, hosts_and_users: &HashSet<(Option<String>, String)>) {
+        let entries =
+            std::mem::take(&mut self.edits).into_iter().zip(std::mem::take(&mut self.labels));
+        for (edit, label) in entries {
+            if hosts_and_users.contains(&(label.vhost.clone(), label.name.clone())) {
+                let reason = "without its topic permission it would allow every topic".into();
+                self.skipped.push(Skipped { reason, ..label });
+            } else {
+                self.edits.push(edit);
+                self.labels.push(label);
+            }
+        }
     }
 
     /// `read` also gives the options that the entry has to do without.

@@ -21,6 +21,8 @@ pub fn tags<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<Str
 pub fn unmet(others: &Object) -> impl Iterator<Item = ApiError> {
     let asks_for_nothing = |name: &str, value: &Value| match value {
         Value::Null | Value::Bool(false) => true,
+        // rabbitmqadmin adds its default host to every body, and spells each value as text.
+        Value::String(text) if text == "false" || (name, text.as_str()) == ("vhost", "/") => true,
         Value::Array(items) => items.is_empty(),
         Value::Object(fields) => fields.is_empty(),
         Value::String(text) if name == "default_queue_type" => {

@@ -24,6 +24,7 @@ use crate::values::Object;
 pub fn routes() -> OpenApiRouter<Api> {
     OpenApiRouter::new()
         .routes(routes!(list))
+        .routes(routes!(list_without_permissions))
         .routes(routes!(show, put, delete))
         .routes(routes!(delete_many))
 }
@@ -33,6 +34,7 @@ pub struct UserView {
     name: String,
     /// Empty for a user without a password, and for one from the settings.
     password_hash: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
     hashing_algorithm: Option<&'static str>,
     tags: Vec<String>,
     /// `stored`, or `settings` for `guest` and the setting `user`.
@@ -128,6 +130,19 @@ pub fn all(directory: &Directory) -> Vec<(Arc<str>, Option<Arc<User>>)> {
 async fn list(caller: Caller, Query(listing): Query<Listing>) -> Result<Response> {
     caller.require(Role::Administrator)?;
     let users = all(&caller.broker.directory());
+    listing.respond(users, |user| &user.0, |(name, user)| UserView::of(name, user.as_deref())).await
+}
+
+/// The users who may enter no virtual host
+#[utoipa::path(get, path = "/api/users/without-permissions", params(Listing), responses((status = 200, body = [UserView])))]
+async fn list_without_permissions(
+    caller: Caller,
+    Query(listing): Query<Listing>,
+) -> Result<Response> {
+    caller.require(Role::Administrator)?;
+    let has_none = |user: &User| user.grants.values().all(|grant| grant.permission.is_none());
+    let mut users = all(&caller.broker.directory());
+    users.retain(|(_, user)| user.as_deref().is_some_and(has_none));
     listing.respond(users, |user| &user.0, |(name, user)| UserView::of(name, user.as_deref())).await
 }
 

@@ -1,7 +1,7 @@
 //! How a request gets into the audit log.
 
 use std::io::ErrorKind;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use axum::http::StatusCode;
 use serde_json::Value;
@@ -24,25 +24,41 @@ pub struct Act<'a> {
     pub details: Value,
 }
 
-/// Who has made a request, for as long as the audit log has not heard of it.
+/// How far a request has come.
 #[derive(Clone, Default)]
-pub struct Trail(Arc<Mutex<Option<(Running, AuditRecord)>>>);
+pub struct Trail(Arc<Mutex<Progress>>);
+
+#[derive(Default)]
+struct Progress {
+    /// Who has made it, for as long as the audit log has not heard of it.
+    unrecorded: Option<(Running, AuditRecord)>,
+    has_act: bool,
+}
 
 impl Trail {
     pub fn note_user(&self, broker: &Running, user: &str, peer: &Peer) {
-        self.replace(Some((broker.clone(), record(user, peer, "request"))));
+        self.progress().unrecorded = Some((broker.clone(), record(user, peer, "request")));
     }
 
     /// For a request that was refused before it became an act.
     pub async fn note_refusal(&self, target: String) {
-        if let Some((broker, record)) = self.replace(None) {
+        let unrecorded = self.progress().unrecorded.take();
+        if let Some((broker, record)) = unrecorded {
             let reason = Some("a role or a permission is missing".into());
             broker.audit().turn_away(AuditRecord { target, reason, ..record }).await;
         }
     }
 
-    fn replace(&self, new: Option<(Running, AuditRecord)>) -> Option<(Running, AuditRecord)> {
-        std::mem::replace(&mut self.0.lock().expect("a panic ends the process"), new)
+    pub fn has_act(&self) -> bool {
+        self.progress().has_act
+    }
+
+    fn note_act(&self) {
+        *self.progress() = Progress { unrecorded: None, has_act: true };
+    }
+
+    fn progress(&self) -> MutexGuard<'_, Progress> {
+        self.0.lock().expect("a panic ends the process")
     }
 }
 
@@ -68,7 +84,7 @@ impl Caller {
         work: impl Future<Output = Result<T>>,
         describe: impl FnOnce(&T) -> Value,
     ) -> Result<T> {
-        self.trail.replace(None);
+        self.trail.note_act();
         let mut record = record(&self.user, &self.peer, action);
         (record.vhost, record.target) = (vhost.map(Into::into), target.into());
         add_details(&mut record, details);
@@ -76,7 +92,11 @@ impl Caller {
             action.rsplit(['.', '-']).next().is_some_and(|verb| GO_ON_REGARDLESS.contains(&verb));
         let mut record = self.broker.audit().begin(record, must_go_on).await.map_err(unrecorded)?;
 
-        let result = work.await;
+        let result = async {
+            self.check_standing()?;
+            work.await
+        }
+        .await;
         match &result {
             Ok(done) => {
                 record.outcome = AuditOutcome::Done;

@@ -10,6 +10,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 
 use super::Trail;
+use super::handling::Handling;
 
 /// Each is added unless the route has set its own.
 static HEADERS: [(HeaderName, &str); 7] = [
@@ -32,7 +33,7 @@ pub async fn guard(mut request: Request, next: Next) -> Response {
     let (trail, is_console) = (Trail::default(), is_from_console(request.headers()));
     let (method, uri) = (request.method().clone(), request.uri().clone());
     request.extensions_mut().insert(trail.clone());
-    let mut response = next.run(request).await;
+    let mut response = Handling::new(next.run(request), trail.clone()).finish().await;
     let status = response.status();
     if status == StatusCode::UNAUTHORIZED && !method.is_safe() {
         trail.note_refusal(format!("{method} {}", uri.path())).await;

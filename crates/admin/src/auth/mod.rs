@@ -2,6 +2,7 @@
 
 mod audited;
 mod guard;
+mod handling;
 mod session;
 mod visitor;
 
@@ -97,6 +98,17 @@ impl Caller {
         }
         let (user, tag) = (Quoted(&self.user), role.tags()[0]);
         Err(ApiError::not_authorised(format_args!("user {user} does not have the role {tag}")))
+    }
+
+    /// A request's body can be held back for any time, so ask this once it is there. Afterwards the
+    /// roles hold to the end, so that an import may replace its own user.
+    pub fn check_standing(&self) -> Result<()> {
+        let directory = self.broker.directory();
+        let tags = self.identity.tags(&directory);
+        let demotion = (!self.tags.iter().all(|tag| tags.contains(tag)))
+            .then_some("the user has lost a role since the request began");
+        let loss = self.identity.lapse(&directory).or(demotion);
+        loss.map_or(Ok(()), |loss| Err(ApiError::not_authorised(loss)))
     }
 
     /// Whether its messages may have another user's `user_id`.

@@ -32,7 +32,7 @@ pub struct QueueDeclaration {
     #[schema(value_type = Object)]
     pub arguments: Object,
     /// The same as the argument `x-queue-type`.
-    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "type", alias = "queue_type", skip_serializing_if = "Option::is_none")]
     pub kind: Option<String>,
     /// Only false: an exclusive queue would end with the request.
     #[serde(deserialize_with = "lenient::scalar", skip_serializing_if = "is_false")]

@@ -41,7 +41,12 @@ struct GetOrder {
     #[serde(default, deserialize_with = "lenient::optional")]
     requeue: Option<bool>,
     vhost: Option<String>,
+    #[serde(alias = "queue")]
     name: Option<String>,
+    /// Where rabbitmqadmin itself will write the answer.
+    #[serde(default, rename = "payload_file")]
+    #[schema(ignore)]
+    _payload_file: Option<String>,
 }
 
 #[derive(Clone, Copy, Deserialize, Serialize, ToSchema)]

@@ -38,6 +38,7 @@ struct Publication {
     payload_encoding: PayloadEncoding,
     vhost: Option<String>,
     /// The exchange's.
+    #[serde(alias = "exchange")]
     name: Option<String>,
 }
 
@@ -96,7 +97,7 @@ async fn publish(
     let act =
         Act { action: "message.publish", vhost: Some(&vhost), target: &name, details: json!({}) };
     let work = async {
-        let mut operator = caller.operator(&vhost)?;
+        caller.host(&vhost).and_then(|_| caller.rights(&vhost))?;
         let (limits, user) = (
             caller.broker.limits().clone(),
             (!caller.may_impersonate()).then(|| caller.user.clone()),
@@ -106,6 +107,8 @@ async fn publish(
             usize::try_from(max_bytes).unwrap_or(usize::MAX).saturating_add(USUAL_MAX_BYTES);
         let mut upload =
             Upload::read(request, max_bytes, "which max_message_bytes decides").await?;
+        caller.check_standing()?;
+        let mut operator = caller.operator(&vhost)?;
         let (vhost, name) = (vhost.clone(), name.clone());
         let compose = move |body: Vec<u8>| {
             let mut publication: Publication = parse(&body)?;

@@ -2,13 +2,13 @@
 //!
 //! An act has two lines with one number. The first is synced before the act begins, and the second
 //! adds its outcome. Requests that are turned away at the door have one line, in files of their own,
-//! so that no flood of them can push an act out.
+//! so that no flood of them can push an act out. Sending and taking messages has its own files too.
 
 mod series;
 
 use std::collections::{HashMap, VecDeque};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -23,6 +23,9 @@ const VERSION: u32 = 1;
 
 /// The lines that are kept in memory while the disk has no room for them.
 const MAX_UNWRITTEN: usize = 1000;
+
+/// What a program may do all day.
+const TRAFFIC: [&str; 2] = ["message.publish", "queue.get"];
 
 const MAX_TEXT_BYTES: usize = 1 << 10;
 const MAX_DETAILS_BYTES: usize = 16 << 10;
@@ -47,7 +50,7 @@ pub enum AuditOutcome {
     Done,
     Refused,
     Failed,
-    /// It is under way, or the broker stopped or its client left before it had ended.
+    /// It is under way, or the broker stopped before it had ended.
     #[default]
     Unknown,
 }
@@ -65,25 +68,34 @@ pub struct Audit {
 }
 
 struct State {
-    acts: Series,
+    acts: Book,
+    traffic: Book,
     refusals: Series,
     last_seq: u64,
+}
+
+/// A series of acts, and the lines that wait for room in it.
+struct Book {
+    series: Series,
     unwritten: VecDeque<String>,
 }
 
 impl Audit {
     /// Blocks on the disk, and writes nothing.
     pub(crate) fn open(folder: &Path, max_bytes: u64) -> io::Result<Self> {
-        let acts = Series::open(folder, "acts", max_bytes - max_bytes / 4)?;
+        let acts = Series::open(folder, "acts", max_bytes / 2)?;
+        let traffic = Series::open(folder, "messages", max_bytes / 4)?;
         let refusals = Series::open(folder, "refusals", max_bytes / 4)?;
         let mut last_seq = 0;
-        for series in [&acts, &refusals] {
+        for series in [&acts, &traffic, &refusals] {
             // The newest file may have nothing but the end of an old act.
             for path in series.newest_first().iter().take(2) {
                 last_seq = read(path)?.iter().map(|record| record.seq).fold(last_seq, u64::max);
             }
         }
-        let state = State { acts, refusals, last_seq, unwritten: VecDeque::new() };
+        let [acts, traffic] =
+            [acts, traffic].map(|series| Book { series, unwritten: VecDeque::new() });
+        let state = State { acts, traffic, refusals, last_seq };
         Ok(Self { state: Arc::new(Mutex::new(state)), readers: Semaphore::new(1) })
     }
 
@@ -96,9 +108,9 @@ impl Audit {
     ) -> io::Result<AuditRecord> {
         self.with_state(move |state| {
             state.stamp(&mut record);
-            let line = line_of(&mut record);
-            match state.catch_up().and_then(|()| state.acts.append(&line, true)) {
-                Err(_) if must_go_on => state.keep_for_later(line),
+            let (line, book) = (line_of(&mut record), state.book_of(&record));
+            match book.catch_up().and_then(|()| book.series.append(&line, true)) {
+                Err(_) if must_go_on => book.keep_for_later(line),
                 written => written?,
             }
             Ok(record)
@@ -109,9 +121,10 @@ impl Audit {
     /// For a record from [`Self::begin`], now with its outcome.
     pub async fn end(&self, mut record: AuditRecord) {
         self.with_state(move |state| {
-            state.keep_for_later(line_of(&mut record));
+            let line = line_of(&mut record);
+            state.book_of(&record).keep_for_later(line);
             log(&record);
-            if let Err(error) = state.catch_up() {
+            if let Err(error) = state.acts.catch_up().and_then(|()| state.traffic.catch_up()) {
                 tracing::warn!("cannot write to the audit log for now: {error}");
             }
         })
@@ -138,25 +151,14 @@ impl Audit {
     ) -> io::Result<Vec<AuditRecord>> {
         let _only = self.readers.acquire().await;
         let state = self.state.lock().await;
-        let (acts, refusals) = (state.acts.newest_first(), state.refusals.newest_first());
-        let unwritten: Vec<_> = state.unwritten.iter().filter_map(|line| parse(line)).collect();
+        let (books, refusals) =
+            ([&state.acts, &state.traffic].map(Book::contents), state.refusals.newest_first());
         drop(state);
         off_runtime(move || {
-            let (mut found, mut ends) = (Vec::new(), HashMap::new());
-            for records in [Ok(unwritten)].into_iter().chain(acts.iter().map(|path| read(path))) {
-                for record in records?.into_iter().rev().filter(&is_wanted) {
-                    match record.outcome {
-                        AuditOutcome::Unknown => {
-                            found.push(ends.remove(&record.seq).unwrap_or(record))
-                        }
-                        _ => drop(ends.insert(record.seq, record)),
-                    }
-                }
-                if found.len() >= limit {
-                    break;
-                }
+            let mut found = Vec::new();
+            for (unwritten, files) in books {
+                found.extend(latest_acts(unwritten, &files, limit, &is_wanted)?);
             }
-            found.extend(ends.into_values());
             let act_count = found.len();
             for path in &refusals {
                 if found.len() - act_count < limit {
@@ -187,6 +189,16 @@ impl State {
             (self.last_seq, humantime::format_rfc3339_millis(now).to_string());
     }
 
+    fn book_of(&mut self, record: &AuditRecord) -> &mut Book {
+        if record.is_traffic() { &mut self.traffic } else { &mut self.acts }
+    }
+}
+
+impl Book {
+    fn contents(&self) -> (Vec<AuditRecord>, Vec<PathBuf>) {
+        (self.unwritten.iter().filter_map(|line| parse(line)).collect(), self.series.newest_first())
+    }
+
     fn keep_for_later(&mut self, line: String) {
         if self.unwritten.len() == MAX_UNWRITTEN {
             self.unwritten.pop_front();
@@ -196,11 +208,40 @@ impl State {
 
     fn catch_up(&mut self) -> io::Result<()> {
         while let Some(line) = self.unwritten.front() {
-            self.acts.append(line, false)?;
+            self.series.append(line, false)?;
             self.unwritten.pop_front();
         }
         Ok(())
     }
+}
+
+impl AuditRecord {
+    fn is_traffic(&self) -> bool {
+        TRAFFIC.contains(&self.action.as_str())
+    }
+}
+
+/// At least `limit` of them, if there are so many, each with its outcome.
+fn latest_acts(
+    unwritten: Vec<AuditRecord>,
+    files: &[PathBuf],
+    limit: usize,
+    is_wanted: &impl Fn(&AuditRecord) -> bool,
+) -> io::Result<Vec<AuditRecord>> {
+    let (mut found, mut ends) = (Vec::new(), HashMap::new());
+    for records in [Ok(unwritten)].into_iter().chain(files.iter().map(|path| read(path))) {
+        for record in records?.into_iter().rev().filter(is_wanted) {
+            match record.outcome {
+                AuditOutcome::Unknown => found.push(ends.remove(&record.seq).unwrap_or(record)),
+                _ => drop(ends.insert(record.seq, record)),
+            }
+        }
+        if found.len() >= limit {
+            break;
+        }
+    }
+    found.extend(ends.into_values());
+    Ok(found)
 }
 
 /// Cuts the record down first, since its texts are a client's.
@@ -234,7 +275,7 @@ fn read(path: &Path) -> io::Result<Vec<AuditRecord>> {
 
 fn log(record: &AuditRecord) {
     let AuditRecord { seq, user, address, action, vhost, target, outcome, reason, .. } = record;
-    tracing::info!(
+    let text = format!(
         "audit {seq}: {action} {}{} by {} from {address}: {}{}",
         Quoted(target),
         vhost.as_ref().map(|vhost| format!(" in vhost {}", Quoted(vhost))).unwrap_or_default(),
@@ -242,4 +283,9 @@ fn log(record: &AuditRecord) {
         format!("{outcome:?}").to_lowercase(),
         reason.as_ref().map(|reason| format!(", {}", Quoted(reason))).unwrap_or_default(),
     );
+    if record.is_traffic() && *outcome == AuditOutcome::Done {
+        tracing::debug!("{text}");
+    } else {
+        tracing::info!("{text}");
+    }
 }

@@ -41,7 +41,9 @@ impl Shared {
 
         let (throttle, source) = (&self.logins.throttle, Source::new(peer.address.ip(), &name));
         let stamp = stored.as_ref().map_or(0, |user| user.stamp);
+        // RabbitMQ keeps a hash of the empty password for a user who may only show a certificate.
         let kept = stored.as_ref().and_then(|user| user.password.as_ref());
+        let kept = kept.filter(|_| !offered.is_empty());
         let credential = source.credential(stamp, &offered);
         let wrong = || Refusal::BadCredentials(name.chars().take(64).collect());
         if throttle.is_known_wrong(credential) {
