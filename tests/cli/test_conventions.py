@@ -94,6 +94,11 @@ def test_terminal_is_asked_before_a_queue_is_deleted(waybill, connection, queue)
     assert not queue_exists(connection, queue)
 
 
+def test_empty_name_is_wrong_usage_and_not_another_route(waybill):
+    for command in [("ledger", ""), ("trace", ""), ("send", "", "x"), ("queues", "--vhost", "")]:
+        assert "empty" in waybill.fails(2, *command)
+
+
 def test_closed_pipe_ends_a_command_quietly(waybill):
     reader, closed_pipe = os.pipe()
     os.close(reader)

@@ -22,6 +22,12 @@ def test_message_sent_to_a_new_queue_survives_a_kill_and_is_received_once(waybil
     assert "'orders'" in waybill.fails(7, "receive", "orders")
 
 
+def test_message_that_creates_its_queue_has_one_trace(waybill):
+    waybill("send", "orders", "hello", "--message-id", "order-1")
+
+    assert [each["state"] for each in waybill.json("trace", "order-1")["messages"]] == ["waiting"]
+
+
 def test_properties_reach_an_amqp_client(waybill, channel, queue):
     ids = ["--message-id", "m", "--correlation-id", "c", "--dedup-id", "d"]
     others = ["-H", "zip=007", "-H", "total:=12", "--ttl", "1m", "--type", "paid", "--transient"]

@@ -119,6 +119,7 @@ def test_a_stomp_send_without_a_receipt_is_unconfirmed(report, broker, channel, 
         ({"durable": False}, "not durable"),
         ({"exclusive": True, "durable": False}, "ends with its connection"),
         ({"durable": True, "auto_delete": True}, "last consumer leaves"),
+        ({"durable": True, "arguments": {"x-expires": 60_000}}, "unused for a while"),
         ({"durable": True, "arguments": {"x-max-length": 5}}, "drops its oldest"),
     ],
 )
@@ -144,6 +145,33 @@ def test_a_dead_letter_queue_is_judged_by_what_the_broker_moves_there(report, ch
 
     assert "not persistent, from other queues" in report(dead).on("persistence")["finding"]
     assert report(dead).level("failover") == "good"
+
+
+def test_an_operator_who_moves_messages_is_no_publisher_but_the_messages_count(
+    report, api, channel, queue
+):
+    aside = declare_queue(channel)
+    store(channel, queue, "payment", dedup="p-1")
+    store(channel, aside, "stored")
+    publish(channel, aside, "transient")
+    await_status(channel, aside, ready=2)
+
+    api.post("queues", "/", aside, "move", to=queue, all=True)
+
+    result = report(queue)
+    assert result.level("failover") == "good"
+    assert result.on("transactions")["finding"].startswith("None is used")
+    assert result.on("persistence")["finding"] == (
+        "33% of messages were not persistent, from other queues."
+    )
+
+
+def test_a_delayed_message_counts_once(report, channel, queue):
+    store(channel, queue, "later", delay=1)
+    publish(channel, queue, "transient")
+    await_status(channel, queue, ready=2)
+
+    assert report(queue).on("persistence")["finding"].startswith("50% of messages")
 
 
 def test_competing_consumers_keep_order_only_within_groups(report, channel):

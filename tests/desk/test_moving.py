@@ -58,9 +58,10 @@ def test_only_the_chosen_ones_go_and_no_more_than_the_limit(api, channel, queue,
     assert texts(drain(channel, queue)) == ["0", "2", "4", "5"]
 
 
-def test_a_full_target_takes_none_and_the_source_keeps_all_uncounted(api, channel, post):
+@pytest.mark.parametrize("overflow", ["reject-publish", "drop-head"])
+def test_a_full_target_takes_none_and_the_source_keeps_all_uncounted(api, channel, post, overflow):
     source = queue_with(channel, delivery_limit=0)
-    target = queue_with(channel, max_length=2, overflow="reject-publish")
+    target = queue_with(channel, max_length=2, overflow=overflow)
     post(source, "a", "b", "c")
 
     order = {"to": target, "all": True}

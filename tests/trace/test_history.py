@@ -101,6 +101,18 @@ def test_turning_it_off_removes_the_files_and_still_finds_what_is_waiting(broker
         assert only(api, "one")["state"] == "in flight"
 
 
+def test_message_that_ended_while_it_was_off_sees_no_later_restart(new_broker):
+    broker = new_broker(history_bytes=0).start()
+    with confirming_channel(broker.url) as channel:
+        queue = declare_queue(channel)
+        store(channel, queue, "job", message_id="one")
+        channel.basic_ack(get(channel, queue).tag)
+    broker.kill()
+    del broker.settings["history_bytes"]
+
+    assert story(Api(broker.start()), "one") == ("routed acknowledged", "acknowledged")
+
+
 @pytest.mark.parametrize("harm", ["flipped", "cut", "removed"])
 def test_harmed_history_is_reported_and_stops_nothing(broker, api, channel, queue, harm):
     churn(channel, 2)

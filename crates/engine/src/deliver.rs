@@ -38,7 +38,8 @@ impl Engine {
             self.elect_active_consumer(key);
         }
         let queue = &self.queues[key];
-        let has_more = !(queue.paused || queue.feeds > 0) && self.serve_rotation(key);
+        let is_held = queue.paused || queue.feeds > 0 || queue.moves_of_groups > 0;
+        let has_more = !is_held && self.serve_rotation(key);
         let queue = &self.queues[key];
         if queue.paused || queue.backlog.ready_len() == 0 {
             self.answer_gets_empty(key);

@@ -157,7 +157,11 @@ impl Engine {
                 );
             }
             let warm = Warm { message, journaled, awaits_sync: awaits_sync || is_journaled };
-            queue.habits.note_message(manner, connection.as_ref().map(|it| &it.client), cx.now);
+            // A delayed message was noted as it came, and an operator who moves one is not its publisher.
+            if way != Way::FellDue {
+                let publisher = connection.as_ref().filter(|_| way != Way::MovedInTransaction);
+                queue.habits.note_message(manner, publisher.map(|it| &it.client), cx.now);
+            }
             let entry = queue.receive(id, warm, envelope, cx);
             stored(key, queue, entry, cx, &mut self.schedule);
         }

@@ -139,6 +139,7 @@ pub struct Usage {
     pub max_in_flight_per_group: Option<u32>,
     /// A full queue drops its oldest messages, and has nowhere to send them.
     pub drops_when_full: bool,
+    pub expires_when_unused: bool,
 }
 
 /// The messages that have entered a queue in one manner.

@@ -28,13 +28,7 @@ struct Share<'a> {
 
 impl<'a> Evidence<'a> {
     pub fn new(usage: &'a Usage, now: Time) -> Self {
-        // Delayed messages enter a second time as they fall due, and must not count twice.
-        let has_clients =
-            usage.habits.iter().any(|habit| habit.manner.receipt != Receipt::NotNeeded);
-        let habits = usage
-            .habits
-            .iter()
-            .filter(|it| !has_clients || it.manner.receipt != Receipt::NotNeeded);
+        let habits = usage.habits.iter();
         // A queue that is used once a week is judged by its last use.
         let latest = habits.clone().map(|habit| habit.last_at).max().unwrap_or(now);
         let mut habits: Vec<_> =
@@ -84,6 +78,10 @@ impl<'a> Evidence<'a> {
         if queue.spec.auto_delete {
             let finding = "It is deleted, with its messages, when its last consumer leaves.";
             return weak(finding, "Declare it without auto-delete.");
+        }
+        if self.usage.expires_when_unused {
+            let finding = "It is deleted, with its messages, when it has been unused for a while.";
+            return weak(finding, "Do without x-expires, and without the policy key expires.");
         }
         match self.share(|manner| !manner.is_persistent) {
             Some(Share { part, senders, latest }) => weak(

@@ -58,6 +58,9 @@ pub struct Queue {
     pub paused: bool,
     /// How many requests are copying retained messages into it. It delivers nothing meanwhile.
     pub feeds: u32,
+    /// How many undecided moves have grouped messages of it. It delivers nothing meanwhile either,
+    /// or later messages of those groups would overtake the ones that come back.
+    pub moves_of_groups: u32,
     pub last_used: Time,
 
     pub backlog: Backlog,
@@ -126,6 +129,7 @@ impl Queue {
             bindings: Bindings::new(),
             paused: false,
             feeds: 0,
+            moves_of_groups: 0,
             last_used: now,
             backlog: Backlog::new(rules.max_in_flight_per_group),
             accounts: Accounts::default(),
@@ -165,10 +169,14 @@ impl Queue {
     /// as they cannot be turned away when they fall due.
     #[inline]
     pub fn refuses(&self, messages: u64, size_bytes: u64) -> bool {
+        self.rules.refuses_when_full() && self.has_no_room_for(messages, size_bytes)
+    }
+
+    #[inline]
+    pub fn has_no_room_for(&self, messages: u64, size_bytes: u64) -> bool {
         let QueueRules { max_length, max_bytes, .. } = self.rules;
-        self.rules.refuses_when_full()
-            && (max_length.is_some_and(|max| self.backlog.live_len() + messages > max)
-                || max_bytes.is_some_and(|max| self.accounts.waiting_bytes() + size_bytes > max))
+        max_length.is_some_and(|max| self.backlog.live_len() + messages > max)
+            || max_bytes.is_some_and(|max| self.accounts.waiting_bytes() + size_bytes > max)
     }
 
     /// Whether it has to drop its head, for the number of its messages and for their size.

@@ -38,6 +38,7 @@ impl Engine {
                 drops_when_full: has_limit
                     && !rules.refuses_when_full()
                     && rules.dead_letter_exchange.is_none(),
+                expires_when_unused: rules.unused_millis.is_some(),
             }
         };
         self.each_surveyed(name, now).map(usage).collect()

@@ -44,6 +44,11 @@ pub struct Commit {
 /// How many messages and bytes are to enter each queue that refuses them when it is full.
 type Demand = BTreeMap<QueueKey, (u64, u64)>;
 
+fn add_demand(demand: &mut Demand, queue: QueueKey, size_bytes: u32) {
+    let (messages, bytes) = demand.entry(queue).or_default();
+    (*messages, *bytes) = (*messages + 1, *bytes + u64::from(size_bytes));
+}
+
 impl super::Transaction {
     pub(super) fn is_being_decided(&self) -> bool {
         self.commit.is_some()
@@ -102,7 +107,7 @@ impl Engine {
         };
         let written = self.write_messages(key, &mut commit);
         let checked =
-            written.and_then(|is_done| is_done.then(|| self.check(&mut commit)).transpose());
+            written.and_then(|is_done| is_done.then(|| self.check(key, &mut commit)).transpose());
         match checked {
             Ok(Some(repeats)) => self.decide(key, commit, &repeats),
             Ok(None) => self.transactions[key].commit = Some(commit),
@@ -163,7 +168,9 @@ impl Engine {
                 }
                 if let Goal::Prepare { branch, .. } = commit.goal {
                     for &queue in &self.route.queues {
-                        self.add_demand(&mut commit.demand, queue, message.body().len() as u32);
+                        if self.queues[queue].rules.refuses_when_full() {
+                            add_demand(&mut commit.demand, queue, message.body().len() as u32);
+                        }
                     }
                     self.route.lead_to(branch, &self.queues);
                 }
@@ -199,7 +206,9 @@ impl Engine {
         };
         let Commit { staging, staged, channel, .. } = commit;
         let connection = channel.map(|channel| self.channels[channel].connection);
-        let sender = Sender { connection, receipt: Receipt::Commit, way, former };
+        let receipt =
+            if way == Way::MovedInTransaction { Receipt::NotNeeded } else { Receipt::Commit };
+        let sender = Sender { connection, receipt, way, former };
         let (_, after) = self.store_own(message, sender, |key, queue, entry, cx, _| {
             if let Some(queue) = queue.stored_as(entry.journaled) {
                 cx.log.withhold(queue, *staging, entry.id, entry.size_bytes);
@@ -211,7 +220,8 @@ impl Engine {
     }
 
     /// The last chance to fail. Returns which of the staged messages are repeats.
-    fn check(&mut self, commit: &mut Commit) -> Result<Vec<bool>, Error> {
+    fn check(&mut self, key: QueueKey, commit: &mut Commit) -> Result<Vec<bool>, Error> {
+        let is_move = !self.transactions[key].targets.is_empty();
         commit.staged.retain(|(key, _)| self.queues.contains_key(*key));
         let (mut repeats, mut seen) = (Vec::with_capacity(commit.staged.len()), BTreeSet::new());
         for (key, entry) in &commit.staged {
@@ -223,23 +233,20 @@ impl Engine {
                     || !seen.insert((*key, id, entry.journaled))
             });
             repeats.push(is_repeat);
-            if !is_repeat && matches!(commit.goal, Goal::Commit) {
-                self.add_demand(&mut commit.demand, *key, entry.size_bytes);
+            // An operator who moves messages does not mean to push others out.
+            let may_refuse = is_move || queue.rules.refuses_when_full();
+            if may_refuse && !is_repeat && matches!(commit.goal, Goal::Commit) {
+                add_demand(&mut commit.demand, *key, entry.size_bytes);
             }
         }
         for (&key, &(messages, size_bytes)) in &commit.demand {
-            if let Some(queue) = self.queues.get(key).filter(|q| q.refuses(messages, size_bytes)) {
+            if let Some(queue) = self.queues.get(key)
+                && queue.has_no_room_for(messages, size_bytes)
+            {
                 return Err(Error::QueueFull(self.resource("queue", &queue.spec.name)));
             }
         }
         Ok(repeats)
-    }
-
-    fn add_demand(&self, demand: &mut Demand, queue: QueueKey, size_bytes: u32) {
-        if self.queues[queue].rules.refuses_when_full() {
-            let (messages, bytes) = demand.entry(queue).or_default();
-            (*messages, *bytes) = (*messages + 1, *bytes + u64::from(size_bytes));
-        }
     }
 
     /// Nothing in here seals the batch.
@@ -273,7 +280,7 @@ impl Engine {
         if let Goal::CommitPrepared { name } = &goal {
             self.prepared.remove(name);
         }
-        let mut released = BTreeSet::new();
+        let mut released = transaction.held_up;
         if let Goal::Prepare { name, branch } = goal {
             self.finish_prepare(name, branch, transaction.settled);
         } else {

@@ -5,7 +5,7 @@ mod commit;
 mod moves;
 mod prepared;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use waybill_model::{
@@ -25,6 +25,8 @@ pub struct Transaction {
     if_unroutable: Vec<(IfUnroutable, IdSet)>,
     /// Its messages that enter one queue, whatever their address, and the ids that they have had.
     targets: BTreeMap<MessageId, (QueueKey, MessageId)>,
+    /// The queues from which it is moving grouped messages.
+    held_up: BTreeSet<QueueKey>,
     size_bytes: u64,
     /// Its messages, once for each queue that they would enter, and its settlements.
     entries: u64,
@@ -158,6 +160,10 @@ impl Engine {
         let transaction = self.transactions.remove(key).expect("a transaction ends once");
         self.leave_commit_line(key);
         self.destroy_queue(key);
+        for &source in &transaction.held_up {
+            self.queues.get_mut(source).into_iter().for_each(|queue| queue.moves_of_groups -= 1);
+            self.schedule_queue(source);
+        }
         transaction
     }
 

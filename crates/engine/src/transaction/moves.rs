@@ -24,8 +24,12 @@ impl Engine {
         for Moved { id, message, to } in wanted.messages {
             let to = to.map(|(queue, copy)| Ok((self.accessible_queue(connection, &queue)?, copy)));
             let to = to.transpose()?;
+            let has_group = message.envelope().group.is_some();
             let Some(delivery) = self.seize(source, id, message) else { continue };
             let (queue, cx) = (&mut self.queues[source], &mut self.cx);
+            if has_group && self.transactions[key].held_up.insert(source) {
+                queue.moves_of_groups += 1;
+            }
             if queue.begin_step(delivery.is_journaled(), cx) {
                 let (client, reason) =
                     (&self.connections[connection].client, wanted.reason.as_deref());

@@ -118,6 +118,9 @@ impl Search {
                 self.note_removal(queue, why, &ids)
             }
             Seen::Change(Change::Started) => {
+                // What had left by now saw no restart, even if no trail says that it left.
+                let stays = self.parcels.values_mut().flat_map(|parcel| parcel.stays.values_mut());
+                stays.for_each(|notes| notes.is_over |= notes.removal.is_some());
                 if std::mem::replace(&mut self.awaits_trail, true) {
                     self.note_gap();
                 }

@@ -107,7 +107,9 @@ impl Stay {
         match (now, self.removal, self.state) {
             (_, _, State::Prepared | State::Uncommitted) => {}
             (_, Some((why, at)), _) => {
-                self.clock = self.clock.max(at);
+                // A gap may be dated by its end, and the message may have left during it.
+                let before_gap = self.events.iter().rfind(|event| event.kind != "gap");
+                self.clock = before_gap.map_or(at, |event| event.at.max(at));
                 let told = self.events.len();
                 self.leave(why);
                 self.events[told..].iter_mut().for_each(|event| event.text += wording::UNTIMED);

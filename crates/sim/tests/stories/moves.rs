@@ -5,13 +5,17 @@ use waybill_model::{Consume, Event, Move, Moved, Removal, Reply, Request, Table,
 use waybill_sim::{Fault, Step};
 
 use crate::scenario::{Client, Scenario, durable, padded};
-use crate::shorthand::TRANSACTION;
+use crate::shorthand::{TRANSACTION, in_group};
 
 /// `dead` has this many messages, and an operator has seen them all.
 fn having_browsed(count: usize) -> (Scenario, Client, Request) {
     let mut broker = Scenario::with_queue("dead");
-    broker.declare(durable("jobs"));
     (0..count).for_each(|number| broker.publish("dead", &padded(number, 1000)));
+    browse(broker, count)
+}
+
+fn browse(mut broker: Scenario, count: usize) -> (Scenario, Client, Request) {
+    broker.declare(durable("jobs"));
     let arguments = Table::from([("x-browse", Value::Bool(true))]);
     let browse = Consume { queue: "dead".into(), auto_ack: true, arguments, ..Consume::default() };
     let (operator, mut messages) = (broker.consume_as(browse), Vec::new());
@@ -87,4 +91,25 @@ fn so_does_one_whose_target_is_deleted_halfway_through_its_commit() {
     broker.crash(Fault::PowerCut);
 
     assert_eq!(broker.status("dead").waiting, 1100);
+}
+
+#[test]
+fn a_group_waits_for_a_move_that_has_its_first_message_and_may_yet_fail() {
+    for (has_failed, expected) in [(true, &["first again", "second"][..]), (false, &["second"])] {
+        let mut broker = Scenario::with_queue("dead");
+        broker.publish_as("dead", "first", in_group("ann"));
+        let (mut broker, operator, wanted) = browse(broker, 1);
+        broker.request(operator, wanted);
+        broker.publish_as("dead", "second", in_group("ann"));
+        let consumer = broker.consume("dead");
+        assert_eq!(broker.deliveries(consumer), [""; 0]);
+
+        if has_failed {
+            broker.disconnect(operator);
+        } else {
+            broker.request(operator, Request::Commit(TRANSACTION));
+        }
+
+        assert_eq!(broker.deliveries(consumer), expected);
+    }
 }

@@ -102,6 +102,11 @@ impl Client {
     }
 
     fn send(&self, method: Method, route: &Route, body: &[u8]) -> Result<Response<Body>> {
+        // As from a shell variable that is not set. It would be taken for another route.
+        let path = route.0.split('?').next().unwrap_or_default();
+        if path.split('/').skip(1).any(str::is_empty) {
+            return Err(Exit::Usage.because("a name or an id cannot be empty"));
+        }
         let request = Request::builder()
             .method(method)
             .uri(format!("{}{}", self.base, route.0))

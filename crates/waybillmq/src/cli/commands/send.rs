@@ -181,6 +181,10 @@ impl Sender<'_> {
             "routing_key": self.key, "properties": self.properties,
             "payload": BASE64_STANDARD.encode(body), "payload_encoding": "base64",
         });
+        // Finding out by a publish would leave a trace of a message that went nowhere.
+        if self.sent == 0 && self.is_queue_missing() {
+            self.create_queue()?;
+        }
         let is_routed =
             self.publish(&message)? || self.create_queue()? && self.publish(&message)?;
         if !is_routed {
@@ -195,6 +199,14 @@ impl Sender<'_> {
     fn publish(&self, message: &Value) -> Result<bool> {
         let exchange = self.scope.one("exchanges", self.exchange.unwrap_or("amq.default"));
         Ok(self.client.post(&exchange.then("publish"), message)?["routed"] == true)
+    }
+
+    /// A name of the broker's own may be a reply address, and cannot be declared anyway.
+    fn is_queue_missing(&self) -> bool {
+        let look = || self.client.get(&self.scope.one("queues", self.key));
+        self.exchange.is_none()
+            && !self.key.starts_with("amq.")
+            && look().is_err_and(|error| Exit::of(&error) == Some(Exit::NotFound))
     }
 
     /// Returns whether the message is for a queue at all.
