@@ -17,7 +17,10 @@ impl Engine {
 
     /// All of them, or only the one with this name. In no order.
     pub fn survey_queues(&self, name: Option<&str>, now: Time) -> Vec<QueueSurvey> {
-        self.each_surveyed(name, now).map(|(_, survey)| survey).collect()
+        // The iterator cannot tell its length, and growing would copy every survey.
+        let mut surveys = Vec::with_capacity(if name.is_some() { 1 } else { self.queues.len() });
+        surveys.extend(self.each_surveyed(name, now).map(|(_, survey)| survey));
+        surveys
     }
 
     pub fn survey_usage(&self, name: Option<&str>, now: Time) -> Vec<Usage> {
