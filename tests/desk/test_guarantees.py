@@ -84,7 +84,7 @@ def test_gives_the_share_that_was_not_persistent_and_who_sent_it(report, broker,
     weakest = report(queue)["weakest"]
 
     assert weakest["finding"].startswith(
-        "12% of messages were not persistent, from STOMP client 'billing'"
+        "12% of messages were not persistent, from STOMP 1.2 client 'billing'"
     )
     assert "persistent:false" in weakest["remedy"]
 
