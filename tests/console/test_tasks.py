@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from support.client import Consumer, connect, drain, get, queue_exists, texts, waiting_count
 from support.features import dead_letters_to, declare_with
+from support.traces import await_first_log_gone, churn, files
 from support.waiting import wait_until
 
 
@@ -52,6 +53,18 @@ def test_a_poison_message_is_found_traced_and_replayed(console, channel):
     console.visit("trace")
     console.search("pay-7")
     expect(steps).to_contain_text(["Dead-lettered", "Replayed", "Delivered", "Acknowledged"])
+
+
+def test_a_trace_names_the_history_that_it_could_not_read(console, broker, channel, queue):
+    churn(channel, 2)
+    await_first_log_gone(broker)
+    pay(channel, queue, "pay-7")
+    lost = files(broker, "history")[0]
+    lost.unlink()
+
+    console.visit("trace", "/", "pay-7")
+    expect(console.main.get_by_role("alert")).to_contain_text(lost.name)
+    expect(console.main.get_by_role("list", name="Timeline")).to_contain_text("Published")
 
 
 def test_dead_letters_are_handled_by_group_and_by_selector(console, channel, api):

@@ -6,23 +6,8 @@ from support import KIB, MIB
 from support.api import Api
 from support.client import confirming_channel, connect, declare_queue, get, waiting_count
 from support.features import publish, queue_with, store
-from support.traces import only, story, traced
+from support.traces import await_first_log_gone, churn, files, only, story, traced
 from support.waiting import wait_until
-
-
-def churn(channel, mebibytes):
-    queue = declare_queue(channel)
-    for _ in range(2 * mebibytes):
-        store(channel, queue, bytes(512 * KIB))
-        get(channel, queue, auto_ack=True)
-
-
-def files(broker, kind):
-    return sorted(broker.journal_dir.glob(f"*.{kind}"))
-
-
-def await_first_log_gone(broker):
-    wait_until(lambda: files(broker, "log")[0].stem != "0000000001", "the first log has gone")
 
 
 @pytest.mark.parametrize("crash", [False, True], ids=["stopped", "killed"])

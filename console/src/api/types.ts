@@ -206,7 +206,7 @@ export interface TracedMessage {
 }
 
 export interface Trace {
-  history: { enabled: boolean; since: string | null };
+  history: { enabled: boolean; since: string | null; problems: string[] };
   messages: TracedMessage[];
   more: boolean;
 }

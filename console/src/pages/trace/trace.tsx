@@ -7,6 +7,7 @@ import { Card, Notice, Time } from "../../ui/content";
 import { HostSelector, Page } from "../../ui/page";
 import { Search } from "../../ui/search";
 import { Empty, Loaded } from "../../ui/states";
+import { Text } from "../../ui/text";
 import { Timeline } from "./timeline";
 
 function NothingFound({ history }: Pick<Trace, "history">) {
@@ -31,6 +32,11 @@ function Findings({ trace: { history, messages, more }, vhost }: { trace: Trace;
       {!history.enabled && (
         <Notice tone="info">History is turned off, so finished messages cannot be traced.</Notice>
       )}
+      {history.problems.map((problem) => (
+        <Notice key={problem} tone="bad">
+          This trace may be incomplete: <Text value={problem} />
+        </Notice>
+      ))}
       {messages.length === 0 && <NothingFound history={history} />}
       {messages.map((message, index) => (
         <Timeline key={index} message={message} vhost={vhost} />
