@@ -76,15 +76,19 @@ class Broker(ABC):
 class Waybill(Broker):
     name = "Waybill"
 
-    def __init__(self, binary: Path, port_offset: int) -> None:
+    def __init__(self, binary: Path, port_offset: int, **settings: str) -> None:
         super().__init__(port_offset, Protocol)
+        self._settings = settings
         self._binary = binary
         self._port_offset = port_offset
         self.http_port = 15672 + port_offset
 
-    def twin(self) -> "Waybill":
+    def twin(self, **settings: str) -> "Waybill":
         """The same program on other ports, to run at the same time."""
-        return Waybill(self._binary, self._port_offset + 2)
+        return Waybill(self._binary, self._port_offset + 2, **settings)
+
+    def _environment(self) -> dict[str, str]:
+        return {f"WAYBILL_{name.upper()}": value for name, value in self._settings.items()}
 
     def version(self) -> str:
         return run([self._binary, "--version"]).split()[-1]

@@ -1,4 +1,4 @@
-"""Takes the figures for what only Waybill does: groups, duplicate ids, delays and selectors."""
+"""Takes the figures for what only Waybill does: groups, duplicate ids, history and the like."""
 
 import json
 import statistics
@@ -19,6 +19,17 @@ def measure_share(
     say(f"{broker.name}, {share.name}:")
     plain, featured = (partial(run_once, broker, s, bench) for s in (share.plain, share.featured))
     return median_share(plain, featured, seconds, repeats)
+
+
+def measure_history(broker: Waybill, bench: Command, seconds: float, repeats: int) -> float:
+    """Two brokers take turns, and one of them keeps no history."""
+    say(f"{broker.name}, {scenarios.HISTORY}:")
+    forgetful = broker.twin(history_bytes="0")
+    with broker.running(), forgetful.running():
+        without, keeping = (
+            partial(run_once, each, scenarios.PERSISTENT, bench) for each in (forgetful, broker)
+        )
+        return median_share(without, keeping, seconds, repeats)
 
 
 def median_share(

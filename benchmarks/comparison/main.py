@@ -11,7 +11,7 @@ from . import programs, scenarios
 from .brokers import USUAL_PORTS, Broker, Mosquitto, RabbitMQ, Waybill
 from .crowds import measure_idle, measure_unrelated
 from .errors import ComparisonError
-from .features import measure_delayed, measure_selector, measure_share
+from .features import measure_delayed, measure_history, measure_selector, measure_share
 from .machine import describe_machine
 from .measure import measure_backlog, measure_scenario
 from .processes import Command, run
@@ -202,6 +202,8 @@ def _measure_features(
         if watched.name in arguments.scenarios:
             with broker.running():
                 figures |= measure_watched(broker, watched, bench, seconds, repeats)
+    if scenarios.HISTORY in arguments.scenarios:
+        figures[scenarios.HISTORY_SHARE] = measure_history(broker, bench, seconds, repeats)
     if scenarios.UNRELATED in arguments.scenarios:
         figures[scenarios.UNRELATED_SHARE] = measure_unrelated(broker, bench, seconds, repeats)
     if scenarios.DELAYED in arguments.scenarios:

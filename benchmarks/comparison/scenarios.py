@@ -268,9 +268,13 @@ def _watched(queues: int) -> Watched:
 
 WATCHED = [_watched(100), _watched(10_000)]
 
+HISTORY = "history"
+HISTORY_SHARE = Row("persistent with history: share of without", "quorum", Unit.PERCENT)
+
 WAYBILL_ONLY = [
     *(share.name for share in SHARES),
     *(watched.name for watched in WATCHED),
+    HISTORY,
     UNRELATED,
     DELAYED,
     SELECTOR,
@@ -293,6 +297,7 @@ ROWS = [
     IDLE_SUBSCRIBED_MEMORY,
     *(share.row for share in SHARES),
     *(row for watched in WATCHED for row in (watched.share, watched.cpu)),
+    HISTORY_SHARE,
     UNRELATED_SHARE,
     DELAYED_MEMORY,
     DELAYED_P999,
