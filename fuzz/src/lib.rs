@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use bytes::Buf;
 use waybill_host::{Config, Host, Input, NewService};
-use waybill_model::{Rights, 
+use waybill_model::{
     Action, Command, Connection, ConnectionId, DiskRoom, Effects, Formats, Limits, LogIndex,
-    Message, Setup, StoredState, Time,
+    Message, Rights, Setup, StoredState, Time,
 };
 
 const FORMATS: Formats = Formats(&[
@@ -110,7 +110,11 @@ impl<P: Connection> Broker<P> {
             match action {
                 Action::Login(_) => connection.handle_login(Ok("guest"), effects),
                 Action::Open { .. } => {
-                    self.host.handle_connect(id, waybill_model::Client::in_process("guest"), Rights::ALL);
+                    self.host.handle_connect(
+                        id,
+                        waybill_model::Client::in_process("guest"),
+                        Rights::ALL,
+                    );
                     connection.handle_open(Ok(()), effects);
                 }
                 _ => {}
