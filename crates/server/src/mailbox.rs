@@ -75,12 +75,43 @@ impl Mailbox {
             if state.has_news() {
                 return Poll::Ready((std::mem::take(&mut state.mail), state.notice.take()));
             }
-            state.waker.get_or_insert_with(|| context.waker().clone());
+            // An operator's work goes on in another task when its client leaves.
+            state.waker.get_or_insert_with(|| context.waker().clone()).clone_from(context.waker());
             Poll::Pending
         })
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().expect("a panic ends the process")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicBool, Ordering};
+    use std::task::{Context, Wake};
+
+    use super::*;
+
+    #[derive(Default)]
+    struct Woken(AtomicBool);
+
+    impl Wake for Woken {
+        fn wake(self: Arc<Self>) {
+            self.0.store(true, Ordering::Relaxed);
+        }
+    }
+
+    #[test]
+    fn wakes_the_task_that_waited_last() {
+        let (mailbox, woken) = (Mailbox::default(), Arc::<Woken>::default());
+        let mut receiving = pin!(mailbox.receive_any(false));
+        for waker in [Waker::noop(), &woken.clone().into()] {
+            assert!(receiving.as_mut().poll(&mut Context::from_waker(waker)).is_pending());
+        }
+        mailbox.notify(Notice::MayImpersonate);
+        assert!(woken.0.load(Ordering::Relaxed));
     }
 }
