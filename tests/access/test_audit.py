@@ -46,6 +46,15 @@ def test_acts_refusals_and_logins_are_recorded_and_outlast_a_kill(broker, api):
     assert "mistyped" not in written
 
 
+def test_refused_downloads_are_recorded(broker, api):
+    ann = add_user(broker, "ann", tags="monitoring").api()
+    assert {ann.send("GET", path(it)).status_code for it in ["backup", "definitions"]} == {401}
+    assert [(it["action"], it["outcome"]) for it in api.get("audit", user="ann")] == [
+        ("definitions.export", "refused"),
+        ("backup.take", "refused"),
+    ]
+
+
 def test_act_whose_end_was_cut_off_has_an_unknown_outcome(broker, api):
     api.put("queues", "/", "first")
     broker.kill()
@@ -71,10 +80,13 @@ def test_log_stays_within_its_size_and_refusals_push_no_act_out(new_broker):
     api.put("queues", "/", "early")
     for _ in range(300):
         nobody.send("POST", "/api/session", json={"username": name, "password": "x"})
+    ann = add_user(broker, tags="management", vhost=None).api()
+    for _ in range(50):
+        ann.send("POST", "/api/users/bulk-delete", json={"users": [name] * 8})
     assert api.get("audit", action="queue")[0]["target"] == "early"
 
     for _ in range(100):
-        api.send("DELETE", path("users", name))
+        api.post("users", "bulk-delete", users=[name])
     assert api.get("audit", action="queue") == []
     assert size_bytes() <= 256 << 10
     lines = [line for it in broker.data_dir.glob("audit/*") for line in it.read_text().splitlines()]

@@ -79,6 +79,31 @@ def test_session_queue_of_another_user_is_closed_to_one_with_topic_permissions(b
             connection.channel().queue_bind(f"amq.mqtt.{client_id}", "amq.fanout")
 
 
+def test_first_member_of_a_shared_subscription_cannot_send_to_its_queue(broker):
+    user, topic = add_user(broker), unique("commands")
+    allow_topics(user, write="^$")
+    with user.mqtt() as first, user.amqp() as connection:
+        first.subscribe(f"$share/g/{topic}")
+        channel = connection.channel()
+        channel.confirm_delivery()
+        with channel_error(403):
+            channel.basic_publish("", f"amq.mqtt-share.g/{topic}", "forged")
+
+
+def test_session_queue_needs_the_right_to_topics(broker):
+    user, client_id = add_user(broker, write=r"^amq\.default$", read=r"^amq\.mqtt"), unique("c")
+    with guest(broker).mqtt(client_id, **LASTING) as client:
+        client.subscribe("private")
+
+    with user.amqp() as connection:
+        with channel_error(403):
+            connection.channel().basic_get(f"amq.mqtt.{client_id}")
+        channel = connection.channel()
+        channel.confirm_delivery()
+        with channel_error(403):
+            channel.basic_publish("", f"amq.mqtt.{client_id}", "forged")
+
+
 def test_will_of_a_revoked_client_goes_out_only_if_it_is_still_allowed(broker):
     user, topic = add_user(broker), unique("wills")
     with (
@@ -152,9 +177,10 @@ def test_only_an_impersonator_publishes_under_another_name(broker):
         client.call("SEND", destination="/topic/t", **{"user-id": "somebody"})
 
 
-def test_forbidden_topic_cannot_be_published_by_way_of_another_exchange(broker):
+@pytest.mark.parametrize("allowed", ["^other$", "^(?!command)"])
+def test_forbidden_topic_cannot_be_published_by_way_of_another_exchange(broker, allowed):
     user, client_id = add_user(broker), unique("c")
-    allow_topics(user, write="^other$")
+    allow_topics(user, write=allowed)
     copy = pika.BasicProperties(headers={"BCC": [f"amq.mqtt.{client_id}"]})
     with guest(broker).mqtt(client_id) as device, user.amqp() as connection:
         device.subscribe("command")

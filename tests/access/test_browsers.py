@@ -151,6 +151,7 @@ def test_session_ends_with_its_user_password_or_role(broker, api, change):
     browser, _ = log_in(user)
 
     api.send("PUT" if change else "DELETE", path("users", user.name), json=change)
+    api.put("users", user.name, password=user.password, tags="management")
 
     assert browser.send("GET", "/api/whoami").json()["error"] == "not_authenticated"
 

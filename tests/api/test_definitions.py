@@ -100,6 +100,19 @@ def test_ten_thousand_queues_are_imported_and_paged(host):
     assert [each["name"] for each in page["items"]] == [names[7000], names[0]]
 
 
+def test_topic_permission_for_the_default_exchange_locks_nobody_out(api):
+    subject = {"user": "root", "vhost": "/", "write": ".*", "read": ".*"}
+    report = api.post(
+        "definitions",
+        users=[{"name": "root", "password": "secret"}],
+        permissions=[subject | {"configure": ".*"}],
+        topic_permissions=[subject | {"exchange": ""}],
+    )
+
+    assert reasons(report) == {}
+    assert len(api.get("users", "root", "permissions")) == 1
+
+
 def test_permission_is_left_out_with_a_topic_permission_that_cannot_be_used(api):
     subject = {"user": "sensors", "vhost": "/"}
     report = api.post(

@@ -40,13 +40,15 @@ struct Wanted {
 #[utoipa::path(get, path = "/api/backup", tag = "backup", operation_id = "take_backup", params(Wanted),
     responses((status = 200, description = "A tar archive", content_type = "application/x-tar")))]
 async fn backup(caller: Caller, Query(Wanted { history }): Query<Wanted>) -> Result<Response> {
-    caller.require(Role::Administrator)?;
     let (out, mut chunks) = mpsc::channel(CHUNKS_AHEAD);
     // A task, so that the audit log learns how it ended even if the download is given up.
     let outcome = tokio::spawn(async move {
         let details = json!({ "history": history });
         let act = Act { action: "backup.take", vhost: None, target: "", details };
-        let work = async { Ok(caller.broker.back_up(history, out).await?) };
+        let work = async {
+            caller.require(Role::Administrator)?;
+            Ok(caller.broker.back_up(history, out).await?)
+        };
         caller.audited_with(act, work, |size_bytes| json!({ "bytes": size_bytes })).await
     });
     let outcome = async { outcome.await.map_err(ApiError::unavailable)? };

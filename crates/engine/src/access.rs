@@ -140,7 +140,8 @@ impl Engine {
         self.check_exchange(who, Access::Write, exchange)?;
         // The default exchange leads to every subscription's queue, and so to any topic.
         let of_topics = if exchange.is_empty() { topic::EXCHANGE } else { exchange };
-        self.check_topic(who, Access::Write, of_topics, b"#")
+        let is_allowed = self.connections[who].rights.allow_every_topic(Access::Write, of_topics);
+        self.refuse_topic_unless(is_allowed, who, Access::Write, (of_topics, b"#"))
     }
 
     fn check_may_write<'a>(
@@ -159,7 +160,8 @@ impl Engine {
 
     /// The default exchange leads to every queue, so the right to just one queue is enough too.
     fn check_may_send_to(&self, who: ConnectionKey, queue: &str) -> Result<(), Error> {
-        self.refuse_unless(!self.is_hidden(who, queue), who, Access::Write, ("queue", queue))?;
+        let is_hidden = self.is_hidden(who, Access::Write, queue);
+        self.refuse_unless(!is_hidden, who, Access::Write, ("queue", queue))?;
         if self.connections[who].rights.allow(Access::Write, queue) {
             return Ok(());
         }
@@ -177,7 +179,7 @@ impl Engine {
 
     fn check_queue(&self, who: ConnectionKey, access: Access, name: &str) -> Result<(), Error> {
         let is_allowed =
-            !self.is_hidden(who, name) && self.connections[who].rights.allow(access, name);
+            !self.is_hidden(who, access, name) && self.connections[who].rights.allow(access, name);
         self.refuse_unless(
             is_allowed || self.is_own_subscription(who, name),
             who,
@@ -199,29 +201,41 @@ impl Engine {
         exchange: &str,
         key: &[u8],
     ) -> Result<(), Error> {
-        let connection = &self.connections[who];
+        let is_allowed = self.connections[who].rights.allow_topic(access, exchange, key);
+        self.refuse_topic_unless(is_allowed, who, access, (exchange, key))
+    }
+
+    fn refuse_topic_unless(
+        &self,
+        is_allowed: bool,
+        who: ConnectionKey,
+        access: Access,
+        (exchange, key): (&str, &[u8]),
+    ) -> Result<(), Error> {
         // As in RabbitMQ, the keys of other kinds of exchange are no topics.
         let has_no_topics =
             || self.exchange(exchange).is_ok_and(|key| !self.exchanges[key].is_topic());
-        if connection.rights.allow_topic(access, exchange, key) || has_no_topics() {
+        if is_allowed || has_no_topics() {
             return Ok(());
         }
         Err(Error::TopicRefused {
             access,
             topic: String::from_utf8_lossy(key).chars().take(255).collect(),
             exchange: self.resource("exchange", exchange).into(),
-            user: connection.client.user.to_string(),
+            user: self.connections[who].client.user.to_string(),
         })
     }
 
-    /// Another user's subscription may hold topics that this one must not see, and passes on
-    /// whatever is put into it as if that had been published.
-    fn is_hidden(&self, who: ConnectionKey, name: &str) -> bool {
-        let connection = &self.connections[who];
-        connection.rights.restrict_topics()
-            && self.queue_named(name).is_some_and(|queue| {
-                queue.is_subscription && queue.declared_by != Some(connection.user)
-            })
+    /// A subscription may hold any topic, and passes on whatever is put into it as if that had been
+    /// published. Who made it does not matter, since other users can join it or take it over.
+    fn is_hidden(&self, who: ConnectionKey, access: Access, name: &str) -> bool {
+        let rights = &self.connections[who].rights;
+        let is_foreign_subscription = |queue: &Queue| {
+            queue.is_subscription && queue.purpose != Purpose::Replies && queue.owner != Some(who)
+        };
+        self.queue_named(name).is_some_and(is_foreign_subscription)
+            && (rights.restrict_topics()
+                || (access != Access::Configure && !rights.allow(access, topic::EXCHANGE)))
     }
 
     /// A service sees to it that a client reaches only its own session.

@@ -95,8 +95,21 @@ impl Rights {
 
     /// To write is to publish with the key, and to read is to bind with it.
     pub fn allow_topic(&self, access: Access, exchange: &str, key: &[u8]) -> bool {
+        self.allow_keys(access, exchange, |pattern| pattern.matches(&String::from_utf8_lossy(key)))
+    }
+
+    /// Plainly so: a pattern that only excludes a few keys does not count, though it matches `#`.
+    pub fn allow_every_topic(&self, access: Access, exchange: &str) -> bool {
+        self.allow_keys(access, exchange, Pattern::matches_everything)
+    }
+
+    fn allow_keys(
+        &self,
+        access: Access,
+        exchange: &str,
+        allows: impl Fn(&Pattern) -> bool,
+    ) -> bool {
         let topic = self.0.as_ref().and_then(|permissions| permissions.topics.get(exchange));
-        let allows = |pattern: &Pattern| pattern.matches(&String::from_utf8_lossy(key));
         let mut scopes = self.topic_scopes(access).peekable();
         topic.is_none_or(|topic| {
             allows(if access == Access::Read { &topic.read } else { &topic.write })

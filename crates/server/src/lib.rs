@@ -48,7 +48,7 @@ use self::connections::Registry;
 pub use self::data_dir::DataDir;
 pub use self::directory::{
     ADMINISTRATOR, DEFAULT_HOST, Directory, Edit, EditError, Edited, Frozen, GUEST, Grant,
-    HostRecord, NewPassword, Permission, TopicPermission, User,
+    HostRecord, NewPassword, Permission, ROLES, TopicPermission, User,
 };
 use self::directory::{Editor, Store};
 use self::driver::Client;

@@ -11,6 +11,7 @@ impl Shared {
     /// Call after the directory has changed from `earlier`.
     pub(crate) fn review_connections(&self, earlier: &Directory) {
         let directory = self.directory();
+        self.logins.sessions.review(&directory);
         for connected in self.registry.all() {
             let host = directory.host(connected.vhost());
             if host.is_none_or(|host| host.folder != connected.host.folder()) {

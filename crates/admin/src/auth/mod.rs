@@ -12,7 +12,9 @@ use axum::extract::FromRequestParts;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use waybill_model::{Quoted, Rights};
-use waybill_server::{ADMINISTRATOR, IMPERSONATOR, Identity, Operator, Peer, Running, VirtualHost};
+use waybill_server::{
+    ADMINISTRATOR, IMPERSONATOR, Identity, Operator, Peer, ROLES, Running, VirtualHost,
+};
 
 pub use self::audited::Act;
 use self::audited::Trail;
@@ -50,7 +52,7 @@ impl Role {
     /// Its own tag, and then those that include it.
     fn tags(self) -> &'static [&'static str] {
         match self {
-            Self::Management => &["management", "policymaker", "monitoring", ADMINISTRATOR],
+            Self::Management => &ROLES,
             Self::Policymaker => &["policymaker", ADMINISTRATOR],
             Self::Monitoring => &["monitoring", ADMINISTRATOR],
             Self::Administrator => &[ADMINISTRATOR],

@@ -11,7 +11,7 @@ use waybill_model::{Credentials, Login, Refusal};
 use waybill_server::{GUEST, Identity, Peer, Running, Session};
 
 use super::guard::is_from_console;
-use super::{Caller, Role, Trail};
+use super::{Caller, Trail};
 use crate::Api;
 use crate::error::{ApiError, Result};
 
@@ -57,7 +57,7 @@ impl Visitor {
         let login = match header.map(|(scheme, rest)| (scheme.to_ascii_lowercase(), rest.trim())) {
             // No browser sends one unasked, so the page does not matter.
             Some((scheme, token)) if scheme == "bearer" => {
-                return Ok(self.broker.log_in_by_token(token.as_bytes())?);
+                return self.note(self.broker.log_in_by_token(token.as_bytes()));
             }
             Some((scheme, encoded)) => {
                 let credentials = basic(encoded).filter(|_| scheme == "basic");
@@ -73,9 +73,11 @@ impl Visitor {
 
     pub async fn log_in(&self, login: Login) -> Result<Identity> {
         self.check_page()?;
-        let identity = self.broker.log_in(login, &self.peer).await;
-        Ok(identity
-            .inspect_err(|refusal| tracing::warn!("HTTP client {}: {refusal}", self.peer))?)
+        self.note(self.broker.log_in(login, &self.peer).await)
+    }
+
+    fn note(&self, login: Result<Identity, Refusal>) -> Result<Identity> {
+        Ok(login.inspect_err(|refusal| tracing::warn!("HTTP client {}: {refusal}", self.peer))?)
     }
 
     /// That of the cookie, if it is still good for this request.
@@ -83,15 +85,12 @@ impl Visitor {
         let ended = |why| not_authenticated(format_args!("the session has ended: {why}"));
         let secret = self.cookie().ok_or_else(|| not_authenticated("log in first"))?;
         let session = self.broker.sessions().find(secret).ok_or_else(|| ended("log in again"))?;
-        let (identity, directory) = (&session.identity, self.broker.directory());
-        let has_role = Role::Management.tags().iter().any(|tag| identity.has_tag(&directory, tag));
-        let no_role = (!has_role).then_some("the user has no role any more");
-        if let Some(lapse) = identity.lapse(&directory).or(no_role) {
+        if let Some(lapse) = session.lapse(&self.broker.directory()) {
             self.broker.sessions().end(secret);
             return Err(ended(lapse));
         }
         self.check_page()?;
-        if *identity.name == *GUEST && !self.peer.is_on_this_machine() {
+        if *session.identity.name == *GUEST && !self.peer.is_on_this_machine() {
             return Err(Refusal::RemoteGuest.into());
         }
         let token = self.headers.get(CSRF_HEADER);

@@ -2,11 +2,13 @@
 //!
 //! An act has two lines with one number. The first is synced before the act begins, and the second
 //! adds its outcome. Requests that are turned away at the door have one line, in files of their own,
-//! so that no flood of them can push an act out. Sending and taking messages has its own files too.
+//! so that no flood of them can push an act out. The acts of a user whose last one did not succeed
+//! begin there too. What a program may do all day has a third kind of file.
 
 mod series;
 
-use std::collections::{HashMap, VecDeque};
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -24,8 +26,11 @@ const VERSION: u32 = 1;
 /// The lines that are kept in memory while the disk has no room for them.
 const MAX_UNWRITTEN: usize = 1000;
 
-/// What a program may do all day.
+/// Past this, everybody starts afresh.
+const MAX_FAILING_USERS: usize = 10_000;
+
 const TRAFFIC: [&str; 2] = ["message.publish", "queue.get"];
+const VISITS: [&str; 2] = ["session.login", "session.logout"];
 
 const MAX_TEXT_BYTES: usize = 1 << 10;
 const MAX_DETAILS_BYTES: usize = 16 << 10;
@@ -42,6 +47,9 @@ pub struct AuditRecord {
     pub details: serde_json::Map<String, serde_json::Value>,
     pub outcome: AuditOutcome,
     pub reason: Option<String>,
+    /// Whether its first line is among the refusals.
+    #[serde(skip)]
+    pub began_in_doubt: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -69,8 +77,10 @@ pub struct Audit {
 
 struct State {
     acts: Book,
-    traffic: Book,
-    refusals: Series,
+    routine: Book,
+    refusals: Book,
+    /// The users whose last act was refused or failed.
+    failing: HashSet<String>,
     last_seq: u64,
 }
 
@@ -84,18 +94,18 @@ impl Audit {
     /// Blocks on the disk, and writes nothing.
     pub(crate) fn open(folder: &Path, max_bytes: u64) -> io::Result<Self> {
         let acts = Series::open(folder, "acts", max_bytes / 2)?;
-        let traffic = Series::open(folder, "messages", max_bytes / 4)?;
+        let routine = Series::open(folder, "routine", max_bytes / 4)?;
         let refusals = Series::open(folder, "refusals", max_bytes / 4)?;
         let mut last_seq = 0;
-        for series in [&acts, &traffic, &refusals] {
+        for series in [&acts, &routine, &refusals] {
             // The newest file may have nothing but the end of an old act.
             for path in series.newest_first().iter().take(2) {
                 last_seq = read(path)?.iter().map(|record| record.seq).fold(last_seq, u64::max);
             }
         }
-        let [acts, traffic] =
-            [acts, traffic].map(|series| Book { series, unwritten: VecDeque::new() });
-        let state = State { acts, traffic, refusals, last_seq };
+        let [acts, routine, refusals] =
+            [acts, routine, refusals].map(|series| Book { series, unwritten: VecDeque::new() });
+        let state = State { acts, routine, refusals, failing: HashSet::new(), last_seq };
         Ok(Self { state: Arc::new(Mutex::new(state)), readers: Semaphore::new(1) })
     }
 
@@ -108,7 +118,9 @@ impl Audit {
     ) -> io::Result<AuditRecord> {
         self.with_state(move |state| {
             state.stamp(&mut record);
-            let (line, book) = (line_of(&mut record), state.book_of(&record));
+            let line = line_of(&mut record);
+            record.began_in_doubt = !record.is_routine() && state.failing.contains(&record.user);
+            let book = state.book_of(&record);
             match book.catch_up().and_then(|()| book.series.append(&line, true)) {
                 Err(_) if must_go_on => book.keep_for_later(line),
                 written => written?,
@@ -122,9 +134,14 @@ impl Audit {
     pub async fn end(&self, mut record: AuditRecord) {
         self.with_state(move |state| {
             let line = line_of(&mut record);
+            if record.began_in_doubt && record.outcome == AuditOutcome::Done {
+                state.acts.keep_for_later(line.clone());
+            }
             state.book_of(&record).keep_for_later(line);
+            state.note_outcome(&record);
             log(&record);
-            if let Err(error) = state.acts.catch_up().and_then(|()| state.traffic.catch_up()) {
+            let books = [&mut state.acts, &mut state.routine, &mut state.refusals];
+            if let Err(error) = books.into_iter().try_for_each(Book::catch_up) {
                 tracing::warn!("cannot write to the audit log for now: {error}");
             }
         })
@@ -137,7 +154,7 @@ impl Audit {
             state.stamp(&mut record);
             record.outcome = AuditOutcome::Refused;
             // The broker's own log has it in any case.
-            let _ = state.refusals.append(&line_of(&mut record), false);
+            let _ = state.refusals.series.append(&line_of(&mut record), false);
             log(&record);
         })
         .await;
@@ -151,21 +168,25 @@ impl Audit {
     ) -> io::Result<Vec<AuditRecord>> {
         let _only = self.readers.acquire().await;
         let state = self.state.lock().await;
-        let (books, refusals) =
-            ([&state.acts, &state.traffic].map(Book::contents), state.refusals.newest_first());
+        let [acts, routine, refusals] =
+            [&state.acts, &state.routine, &state.refusals].map(Book::contents);
         drop(state);
         off_runtime(move || {
             let mut found = Vec::new();
-            for (unwritten, files) in books {
+            for (unwritten, files) in [acts, routine] {
                 found.extend(latest_acts(unwritten, &files, limit, &is_wanted)?);
             }
-            let act_count = found.len();
-            for path in &refusals {
-                if found.len() - act_count < limit {
+            let (unwritten, files) = refusals;
+            // Some have two lines.
+            let enough = found.len() + 2 * limit;
+            found.extend(unwritten.into_iter().filter(&is_wanted));
+            for path in &files {
+                if found.len() < enough {
                     found.extend(read(path)?.into_iter().filter(&is_wanted));
                 }
             }
-            found.sort_unstable_by_key(|record| std::cmp::Reverse(record.seq));
+            found.sort_unstable_by_key(|it| (Reverse(it.seq), it.outcome == AuditOutcome::Unknown));
+            found.dedup_by_key(|record| record.seq);
             found.truncate(limit);
             Ok(found)
         })
@@ -190,7 +211,24 @@ impl State {
     }
 
     fn book_of(&mut self, record: &AuditRecord) -> &mut Book {
-        if record.is_traffic() { &mut self.traffic } else { &mut self.acts }
+        match (record.is_routine(), record.began_in_doubt) {
+            (true, _) => &mut self.routine,
+            (false, true) => &mut self.refusals,
+            (false, false) => &mut self.acts,
+        }
+    }
+
+    fn note_outcome(&mut self, record: &AuditRecord) {
+        if record.is_routine() {
+            return;
+        }
+        if self.failing.len() == MAX_FAILING_USERS {
+            self.failing.clear();
+        }
+        match record.outcome {
+            AuditOutcome::Done => self.failing.remove(&record.user),
+            _ => self.failing.insert(record.user.clone()),
+        };
     }
 }
 
@@ -218,6 +256,10 @@ impl Book {
 impl AuditRecord {
     fn is_traffic(&self) -> bool {
         TRAFFIC.contains(&self.action.as_str())
+    }
+
+    fn is_routine(&self) -> bool {
+        self.is_traffic() || VISITS.contains(&self.action.as_str())
     }
 }
 

@@ -129,7 +129,10 @@ impl Draft {
                 removed.ok_or_else(|| not_found("permission for user", &user))
             }),
             Edit::PutTopicPermission { vhost, user, exchange, topic } => {
-                check_name("exchange", &exchange)?;
+                // RabbitMQ's exports often have one for the default exchange, which has no topics.
+                if !exchange.is_empty() {
+                    check_name("exchange", &exchange)?;
+                }
                 let sample = topic.expanded(&user, &vhost, Some("client"));
                 self.check_pattern("write", &sample.write)?;
                 self.check_pattern("read", &sample.read)?;

@@ -29,6 +29,9 @@ pub const GUEST: &str = "guest";
 
 pub const ADMINISTRATOR: &str = "administrator";
 
+/// The tags that open the HTTP API.
+pub const ROLES: [&str; 4] = ["management", "policymaker", "monitoring", ADMINISTRATOR];
+
 #[derive(Clone)]
 pub struct Directory {
     users: BTreeMap<Arc<str>, Arc<User>>,

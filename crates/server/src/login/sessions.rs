@@ -1,7 +1,7 @@
 //! The console's sessions. They are kept in memory only, so a restart ends them.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
 use base64::prelude::*;
@@ -10,6 +10,7 @@ use subtle::ConstantTimeEq;
 use super::Identity;
 use super::password::Mark;
 use crate::clock;
+use crate::directory::{Directory, ROLES};
 
 /// Past either, the oldest session makes room.
 const MAX_PER_USER: usize = 64;
@@ -25,11 +26,22 @@ pub struct Session {
     pub identity: Identity,
     pub csrf_token: String,
     began: Instant,
+    lapse: OnceLock<&'static str>,
 }
 
 impl Session {
     pub fn has_csrf_token(&self, offered: &[u8]) -> bool {
         self.csrf_token.as_bytes().ct_eq(offered).into()
+    }
+
+    /// Why it has ended, if it has. Giving the user back what it lost does not revive it.
+    pub fn lapse(&self, directory: &Directory) -> Option<&'static str> {
+        let has_role = ROLES.iter().any(|tag| self.identity.has_tag(directory, tag));
+        let no_role = (!has_role).then_some("the user has no role any more");
+        if let Some(lapse) = self.identity.lapse(directory).or(no_role) {
+            self.lapse.get_or_init(|| lapse);
+        }
+        self.lapse.get().copied()
     }
 }
 
@@ -50,7 +62,8 @@ impl Sessions {
             oldest.and_then(|key| open.remove(&key));
         }
         let (secret, csrf_token) = (new_secret(), new_secret());
-        let session = Arc::new(Session { identity, csrf_token, began: Instant::now() });
+        let (began, lapse) = (Instant::now(), OnceLock::new());
+        let session = Arc::new(Session { identity, csrf_token, began, lapse });
         open.insert(key_of(&secret), session.clone());
         (secret, session)
     }
@@ -63,6 +76,10 @@ impl Sessions {
 
     pub fn end(&self, secret: &str) {
         self.open().remove(&key_of(secret));
+    }
+
+    pub(crate) fn review(&self, directory: &Directory) {
+        self.open().values().for_each(|session| _ = session.lapse(directory));
     }
 
     fn open(&self) -> MutexGuard<'_, HashMap<Mark, Arc<Session>>> {

@@ -34,11 +34,13 @@ pub fn routes() -> OpenApiRouter<Api> {
 /// Export definitions. Those of one virtual host name no host, and have no users
 #[utoipa::path(get, path = "/api/definitions", responses((status = 200, body = Definitions)))]
 async fn download(caller: Caller, Path(Scope { vhost }): Path<Scope>) -> Result<Response> {
-    caller.require(Role::Administrator)?;
-    let _turn = listing::turn().await?;
     let (vhost, details) = (vhost.as_deref(), json!({}));
     let act = Act { action: "definitions.export", vhost, target: "definitions", details };
-    let definitions = caller.audited(act, Definitions::of(&caller, vhost)).await?;
+    let work = async {
+        caller.require(Role::Administrator)?;
+        Ok((listing::turn().await?, Definitions::of(&caller, vhost).await?))
+    };
+    let (_turn, definitions) = caller.audited(act, work).await?;
     blocking(move || Json(definitions).into_response()).await
 }
 
