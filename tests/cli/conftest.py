@@ -1,15 +1,17 @@
 """The command line, run against a broker as a script or a person would."""
 
+import functools
 import json
 import os
 import pty
 import select
 import subprocess
+import termios
 
 import pytest
 
 from support.broker import BINARY, environment
-from support.waiting import PATIENCE_SECONDS
+from support.waiting import PATIENCE_SECONDS, wait_until
 
 
 class Waybill:
@@ -51,6 +53,30 @@ class Waybill:
         code, shown = process.wait(PATIENCE_SECONDS), b""
         while select.select([screen], [], [], 0.1)[0]:
             shown += os.read(screen, 65536)
+        os.close(screen)
+        os.close(terminal)
+        return code, shown.decode()
+
+    def with_secrets(self, *arguments, typed):
+        """As `on_terminal`, and types each line once a prompt has turned the echo off."""
+        screen, terminal = pty.openpty()
+        streams = dict.fromkeys(["stdin", "stdout", "stderr"], terminal)
+        command = ["setsid", "--ctty", BINARY, *arguments]
+        process, shown = subprocess.Popen(command, env=self.environment, **streams), bytearray()
+
+        def read(seconds):
+            while select.select([screen], [], [], seconds)[0]:
+                shown.extend(os.read(screen, 65536))
+
+        def is_asking(prompts):
+            echoes = termios.tcgetattr(terminal)[3] & termios.ECHO
+            return shown.count(b": ") == prompts and not echoes
+
+        for prompts, line in enumerate(typed, 1):
+            wait_until(functools.partial(is_asking, prompts), "it asks", pause=read)
+            os.write(screen, f"{line}\n".encode())
+        code = process.wait(PATIENCE_SECONDS)
+        read(0.1)
         os.close(screen)
         os.close(terminal)
         return code, shown.decode()

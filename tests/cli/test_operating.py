@@ -2,9 +2,12 @@
 
 import json
 import stat
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from support.client import confirming_channel, drain, texts, waiting_count
 from support.features import (
+    HOUR,
     await_status,
     dead_letters_to,
     declare_with,
@@ -57,7 +60,8 @@ def test_poison_message_is_found_traced_and_replayed(waybill, channel):
     assert f"rejected in '{queue}'" in waybill("dead-letters", "inspect", dead)
     wait_until(lambda: dead in waybill("alerts"), "the alert fires")
     poison = waybill.json("browse", dead)[0]["id"]
-    assert "dead-lettered" in waybill("trace", poison)
+    assert "dead-lettered" in waybill("trace", f"#{poison}")
+    assert f"'#{poison}'" in waybill.fails(5, "trace", poison)
 
     assert waybill("dead-letters", "replay", dead, "--id", poison) == "Replayed 1 message.\n"
     waybill.fails(5, "dead-letters", "replay", dead, "--id", poison)
@@ -79,6 +83,15 @@ def test_replay_in_slices_takes_each_message_once_though_all_die_again(new_broke
         replayed = new_waybill(broker).json("dead-letters", "replay", "dead", "--cause", "expired")
         assert replayed["count"] == 35
         await_status(channel, "dead", waiting=35, moved=35)
+
+
+def test_moving_all_fails_if_delayed_messages_stay(waybill, channel, queue):
+    waybill("queues", "create", "new")
+    store(channel, queue, "now")
+    store(channel, queue, "later", delay=HOUR)
+
+    assert "1 delayed message" in waybill.fails(6, "queues", "move", queue, "new", "--all")
+    assert texts(drain(channel, "new")) == ["now"]
 
 
 def test_replay_fails_for_a_message_that_never_died(waybill, channel, queue):
@@ -130,6 +143,33 @@ def test_password_and_roles_change_without_touching_each_other(waybill):
     assert "administrator" in waybill.logged_in("ann:second")("users")
     waybill("users", "remove", "ann")
     waybill.logged_in("ann:second").fails(4, "users")
+
+
+def test_terminal_is_asked_for_passwords_and_does_not_show_them(waybill):
+    add = ["users", "add", "ann", "--role", "management"]
+    code, differing = waybill.with_secrets(*add, typed=["s3cret", "s3cert"])
+    assert (code, "differ" in differing) == (2, True)
+
+    added = waybill.with_secrets(*add, typed=["s3cret", "s3cret"])
+    logged_in = waybill.logged_in("ann").with_secrets("queues", typed=["s3cret"])
+    assert [(code, "s3c" in shown) for code, shown in (added, logged_in)] == [(0, False)] * 2
+    assert "no password" in waybill.logged_in("ann").fails(2, "queues")
+
+
+def test_ledger_that_does_not_balance_fails_a_check(waybill, api, queue):
+    """No broker gives this answer, so a stand-in repeats a real one with a message missing."""
+    ledger = api.get("ledger", "/", queue) | {"entered": 1, "balanced": False}
+
+    class Unbalanced(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps(ledger).encode())
+
+    with HTTPServer(("127.0.0.1", 0), Unbalanced) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        said = waybill.fails(8, "ledger", queue, "--url", f"127.0.0.1:{server.server_port}")
+    assert f"queue '{queue}'" in said
 
 
 def test_export_imports_into_another_broker(waybill, new_broker, new_waybill, tmp_path):

@@ -1,12 +1,13 @@
 """Listing, grouping, replaying and discarding dead letters."""
 
 from support.api import path
-from support.client import confirming_channel, declare_exchange, declare_queue, drain, texts
+from support.client import confirming_channel, declare_exchange, declare_queue, drain, texts, unique
 from support.features import (
     await_message,
     await_status,
     dead_letters_to,
     deaths,
+    declare_with,
     queue_and_dead_letters,
     queue_with,
     reject_next,
@@ -28,8 +29,32 @@ def test_lists_where_dead_letters_end_and_neither_half_of_a_retry_loop(api, chan
     channel.queue_bind(caught, fanout)
     queue_with(channel, dead_letter_exchange=fanout)
     retry = queue_with(channel, message_ttl=1000, **dead_letters_to(work))
+    own = declare_with(channel, name := unique("q"), **dead_letters_to(name)).queue
 
-    assert {work, dead, caught, retry} & listed(api).keys() == {dead, caught}
+    assert {work, dead, caught, retry, own} & listed(api).keys() == {dead, caught}
+
+
+def test_lists_the_end_of_a_policy_for_all_queues_and_of_an_alternate_exchange(api, channel):
+    other, dead = declare_exchange(channel, "fanout"), declare_queue(channel, durable=True)
+    channel.exchange_declare(first := unique("x"), arguments={"alternate-exchange": other})
+    channel.queue_bind(dead, other)
+    work, definition = declare_queue(channel), {"dead-letter-exchange": first}
+    api.put("policies", "/", first, pattern=f"^({work}|{dead})$", definition=definition)
+
+    assert {work, dead} & listed(api).keys() == {dead}
+
+
+def test_deaths_before_a_move_make_no_cycle(api, channel):
+    failed = declare_queue(channel, durable=True)
+    work = queue_with(channel, message_ttl=0, **dead_letters_to(failed))
+    delay = queue_with(channel, message_ttl=0, **dead_letters_to(work))
+    store(channel, delay, "job")
+    await_status(channel, failed, waiting=1)
+
+    api.post("queues", "/", failed, "move", all=True, to=delay)
+
+    letter = await_message(channel, failed)
+    assert deaths(letter) == [(work, "expired", 2), (delay, "expired", 2)]
 
 
 def test_groups_by_origin_and_cause(api, channel):

@@ -31,7 +31,7 @@ def test_every_way_out_is_counted_and_balances_across_restarts(own_broker):
 
 
 def test_a_name_stays_text_in_a_spreadsheet(api, channel):
-    names = ['=HYPERLINK("x")', "@sum", 'a,"b"']
+    names = ['=HYPERLINK("x")', "@sum", 'a,"b"', "\x1b[2J\u202e"]
     for name in names:
         channel.queue_declare(name, durable=True)
     plain = declare_queue(channel)
@@ -40,5 +40,5 @@ def test_a_name_stays_text_in_a_spreadsheet(api, channel):
     response = api.send("GET", path("ledger"), params={"format": "csv"})
 
     rows = {row["name"]: row for row in csv.DictReader(response.text.splitlines())}
-    assert {"'" + names[0], "'" + names[1], names[2]} <= rows.keys()
+    assert {"'" + names[0], "'" + names[1], names[2], r"\u{1b}[2J\u{202e}"} <= rows.keys()
     assert (rows[plain]["entered"], rows[plain]["balanced"]) == ("1", "true")

@@ -25,7 +25,7 @@ def alerts_posted(webhook, count):
 
 def test_dead_letter_is_reported_everywhere_until_it_has_gone(new_broker, webhook, scrape):
     webhook.statuses = [503, 404]
-    broker = new_broker(alert_webhook_url=webhook.url.replace("//", "//hook:s3cret@")).start()
+    broker = new_broker(alert_webhook_url=webhook.url.replace("//", "//hook:s3cret%2F@")).start()
     api = Api(broker)
     with confirming_channel(broker.url) as channel:
         declare_with(channel, "<dead>", owner="billing")
@@ -42,7 +42,7 @@ def test_dead_letter_is_reported_everywhere_until_it_has_gone(new_broker, webhoo
     assert api.get("alerts") == {"active": [], "active_count": 0, "recent": [ended]}
     text = "Firing: Queue '&lt;dead&gt;' holds 1 dead letter (owner 'billing')"
     assert webhook.posts[0]["text"] == text
-    assert webhook.authorization == f"Basic {base64.b64encode(b'hook:s3cret').decode()}"
+    assert webhook.authorization == f"Basic {base64.b64encode(b'hook:s3cret/').decode()}"
     assert scrape(broker).values("webhook_failures_total") == [2]
     assert "alert resolved" in broker.stderr
     assert "s3cret" not in broker.stderr
@@ -72,6 +72,19 @@ def test_only_the_queues_in_trouble_fire(new_broker):
         expected = {("oldest_message", "stuck"), ("no_consumers", "neglected"), ("depth", "deep")}
         wait_until(lambda: firing(api) >= expected, "the others fire")
         assert firing(api) == expected
+
+
+def test_declaring_a_queue_is_no_substitute_for_a_consumer(new_broker):
+    broker = new_broker(alert_no_consumers="1s").start()
+    with confirming_channel(broker.url) as channel:
+        declare_with(channel, "orders")
+        store(channel, "orders", "x")
+        api = Api(broker)
+        wait_until(
+            lambda: ("no_consumers", "orders") in firing(api),
+            "the alert fires",
+            pause=lambda _: declare_with(channel, "orders"),
+        )
 
 
 def test_offline_mqtt_session_is_no_emergency(new_broker, scrape):

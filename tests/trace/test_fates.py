@@ -1,5 +1,7 @@
 """Each way in which a message can fare, as its trace tells it."""
 
+import contextlib
+
 import pytest
 from pika.exceptions import NackError
 from pika.spec import Basic
@@ -27,6 +29,7 @@ from support.features import (
     store,
     transactional,
 )
+from support.mqtt import Clients
 from support.protocols import ROWS, WITH_PROPERTIES, name_of
 from support.protocols.base import Message, Queue, Topic
 from support.traces import event, kinds, only, story, traced
@@ -40,6 +43,12 @@ def broker(shared_broker):
 @pytest.fixture
 def name():
     return unique("payment")
+
+
+@pytest.fixture
+def mqtt(broker):
+    with contextlib.closing(Clients(broker.mqtt_port)) as clients:
+        yield clients
 
 
 def test_sender_route_deliveries_and_end(api, channel, queue, name):
@@ -250,6 +259,28 @@ def test_consumers_of_every_protocol(api, broker, channel, queue, name, row):
         "acknowledged",
     )
     assert message["events"][-1]["client"]["protocol"][:4].lower() == row.__name__[:4].lower()
+
+
+def test_member_of_a_shared_mqtt_subscription_is_named(api, mqtt, name):
+    member = mqtt.subscriber(f"$share/workers/{name}", qos=1)
+    mqtt.publish(name, "job", correlation_data=name.encode())
+    member.next()
+    member.disconnect()
+    assert story(api, name) == ("published routed delivered acknowledged", "acknowledged")
+    assert member.id in event(only(api, name), "delivered")["text"]
+
+
+def test_retained_mqtt_message_is_a_second_entry_until_it_is_replaced(api, mqtt, name):
+    mqtt.publish(name, "state", retain=True, correlation_data=name.encode())
+    subscriber = mqtt.paho(lasting=True)
+    subscriber.subscribe(name, qos=1)
+    subscriber.next()
+    subscriber.disconnect()
+    [retained] = [each for each in traced(api, name) if "amq.retained" in str(each)]
+    assert (retained["state"], kinds(retained).count("delivered")) == ("waiting", 1)
+
+    mqtt.publish(name, "", retain=True)
+    assert "waiting" not in [each["state"] for each in traced(api, name)]
 
 
 def test_user_sees_only_the_queues_that_they_may_read(api, broker, channel, name):

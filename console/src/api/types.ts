@@ -147,6 +147,7 @@ export interface Choice {
 export interface Outcome {
   count: number;
   more: boolean;
+  delayed: number;
   left_count: number;
   left: { reason: string }[];
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
-use waybill_model::{QueueStatus, Removal};
+use waybill_model::{QueueStatus, Removal, spreadsheet_cell};
 
 use crate::Api;
 use crate::auth::Caller;
@@ -182,16 +182,12 @@ fn table_of(ledgers: &[QueueLedger]) -> csv::Result<Vec<u8>> {
     let mut table = Vec::new();
     let mut writer = csv::Writer::from_writer(&mut table);
     for QueueLedger { vhost, name, ledger } in ledgers {
-        writer.serialize((Names { vhost: as_cell(vhost), name: as_cell(name) }, ledger))?;
+        writer.serialize((
+            Names { vhost: spreadsheet_cell(vhost), name: spreadsheet_cell(name) },
+            ledger,
+        ))?;
     }
     writer.flush()?;
     drop(writer);
     Ok(table)
-}
-
-/// A spreadsheet would run a cell that begins like a formula.
-fn as_cell(text: &str) -> String {
-    let is_formula =
-        text.trim_start().starts_with(['=', '+', '-', '@']) || text.starts_with(['\t', '\r']);
-    if is_formula { format!("'{text}") } else { text.into() }
 }

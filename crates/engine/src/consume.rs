@@ -160,7 +160,7 @@ impl Engine {
         let get = Consumer { channel, queue: queue_key, auto_ack, ..Consumer::default() };
         let key = self.consumers.insert(get);
         self.channels[channel].pending_get = Some(key);
-        queue.last_used = self.cx.now;
+        (queue.last_used, queue.last_consumed) = (self.cx.now, self.cx.now);
         queue.gets.push(key);
         queue.rotation.join(key, &self.consumers);
         self.schedule.add(queue_key, queue);
@@ -256,7 +256,8 @@ impl Engine {
             channel.consumers.remove(&id);
             if !queue.browsers.remove(&key) {
                 queue.consumers.remove(&consumer.rank);
-                (queue.exclusively_consumed, queue.last_used) = (false, self.cx.now);
+                queue.exclusively_consumed = false;
+                (queue.last_used, queue.last_consumed) = (self.cx.now, self.cx.now);
                 queue.backlog.ready.forget_consumer(key);
                 queue.backlog.groups.unpin(Owner::Consumer(key), &mut queue.backlog.ready);
                 self.schedule.add(consumer.queue, queue);

@@ -1,6 +1,6 @@
 //! Where a dead message goes: through its queue's dead-letter exchange, or else to the queue `DLQ`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use waybill_model::trail::Way;
 use waybill_model::{
@@ -16,6 +16,10 @@ use crate::schedule::Wait;
 use crate::{Engine, ExchangeKey, QueueKey};
 
 const FALLBACK_QUEUE: &str = "DLQ";
+const FALLBACK_EXIT: Exit<'_> = ("", Some(FALLBACK_QUEUE));
+
+/// The exchange that a queue's dead letters go to, and their routing key unless they keep their own.
+type Exit<'a> = (&'a str, Option<&'a str>);
 
 impl Engine {
     /// Passes a message on, if it is to be. Returns how the caller is to count it out of `source`,
@@ -77,8 +81,7 @@ impl Engine {
 
     /// A delayed-message exchange delays dead letters too, which is a common way to retry.
     fn due_time(&self, message: &Message, source: &Queue) -> Option<Time> {
-        let exchange = self.exchange(source.rules.dead_letter_exchange.as_ref()?).ok()?;
-        if self.exchanges[exchange].spec.kind != ExchangeKind::Delayed {
+        if !self.delays_letters(source) {
             return None;
         }
         let millis = self.cx.formats.read(message).ok()?.headers.get("x-delay")?.as_integer()?;
@@ -86,46 +89,58 @@ impl Engine {
     }
 
     /// The queues that dead letters can reach, and from which they go no further. That leaves out
-    /// both halves of a retry loop.
+    /// both halves of a retry loop, but no queue that a policy for all has led back to itself.
     pub(crate) fn dead_letter_queues(&self) -> BTreeSet<QueueKey> {
-        let rules = self.queues.values().map(|queue| &queue.rules);
-        let ways: BTreeSet<_> = rules
-            .filter_map(|it| {
-                Some((it.dead_letter_exchange.as_deref()?, it.dead_letter_key.as_deref()))
-            })
-            .chain([("", Some(FALLBACK_QUEUE))])
+        let ways: BTreeSet<_> = self
+            .queues
+            .values()
+            .filter_map(|it| exit_of(&it.rules))
+            .chain([FALLBACK_EXIT])
             .collect();
-        let mut reached = Vec::new();
-        for (exchange, key) in ways {
-            match (self.exchange(exchange), key) {
-                (Err(_), Some(key)) if exchange.is_empty() => {
-                    reached.extend(self.queues_by_name.get(key.as_bytes()));
-                }
-                (Err(_), _) => {}
-                (Ok(exchange), Some(key)) if self.exchanges[exchange].goes_by_key() => {
-                    let mut builder = MessageBuilder::default();
-                    builder.begin(FormatId(0), b"", key.as_bytes());
-                    let sample = builder.head(Envelope::default(), b"").finish();
-                    self.route_through(
-                        exchange,
-                        &Routed::new(&sample, self.cx.formats),
-                        &mut reached,
-                    );
-                }
-                (Ok(exchange), _) => self.reach_all_from(exchange, &mut reached),
-            }
-        }
+        let reached: BTreeMap<_, _> = ways.into_iter().map(|it| (it, self.reach_by(it))).collect();
         let is_end = |key: &QueueKey| {
             let queue = &self.queues[*key];
-            queue.rules.dead_letter_exchange.is_none() && !queue.is_subscription
+            let stays = exit_of(&queue.rules)
+                .is_none_or(|exit| reached[&exit].contains(key) && !self.is_meant_to_retry(queue));
+            !queue.is_subscription && (stays || queue.spec.name == FALLBACK_QUEUE)
         };
-        reached.into_iter().filter(is_end).collect()
+        reached.values().flatten().copied().filter(is_end).collect()
+    }
+
+    /// For a queue whose dead letters come back to it.
+    fn is_meant_to_retry(&self, queue: &Queue) -> bool {
+        queue.spec.arguments.get("x-dead-letter-exchange").is_some() || self.delays_letters(queue)
+    }
+
+    fn delays_letters(&self, queue: &Queue) -> bool {
+        let exchange = queue.rules.dead_letter_exchange.as_ref().map(|name| self.exchange(name));
+        matches!(exchange, Some(Ok(key)) if self.exchanges[key].spec.kind == ExchangeKind::Delayed)
+    }
+
+    fn reach_by(&self, (exchange, key): Exit<'_>) -> BTreeSet<QueueKey> {
+        let mut reached = Vec::new();
+        match (self.exchange(exchange), key) {
+            (Err(_), Some(key)) if exchange.is_empty() => {
+                reached.extend(self.queues_by_name.get(key.as_bytes()));
+            }
+            (Err(_), _) => {}
+            (Ok(exchange), Some(key)) if self.exchanges[exchange].goes_by_key() => {
+                let mut builder = MessageBuilder::default();
+                builder.begin(FormatId(0), b"", key.as_bytes());
+                let sample = builder.head(Envelope::default(), b"").finish();
+                self.route_through(exchange, &Routed::new(&sample, self.cx.formats), &mut reached);
+            }
+            (Ok(exchange), _) => self.reach_all_from(exchange, &mut reached),
+        }
+        reached.into_iter().collect()
     }
 
     fn reach_all_from(&self, first: ExchangeKey, queues: &mut Vec<QueueKey>) {
         let (mut pending, mut visited) = (vec![first], BTreeSet::from([first]));
         while let Some(key) = pending.pop() {
-            for target in self.exchanges[key].targets() {
+            let exchange = &self.exchanges[key];
+            let alternate = exchange.alternate.as_ref().and_then(|name| self.exchange(name).ok());
+            for target in exchange.targets().into_iter().chain(alternate.map(Target::Exchange)) {
                 match target {
                     Target::Queue(queue) => queues.push(queue),
                     Target::Exchange(next) => pending.extend(visited.insert(next).then_some(next)),
@@ -143,6 +158,10 @@ impl Engine {
             self.add_queue(queue)
         })
     }
+}
+
+fn exit_of(rules: &QueueRules) -> Option<Exit<'_>> {
+    Some((rules.dead_letter_exchange.as_deref()?, rules.dead_letter_key.as_deref()))
 }
 
 fn history_with_death(message: &Message, queue: &Queue, reason: Reason, now: Time) -> History {
@@ -170,10 +189,7 @@ fn letter_of(
     due: Option<Time>,
     now: Time,
 ) -> Message {
-    let (exchange, new_key) = match &rules.dead_letter_exchange {
-        Some(exchange) => (exchange.as_str(), rules.dead_letter_key.as_deref()),
-        None => ("", Some(FALLBACK_QUEUE)),
-    };
+    let (exchange, new_key) = exit_of(rules).unwrap_or(FALLBACK_EXIT);
     let key = new_key.map_or(message.routing_key(), str::as_bytes);
     let mut builder = MessageBuilder::default();
     builder.begin(message.format(), exchange.as_bytes(), key).history(history);

@@ -47,6 +47,10 @@ pub struct History {
     first: (String, Reason, Vec<u8>),
     /// The latest first.
     pub deaths: Vec<Death>,
+    /// How many of the oldest deaths came before an operator moved it. Unless it is 0, it is
+    /// stored after the rest.
+    #[serde(skip)]
+    attended: usize,
 }
 
 impl History {
@@ -55,16 +59,22 @@ impl History {
 
     pub fn new(death: Death) -> Self {
         let first = (death.queue.clone(), death.reason, death.exchange.clone());
-        Self { first, deaths: vec![death] }
+        Self { first, deaths: vec![death], attended: 0 }
     }
 
     pub fn add(&mut self, mut death: Death) {
         let is_same = |d: &Death| d.queue == death.queue && d.reason == death.reason;
         if let Some(position) = self.deaths.iter().position(is_same) {
+            self.attended -= usize::from(position >= self.deaths.len() - self.attended);
             death = self.deaths.remove(position);
             death.count += 1;
         }
         self.deaths.insert(0, death);
+    }
+
+    /// An operator has moved it, so its deaths so far are no part of a cycle.
+    pub fn attend(&mut self) {
+        self.attended = self.deaths.len();
     }
 
     /// Drops the oldest deaths until it can be stored. Returns whether any had to go.
@@ -73,15 +83,19 @@ impl History {
         while self.encode().len() > Self::MAX_BYTES {
             match &mut self.deaths[..] {
                 [only] => only.routing_keys.clear(),
-                _ => drop(self.deaths.pop()),
+                _ => {
+                    self.deaths.pop();
+                    self.attended = self.attended.saturating_sub(1);
+                }
             }
         }
         self.deaths.len() < before
     }
 
-    /// The latest deaths, back to the last that a consumer had a part in.
+    /// The latest deaths, back to the last that a consumer or an operator had a part in.
     pub fn unattended(&self) -> impl Iterator<Item = &Death> {
-        self.deaths.iter().take_while(|death| !death.reason.involves_consumer())
+        let latest = &self.deaths[..self.deaths.len() - self.attended];
+        latest.iter().take_while(|death| !death.reason.involves_consumer())
     }
 
     /// RabbitMQ's headers, which replace any of the publisher's with their names.
@@ -103,11 +117,17 @@ impl History {
     }
 
     pub(crate) fn encode(&self) -> Vec<u8> {
-        postcard::to_stdvec(self).expect("a vector grows")
+        match self.attended {
+            0 => postcard::to_stdvec(self),
+            attended => postcard::to_stdvec(&(self, attended)),
+        }
+        .expect("a vector grows")
     }
 
     pub(crate) fn decode(bytes: &[u8]) -> Option<Self> {
-        postcard::from_bytes(bytes).ok()
+        let (history, rest): (Self, _) = postcard::take_from_bytes(bytes).ok()?;
+        let attended = postcard::from_bytes(rest).unwrap_or(0).min(history.deaths.len());
+        Some(Self { attended, ..history })
     }
 }
 

@@ -55,8 +55,8 @@ pub struct QueueSurvey {
     pub is_subscription: bool,
     /// Dead letters can reach it, and go no further.
     pub is_dead_letter_queue: bool,
-    /// When it last had a consumer or a get, or else was declared or recovered.
-    pub last_used: Time,
+    /// When it last had a consumer or a get, or else was made or recovered.
+    pub last_consumed: Time,
     pub policy: Option<Arc<Policy>>,
 
     // As the arguments and the policy decide together.

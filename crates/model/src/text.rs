@@ -1,3 +1,5 @@
+//! Other people's text, made harmless.
+
 use std::fmt::{self, Write};
 
 /// Shows a user's text in quotes with control characters escaped, so that it cannot forge a log
@@ -8,7 +10,7 @@ impl fmt::Display for Quoted<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_char('\'')?;
         for character in self.0.chars() {
-            if character.is_control() {
+            if steers(character) {
                 write!(f, "{}", character.escape_default())?;
             } else {
                 f.write_char(character)?;
@@ -16,6 +18,31 @@ impl fmt::Display for Quoted<'_> {
         }
         f.write_char('\'')
     }
+}
+
+/// Whether it could move a terminal's cursor, or reorder or hide what is around it.
+pub fn steers(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{feff}')
+        || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}')
+}
+
+/// On one line, with an escape for each character that is more than text.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        match steers(character) {
+            true => shown.extend(character.escape_default()),
+            false => shown.push(character),
+        }
+    }
+    shown
+}
+
+/// [`printable`], and with a `'` before what a spreadsheet would run as a formula.
+pub fn spreadsheet_cell(text: &str) -> String {
+    let text = printable(text);
+    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
 }
 
 #[cfg(test)]

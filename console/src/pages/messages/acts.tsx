@@ -16,9 +16,11 @@ interface Target {
   choice: Choice;
 }
 
-function report(verb: string, { count: done, more, left, left_count: stayed }: Outcome): Toast {
+function report(verb: string, outcome: Outcome): Toast {
+  const { count: done, more, delayed, left, left_count: stayed } = outcome;
   const sentences = [`${verb} ${plural(done, "message")}.`];
   if (left[0]) sentences.push(`${count(stayed)} stayed: ${left[0].reason}.`);
+  if (delayed) sentences.push(`${plural(delayed, "delayed message")} stayed.`);
   if (more) sentences.push("More match than one transaction takes: do it again for the rest.");
   return { text: sentences.join(" "), needsAttention: done === 0 || sentences.length > 1 };
 }

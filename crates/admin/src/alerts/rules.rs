@@ -122,7 +122,7 @@ impl Thresholds {
         if let Some(is_breach) = compare(age, patience(queue.alerts.age_millis, self.age)) {
             find(Kind::OldestMessage, is_breach, format!("has a message {} old", time(age)));
         }
-        let alone = age.min(now.millis_since(queue.last_used));
+        let alone = age.min(now.millis_since(queue.last_consumed));
         let limit = patience(queue.alerts.no_consumers_millis, self.no_consumers);
         if is_unattended && status.ready > 0 && compare(alone, limit) == Some(true) {
             let (time, waiting) = (time(alone), counted(status.ready, "message"));

@@ -6,7 +6,10 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 use std::{io, thread};
 
+use axum::http::header::AUTHORIZATION;
 use axum::http::{StatusCode, Uri};
+use base64::prelude::*;
+use percent_encoding::percent_decode_str;
 use serde_json::json;
 use waybill_model::Quoted;
 use waybill_server::{Authorities, http_client};
@@ -72,8 +75,11 @@ impl Webhook {
             let alerts = self.next_batch();
             let body = json!({"text": text_of(&alerts), "alerts": alerts}).to_string();
             let is_delivered = self.insist(|| {
-                let response = agent.post(url).content_type("application/json").send(&body);
-                response.map(|response| response.status())
+                let mut request = agent.post(url).content_type("application/json");
+                if let Some(login) = authorization_in(url) {
+                    request = request.header(AUTHORIZATION, login);
+                }
+                request.send(&body).map(|response| response.status())
             });
             let counter = if is_delivered { &self.delivered } else { &self.dropped };
             counter.fetch_add(alerts.len() as u64, Relaxed);
@@ -111,6 +117,14 @@ impl Webhook {
             pause = (2 * pause).min(LONGEST_PAUSE);
         }
     }
+}
+
+/// The HTTP library would send the user and the password without decoding them.
+fn authorization_in(url: &Uri) -> Option<String> {
+    let (login, _) = url.authority()?.as_str().rsplit_once('@')?;
+    let mut bytes: Vec<u8> = percent_decode_str(login).collect();
+    bytes.extend((!login.contains(':')).then_some(b':'));
+    Some(format!("Basic {}", BASE64_STANDARD.encode(bytes)))
 }
 
 fn cause_without_url(error: &ureq::Error) -> String {

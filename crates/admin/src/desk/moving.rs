@@ -59,6 +59,8 @@ pub struct MoveResult {
     more: bool,
     /// The highest id that could have been chosen. What enters or dies again from now on is above it.
     up_to: String,
+    /// With `all`: how many stayed because they are delayed.
+    delayed: u64,
     /// How many matched, and had no queue to be replayed to.
     left_count: u64,
     /// The first 100 of those.
@@ -144,10 +146,15 @@ async fn carry_out(
     });
     let work = async {
         let latest = MessageId(caller.host(vhost)?.totals().await?.next_message.0 - 1);
+        let wants_all = choice.is_everything();
         let mut scan = choice.scan(caller, vhost, queue).await?;
         scan.up_to = up_to.unwrap_or(latest);
         let mut job = Job { caller, vhost, queue, fate, reason, scan, targets: HashMap::new() };
-        job.run(limit).await
+        let mut result = job.run(limit).await?;
+        if wants_all && !result.more {
+            result.delayed = job.delayed().await;
+        }
+        Ok(result)
     };
     let act = Act { action, vhost: Some(vhost), target: queue, details };
     let describe = |result: &MoveResult| json!({ "count": result.count, "ids": result.first_ids });
@@ -227,6 +234,14 @@ impl Job<'_> {
         Ok(result)
     }
 
+    /// Once all others have gone. That has been committed, so nothing may fail any more.
+    async fn delayed(&mut self) -> u64 {
+        match self.scan.operator.request(Request::QueueStatus { name: self.queue.into() }).await {
+            Ok(Reply::Status(status)) => status.waiting - status.ready,
+            _ => 0,
+        }
+    }
+
     /// Returns how many no consumer had taken meanwhile.
     async fn hand_in(&mut self, messages: Vec<Moved>) -> Result<u64> {
         let (is_replay, reason) = (matches!(self.fate, Fate::Replay), self.reason.clone());
@@ -289,7 +304,8 @@ impl Job<'_> {
 fn readdressed(message: &Message, exchange: &[u8], routing_key: &[u8]) -> Message {
     let mut builder = MessageBuilder::default();
     builder.begin(message.format(), exchange, routing_key);
-    if let Some(history) = message.history() {
+    if let Some(mut history) = message.history() {
+        history.attend();
         builder.history(&history);
     }
     let envelope = Envelope { duplicate_id: None, ..message.envelope() };

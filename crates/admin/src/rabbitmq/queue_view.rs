@@ -114,7 +114,7 @@ impl Observed {
             policy: queue.policy.as_ref().map(|policy| policy.name.clone()),
             effective_policy_definition: definition_for_queue(queue.policy.as_deref()),
             consumers: status.consumers,
-            idle_since: (status.consumers == 0).then(|| text_of_time(queue.last_used)),
+            idle_since: (status.consumers == 0).then(|| text_of_time(queue.last_consumed)),
             messages: status.waiting + status.in_flight,
             messages_ready: status.ready,
             messages_unacknowledged: status.in_flight,

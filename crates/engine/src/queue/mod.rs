@@ -61,7 +61,9 @@ pub struct Queue {
     /// How many undecided moves have grouped messages of it. It delivers nothing meanwhile either,
     /// or later messages of those groups would overtake the ones that come back.
     pub moves_of_groups: u32,
+    /// For `x-expires`, so a declare counts too.
     pub last_used: Time,
+    pub last_consumed: Time,
 
     pub backlog: Backlog,
     pub accounts: Accounts,
@@ -131,6 +133,7 @@ impl Queue {
             feeds: 0,
             moves_of_groups: 0,
             last_used: now,
+            last_consumed: now,
             backlog: Backlog::new(rules.max_in_flight_per_group),
             accounts: Accounts::default(),
             duplicates: Duplicates::new(RecentIds::default(), rules.duplicate_window),

@@ -94,7 +94,7 @@ impl Engine {
             exclusive_to: queue.owner.map(|owner| self.connections[owner].id),
             is_subscription: queue.is_subscription,
             is_dead_letter_queue: dead_letter_queues.contains(&key),
-            last_used: if queue.consumers.is_empty() { queue.last_used } else { now },
+            last_consumed: if queue.consumers.is_empty() { queue.last_consumed } else { now },
             policy: queue.policy.clone(),
             owner: self.policies.owners.get(&queue.spec.name).or(rules.owner.as_ref()).cloned(),
             dead_letter_exchange: rules.dead_letter_exchange.clone(),

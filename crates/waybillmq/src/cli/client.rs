@@ -1,16 +1,16 @@
 //! Requests to the broker's HTTP API, and what each way of failing means.
 
 use std::fmt::{Display, Write};
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
-use ureq::Body;
 use ureq::config::ConfigBuilder;
 use ureq::http::{Method, Request, Response, StatusCode};
 use ureq::typestate::AgentScope;
+use ureq::{AsSendBody, Body, Timeout};
 
 use super::failure::Exit;
 
@@ -19,10 +19,12 @@ const PATIENCE: Duration = Duration::from_secs(120);
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
+#[derive(Clone)]
 pub struct Client {
     agent: ureq::Agent,
     base: String,
     authorization: String,
+    patience: Option<Duration>,
 }
 
 /// A path under `/api`, and its query.
@@ -54,8 +56,13 @@ impl Route {
 /// An answer without a body reads as `null`.
 impl Client {
     pub(super) fn new(config: ConfigBuilder<AgentScope>, base: String, login: String) -> Self {
-        let config = config.timeout_per_read(Some(PATIENCE)).timeout_per_write(Some(PATIENCE));
-        Self { agent: config.build().new_agent(), base, authorization: login }
+        let agent = config.timeout_per_write(Some(PATIENCE)).build().new_agent();
+        Self { agent, base, authorization: login, patience: Some(PATIENCE) }
+    }
+
+    /// For work that takes as long as there are messages to read, and says nothing meanwhile.
+    pub fn patient(&self) -> Self {
+        Self { patience: None, ..self.clone() }
     }
 
     pub fn get(&self, route: &Route) -> Result<Value> {
@@ -107,24 +114,33 @@ impl Client {
         if path.split('/').skip(1).any(str::is_empty) {
             return Err(Exit::Usage.because("a name or an id cannot be empty"));
         }
+        let is_change = !method.is_safe();
         let request = Request::builder()
             .method(method)
             .uri(format!("{}{}", self.base, route.0))
             .header("authorization", &self.authorization);
         let response = match body {
-            [] => self.agent.run(request.body(())?),
-            _ => self.agent.run(request.header("content-type", "application/json").body(body)?),
+            [] => self.run(request.body(())?),
+            _ => self.run(request.header("content-type", "application/json").body(body)?),
         };
-        let response = response.map_err(|error| self.unreachable(&error))?;
+        let response = response.map_err(|error| self.unreachable(&error, is_change))?;
         if response.status().is_success() { Ok(response) } else { Err(self.refusal(response)) }
     }
 
-    fn unreachable(&self, error: &ureq::Error) -> anyhow::Error {
+    fn run(&self, request: Request<impl AsSendBody>) -> Result<Response<Body>, ureq::Error> {
+        self.agent
+            .run(self.agent.configure_request(request).timeout_per_read(self.patience).build())
+    }
+
+    fn unreachable(&self, error: &ureq::Error, is_change: bool) -> anyhow::Error {
         let cause = error.to_string();
         let cause = cause.trim_start_matches("io: ");
         let remedy = match error {
             _ if cause.contains("certificate") => "name its authority with --ca-cert",
             ureq::Error::Protocol(_) => "check that this is its HTTP port, and http or https",
+            _ if is_change && may_have_arrived(error) => {
+                "it may have been done: see `waybill audit`"
+            }
             _ => "check that it is running, or name another with --url or WAYBILL_URL",
         };
         Exit::Unreachable
@@ -162,5 +178,15 @@ impl Client {
         Exit::Unreachable.because(format!(
             "{base} does not answer as this version of Waybill does; check --url or WAYBILL_URL"
         ))
+    }
+}
+
+fn may_have_arrived(error: &ureq::Error) -> bool {
+    match error {
+        ureq::Error::Timeout(phase) => !matches!(phase, Timeout::Resolve | Timeout::Connect),
+        ureq::Error::Io(error) => {
+            matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset)
+        }
+        _ => false,
     }
 }

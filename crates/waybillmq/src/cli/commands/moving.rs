@@ -33,7 +33,7 @@ pub struct Choice {
     ids: Vec<String>,
     #[command(flatten)]
     filter: Filter,
-    /// Every waiting message
+    /// Every waiting message that is not delayed
     #[arg(long, conflicts_with_all = ["ids", "selector", "origin", "cause"])]
     all: bool,
     /// At most this many
@@ -76,8 +76,10 @@ impl Choice {
         let mut order = self.order(job.fields);
         let mut last = loop {
             order["limit"] = SLICE.min(limit - count).into();
-            let slice =
-                client.post(&job.route, &without_nulls(order.clone())).inspect_err(|_| {
+            let slice = client
+                .patient()
+                .post(&job.route, &without_nulls(order.clone()))
+                .inspect_err(|_| {
                     if count > 0 {
                         bar.suspend(|| {
                             note(format!("{done} {} first.", counted(count, "message")))
@@ -122,7 +124,13 @@ impl Choice {
                 Err(Exit::NotFound
                     .because(format!("{missing} of the ids matched no waiting message")))
             }
-            _ => Ok(()),
+            _ => match last["delayed"].as_u64() {
+                Some(delayed @ 1..) => Err(Exit::Refused.because(format!(
+                    "{} stayed, and can be taken once due",
+                    counted(delayed, "delayed message")
+                ))),
+                _ => Ok(()),
+            },
         }
     }
 }

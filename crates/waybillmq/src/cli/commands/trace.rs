@@ -14,19 +14,14 @@ use crate::cli::output::{Output, Style, note};
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Options {
-    /// A message id, correlation id or duplicate id, or the broker's own id, as browse shows it
+    /// A message id, correlation id or duplicate id, or '#' and the id that browse shows
     id: String,
     #[command(flatten)]
     scope: Scope,
 }
 
 pub fn run(Options { id, scope }: Options, client: &Client, output: Output) -> Result<()> {
-    let mut trace = client.get(&scope.one("trace", &id))?;
-    // The API wants `#` before the broker's own id, which a shell would take for a comment.
-    if items(&trace["messages"]).is_empty() && id.parse::<u64>().is_ok() {
-        let own = client.get(&scope.one("trace", &format!("#{id}")))?;
-        trace = if items(&own["messages"]).is_empty() { trace } else { own };
-    }
+    let trace = client.patient().get(&scope.one("trace", &id))?;
     let messages = items(&trace["messages"]);
     output.show(&trace, || messages.iter().map(timeline).collect::<Vec<_>>().join("\n"))?;
     for problem in items(&trace["history"]["problems"]) {
@@ -36,7 +31,10 @@ pub fn run(Options { id, scope }: Options, client: &Client, output: Output) -> R
         note("More messages have this id than are shown.");
     }
     if messages.is_empty() {
-        let reason = format!("no trace of {}: {}", Quoted(&id), reach_of(&trace["history"]));
+        let mut reason = format!("no trace of {}: {}", Quoted(&id), reach_of(&trace["history"]));
+        if id.parse::<u64>().is_ok() {
+            reason += &format!("; for the broker's own id, write '#{id}' with the quotes");
+        }
         return Err(Exit::NotFound.because(reason));
     }
     Ok(())

@@ -4,27 +4,10 @@ use std::fmt::Write;
 
 use serde_json::Value;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+pub use waybill_model::printable;
+use waybill_model::{spreadsheet_cell, steers};
 
-/// Whether it could move a terminal's cursor, or reorder or hide what is around it.
-fn steers(character: char) -> bool {
-    character.is_control()
-        || matches!(character, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{feff}')
-        || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}')
-}
-
-/// On one line, with an escape for each character that is more than text.
-pub fn printable(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        match steers(character) {
-            true => shown.extend(character.escape_default()),
-            false => shown.push(character),
-        }
-    }
-    shown
-}
-
-/// The same for a body, which keeps its lines and tabs. Bytes that are not UTF-8 become `\xff`.
+/// As [`printable`], but a body keeps its lines and tabs. Bytes that are not UTF-8 become `\xff`.
 pub fn printable_body(body: &[u8]) -> String {
     let mut shown = String::with_capacity(body.len());
     for chunk in body.utf8_chunks() {
@@ -56,11 +39,8 @@ pub fn printable_json(json: &str) -> String {
     shown
 }
 
-/// A spreadsheet would run a cell that begins like a formula.
 pub fn csv_cell(value: &Value) -> String {
-    let text = shown(value);
-    let is_formula = !value.is_number() && text.trim_start().starts_with(['=', '+', '-', '@']);
-    if is_formula { format!("'{text}") } else { text }
+    if value.is_number() { plain(value) } else { spreadsheet_cell(&plain(value)) }
 }
 
 /// Without JSON's quotes and brackets.
