@@ -21,15 +21,20 @@ def measure_share(
     return median_share(plain, featured, seconds, repeats)
 
 
-def measure_history(broker: Waybill, bench: Command, seconds: float, repeats: int) -> float:
+def measure_history(
+    broker: Waybill, bench: Command, seconds: float, repeats: int
+) -> dict[Row, float]:
     """Two brokers take turns, and one of them keeps no history."""
-    say(f"{broker.name}, {scenarios.HISTORY}:")
+    figures = {}
     forgetful = broker.twin(history_bytes="0")
     with broker.running(), forgetful.running():
-        without, keeping = (
-            partial(run_once, each, scenarios.PERSISTENT, bench) for each in (forgetful, broker)
-        )
-        return median_share(without, keeping, seconds, repeats)
+        for row, scenario in scenarios.HISTORY_SHARES.items():
+            say(f"{broker.name}, {scenarios.HISTORY}, {scenario.name}:")
+            without, keeping = (
+                partial(run_once, each, scenario, bench) for each in (forgetful, broker)
+            )
+            figures[row] = median_share(without, keeping, seconds, repeats)
+    return figures
 
 
 def median_share(

@@ -203,7 +203,7 @@ def _measure_features(
             with broker.running():
                 figures |= measure_watched(broker, watched, bench, seconds, repeats)
     if scenarios.HISTORY in arguments.scenarios:
-        figures[scenarios.HISTORY_SHARE] = measure_history(broker, bench, seconds, repeats)
+        figures |= measure_history(broker, bench, seconds, repeats)
     if scenarios.UNRELATED in arguments.scenarios:
         figures[scenarios.UNRELATED_SHARE] = measure_unrelated(broker, bench, seconds, repeats)
     if scenarios.DELAYED in arguments.scenarios:

@@ -151,6 +151,7 @@ MQTT_QOS_0 = Scenario(
     peer_tunings=("--max-ahead 1000", "--max-ahead 5000", "--max-ahead 20000"),
 )
 
+MANY_WAITING = _one_in_flight(64, factor=5)
 PERSISTENT = Scenario(
     "persistent",
     Row("persistent, 1,000 confirms in flight", "quorum", Unit.PER_SECOND, factor=25),
@@ -162,7 +163,7 @@ SCENARIOS = [
     PERSISTENT,
     _one_in_flight(1, factor=2.5),
     _one_in_flight(8, factor=3.5),
-    _one_in_flight(64, factor=5),
+    MANY_WAITING,
     Scenario(
         "fanout",
         Row("fanout to 10 queues, deliveries", "classic", Unit.PER_SECOND, factor=40),
@@ -269,7 +270,11 @@ def _watched(queues: int) -> Watched:
 WATCHED = [_watched(100), _watched(10_000)]
 
 HISTORY = "history"
-HISTORY_SHARE = Row("persistent with history: share of without", "quorum", Unit.PERCENT)
+# History costs most when each write holds messages from many clients.
+HISTORY_SHARES = {
+    Row(f"{scenario.row.title}, with history: share of without", "quorum", Unit.PERCENT): scenario
+    for scenario in (PERSISTENT, MANY_WAITING)
+}
 
 WAYBILL_ONLY = [
     *(share.name for share in SHARES),
@@ -297,7 +302,7 @@ ROWS = [
     IDLE_SUBSCRIBED_MEMORY,
     *(share.row for share in SHARES),
     *(row for watched in WATCHED for row in (watched.share, watched.cpu)),
-    HISTORY_SHARE,
+    *HISTORY_SHARES,
     UNRELATED_SHARE,
     DELAYED_MEMORY,
     DELAYED_P999,
