@@ -147,7 +147,9 @@ impl Queue {
                 self.backlog.groups.decline(taker.owner(), id);
             } else {
                 self.backlog.ready.pass_over(taker.key, place);
-                unowned.inspect(|&group| self.backlog.groups.hold_behind(id, group));
+                if let Some(group) = unowned {
+                    self.backlog.groups.hold_behind(id, group, &mut self.backlog.ready);
+                }
             }
         } else if let Some(group) = unowned
             && let Some(other) = self.keeper_of(group, taker).filter(|&key| key != taker.key)

@@ -139,12 +139,25 @@ impl Groups {
     }
 
     /// A selector has passed over a ready message, and must not reach the ones after it.
-    pub fn hold_behind(&mut self, id: MessageId, group: GroupId) {
+    pub fn hold_behind(&mut self, id: MessageId, group: GroupId, ready: &mut Ready) {
         let entry = self.active.entry(group).or_default();
-        if entry.front == Front::Unknown {
-            entry.front = Front::Ready(id);
-            self.fronts.insert(id, group);
+        // A later message is at the front if it came back before this one was reached.
+        match std::mem::replace(&mut entry.front, Front::Ready(id)) {
+            Front::Unknown => {}
+            Front::Ready(same) if same == id => {}
+            Front::Ready(later) => {
+                ready.remove((0, later));
+                self.parked.insert(later);
+                entry.behind.get_or_insert_default().insert(later);
+                self.fronts.remove(&later);
+            }
+            Front::Offered(owner, later) => {
+                self.offers.remove(&(owner, later));
+                self.fronts.remove(&later);
+            }
+            Front::Resting(later) => drop(self.fronts.remove(&later)),
         }
+        self.fronts.insert(id, group);
     }
 
     /// The owner's selector does not match. The message waits until the group is free.

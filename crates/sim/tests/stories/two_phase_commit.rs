@@ -1,10 +1,10 @@
 //! Prepared transactions, which no protocol can ask for yet.
 
-use waybill_model::{Reply, Request, Value};
+use waybill_model::{Command, Confirm, Consume, IfUnroutable, Reply, Request, Value};
 use waybill_sim::{Fault, Step};
 
-use crate::scenario::{Client, Scenario, durable, padded};
-use crate::shorthand::{TRANSACTION, durable_with, in_group};
+use crate::scenario::{CHANNEL, Client, Scenario, durable, padded};
+use crate::shorthand::{TRANSACTION, durable_with, in_group, message};
 
 const DONE: Option<Result<Reply, String>> = Some(Ok(Reply::Done));
 
@@ -111,6 +111,42 @@ fn a_locked_message_holds_up_its_group_until_the_rollback_returns_it() {
     assert_eq!(broker.ask(rollback()), DONE);
     assert_eq!(broker.deliveries(worker), ["order again", "next"]);
     assert!(broker.contents("payments").is_empty());
+}
+
+#[test]
+fn a_selector_does_not_overtake_in_a_group_whose_last_message_was_locked() {
+    for is_rolled_back_first in [true, false] {
+        let mut broker = Scenario::with_queue("jobs");
+        for (color, body) in [("blue", "first"), ("red", "second"), ("red", "third")] {
+            let publish = Command::Publish {
+                channel: CHANNEL,
+                message: message("jobs", color, body, in_group("ann")),
+                if_unroutable: IfUnroutable::Discard,
+                confirm: Confirm::Yes,
+                transaction: None,
+            };
+            broker.send(broker.producer, publish);
+        }
+        let worker = broker.consume("jobs");
+        broker.stage_ack(worker, 3);
+        assert_eq!(broker.request(worker, prepare()), DONE);
+        broker.crash(Fault::Kill);
+
+        if is_rolled_back_first {
+            assert_eq!(broker.ask(rollback()), DONE);
+        }
+        let arguments = [("x-selector", "color = 'red'".into())].into();
+        let picky =
+            broker.consume_as(Consume { queue: "jobs".into(), arguments, ..Consume::default() });
+        if !is_rolled_back_first {
+            assert_eq!(broker.ask(rollback()), DONE);
+        }
+        assert!(broker.deliveries(picky).is_empty());
+
+        broker.disconnect(picky);
+        let worker = broker.consume("jobs");
+        assert_eq!(broker.deliveries(worker), ["first again", "second again", "third again"]);
+    }
 }
 
 #[test]
