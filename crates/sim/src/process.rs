@@ -53,6 +53,9 @@ pub enum Exit {
     Journal(#[from] Error),
     #[error(transparent)]
     Lost(#[from] LostMessage),
+    /// The journal takes no notice when that fails, so it has no error to report.
+    #[error("it was killed while it discarded history")]
+    DiscardingHistory,
 }
 
 enum Report {

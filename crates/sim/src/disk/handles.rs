@@ -28,6 +28,8 @@ impl FakeDisk {
     fn edit(&self, edit: Edit) -> io::Result<()> {
         let mut state = self.machine.running()?;
         let result = state.operate(false);
+        state.struck_history |=
+            result.is_err() && edit.unlink.as_ref().is_some_and(|name| name.ends_with(".history"));
         if result.is_ok() || state.random.bool() {
             state.folders[self.folder as usize].edit(edit);
         }

@@ -48,6 +48,7 @@ struct State {
     operations: u64,
     planned: Option<(u64, Fault)>,
     struck: Option<Fault>,
+    struck_history: bool,
     ignores_syncs: bool,
     activity: Vec<Activity>,
 }
@@ -62,6 +63,7 @@ impl Machine {
             operations: 0,
             planned: None,
             struck: None,
+            struck_history: false,
             ignores_syncs: false,
             activity: Vec::new(),
         })))
@@ -86,10 +88,15 @@ impl Machine {
         self.state().struck
     }
 
+    /// Whether the fault struck while a file of the history was being removed or renamed.
+    pub(crate) fn struck_history(&self) -> bool {
+        self.state().struck_history
+    }
+
     /// Readies the machine for a new process, after `fault` ended the last.
     pub fn restart_after(&self, fault: Fault) {
         let state = &mut *self.state();
-        (state.planned, state.struck) = (None, None);
+        (state.planned, state.struck, state.struck_history) = (None, None, false);
         if fault == Fault::PowerCut {
             state.folders.iter_mut().for_each(|names| names.cut_power(&mut state.random));
         }

@@ -181,6 +181,9 @@ impl<'a, W: Workload> Life<'a, W> {
 
     pub fn step(&mut self, step: Step) -> Progress<bool> {
         let worked = self.process.step(step).map_err(Interruption::Exit)?;
+        if self.run.machine.struck_history() {
+            return Err(Interruption::Exit(Exit::DiscardingHistory));
+        }
         ensure!(self.run.machine.struck().is_none(), "{step:?} goes on after an error");
         if worked {
             W::check(self)?;

@@ -93,9 +93,26 @@ impl Model {
             let place = self.place_if_allowed(id, shown, made)?;
             let frees_group =
                 self.consumers[&id].subscription.auto_ack && shown.note.envelope.group.is_some();
-            Some((frees_group, id, place))
+            Some((frees_group, frees_group && self.is_early(id, place, made), id, place))
         });
-        allowed.min().map(|(_, id, place)| (id, place))
+        allowed.min().map(|(.., id, place)| (id, place))
+    }
+
+    /// Whether another consumer has yet to pass the next message of this one's group, which it can
+    /// only have done while this one held that up.
+    fn is_early(&self, id: ConsumerId, place: Place, made: &Deliveries) -> bool {
+        let name = self.consumers[&id].queue;
+        let messages = &self.queues[name].messages;
+        let group = messages[&place].note.envelope.group;
+        let mut later = messages.range(place..).skip(1).map(|(_, copy)| &*copy.note);
+        let Some(next) = later.find(|note| note.envelope.group == group) else { return false };
+        let is_rival =
+            |other| other != id && self.consumers.get(&other).is_some_and(|it| it.queue == name);
+        made.by_consumer.iter().filter(|&(&other, _)| is_rival(other)).any(|(_, line)| {
+            let notes = || line.iter().map(|(_, shown)| &shown.note);
+            let ahead = notes().position(|note| note == next).unwrap_or(0);
+            notes().take(ahead).any(|taken| later.clone().any(|note| note == taken))
+        })
     }
 
     fn place_if_allowed(&self, id: ConsumerId, shown: &Shown, made: &Deliveries) -> Option<Place> {
