@@ -251,7 +251,8 @@ impl Lockstep {
         // Deliveries may be missing, as the clients never heard of them.
         settled.moves.is_one_publish = false;
         let _ = settled.cascade(heard.deliveries);
-        self.may_be_between = settled.moves.has_changed_disk || settled.may_lose_delivery();
+        self.may_be_between =
+            settled.moves.has_changed_disk || settled.moves.is_race || settled.may_lose_delivery();
         self.outcomes =
             [settled, applied].map(|model| (model, Reached::CrashAfterOperation)).into();
         if !heard.answers.iter().any(|(_, answer)| answer.is_binding()) {

@@ -187,6 +187,8 @@ impl Model {
             _ => None,
         };
         let doomed: BTreeSet<_> = self.queues[name].messages.iter().filter_map(doom_of).collect();
+        let priorities: BTreeSet<_> = doomed.iter().map(|(.., place)| place.0).collect();
+        self.moves.is_race |= priorities.len() > 1;
         for &(reason, _, place) in &doomed {
             let note = self.queues[name].messages[&place].note.clone();
             let why = self.dead_letter(name, &note, reason);
