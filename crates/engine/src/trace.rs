@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use waybill_model::trail::{Deed, PartyNumber, Rebuff, Stride};
 use waybill_model::{LogIndex, Message, MessageId, QueueId, QueueSpec};
 
@@ -10,7 +11,9 @@ use crate::queue::Purpose;
 use crate::{ChannelKey, ConnectionKey, Engine, QueueKey};
 
 /// Where a message is in a queue that has it.
-#[derive(Clone, Copy, Debug, PartialEq)]
+///
+/// Travels by variant number: add variants at the end only.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Whereabouts {
     Waiting,
     InFlight,

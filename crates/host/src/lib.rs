@@ -13,6 +13,7 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use waybill_engine::Outgoing;
 pub use waybill_engine::{Config, Engine, LostMessage, NewService, Whereabouts};
 use waybill_model::{
@@ -35,7 +36,7 @@ pub struct Host {
 }
 
 /// What one connection has for the host, usually from one read of its socket.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Input {
     pub commands: Vec<Command>,
     /// How many bytes the commands came from. They come back as [`Mail::absorbed_bytes`].
@@ -46,7 +47,7 @@ pub struct Input {
 }
 
 /// What the host has for one connection.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Mail {
     pub events: Vec<Event>,
     /// Input that no longer waits for a disk. The connection may read that much more.

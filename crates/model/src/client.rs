@@ -4,13 +4,17 @@ use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
-use crate::Quoted;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq)]
+use crate::Quoted;
+use crate::wire::{self, StaticText};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Client {
     pub user: Arc<str>,
     /// As people know it, such as `AMQP 0-9-1`.
-    pub protocol: &'static str,
+    #[serde(deserialize_with = "wire::intern")]
+    pub protocol: StaticText,
     pub address: SocketAddr,
     /// What it calls itself, such as an MQTT client id.
     pub name: Option<Box<str>>,

@@ -1,5 +1,7 @@
 //! How the engine moves messages out of memory and back, without ever waiting for a disk.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Message, MessageId, SpillId};
 
 /// Carried out in the order given. `ticket` means nothing to the store, and comes back as it was.
@@ -39,7 +41,7 @@ pub enum ColdResult {
 }
 
 /// How many more bytes of messages the disk can take.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DiskRoom {
     /// Before it is down to its reserve.
     pub new_bytes: u64,

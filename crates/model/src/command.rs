@@ -10,7 +10,9 @@ use crate::{
 
 /// Commands take effect in the order given. One that fails closes its channel, and the engine
 /// ignores whatever follows on that channel.
-#[derive(Debug, PartialEq)]
+///
+/// Travels by variant number: add variants at the end only.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Command {
     Publish {
         channel: ChannelId,
@@ -55,7 +57,9 @@ impl Command {
 }
 
 /// Whether a publish is answered, with `Confirmed` or `Refused`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+///
+/// Travels by variant number: add variants at the end only.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Confirm {
     No,
     Yes,
@@ -78,7 +82,9 @@ impl From<bool> for Confirm {
 }
 
 /// What becomes of a message that no queue takes. It is counted in any case.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+///
+/// Travels by variant number: add variants at the end only.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum IfUnroutable {
     #[default]
     Discard,
@@ -91,7 +97,9 @@ pub enum IfUnroutable {
 }
 
 /// Which of a channel's unacknowledged deliveries are meant.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+///
+/// Travels by variant number: add variants at the end only.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Tags {
     One(DeliveryTag),
     /// This one and every earlier one.
@@ -116,7 +124,8 @@ pub enum Outcome {
     Sent,
 }
 
-#[derive(Debug, PartialEq)]
+/// Travels by variant number: add variants at the end only.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Request {
     OpenChannel,
     /// Returns the unacknowledged deliveries to their queues. Answered once the channel's
@@ -238,7 +247,7 @@ impl Request {
     }
 }
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Consume {
     pub consumer: ConsumerId,
     /// What the client calls it, for operators to see.
@@ -258,7 +267,7 @@ pub struct Consume {
 }
 
 /// Takes waiting messages out of a queue when a transaction commits.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Move {
     pub transaction: TransactionId,
     pub queue: String,
@@ -269,7 +278,7 @@ pub struct Move {
     pub reason: Option<String>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Moved {
     pub id: MessageId,
     /// As a browser was shown it, so that it need not be read again.
@@ -279,7 +288,9 @@ pub struct Moved {
 }
 
 /// How many deliveries may be unacknowledged. Zero is no limit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+///
+/// Travels by variant number: add variants at the end only.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Prefetch {
     EachConsumer(u32),
     WholeChannel(u32),

@@ -2,10 +2,15 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
+use crate::wire::{self, StaticText};
 use crate::{Access, DeliveryTag, Limit, Quoted};
 
 /// The texts begin as RabbitMQ's do, because applications and their tests look for those words.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+///
+/// Travels by variant number: add variants at the end only.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 pub enum Error {
     #[error("no {0}")]
     NotFound(Resource),
@@ -44,11 +49,19 @@ pub enum Error {
     #[error("invalid arg {}: {reason}", Quoted(name))]
     InvalidArgument { name: String, reason: String },
     #[error("{what} {} is not supported by this version of Waybill", Quoted(name))]
-    Unsupported { what: &'static str, name: String },
+    Unsupported {
+        #[serde(deserialize_with = "wire::intern")]
+        what: StaticText,
+        name: String,
+    },
     #[error("unknown delivery tag {0}")]
     UnknownDeliveryTag(DeliveryTag),
     #[error("too many {what}: {limit}")]
-    TooMany { what: &'static str, limit: Limit },
+    TooMany {
+        #[serde(deserialize_with = "wire::intern")]
+        what: StaticText,
+        limit: Limit,
+    },
     #[error(
         "the broker's disk is full, down to what disk_reserve_bytes keeps back; try again \
          when messages have been consumed or space is freed"
@@ -72,7 +85,8 @@ impl Error {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+/// Travels by variant number: add variants at the end only.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 pub enum BranchProblem {
     #[error("is not a prepared transaction")]
     Unknown,
@@ -83,9 +97,10 @@ pub enum BranchProblem {
 }
 
 /// A queue or an exchange, named in an error.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Resource {
-    pub kind: &'static str,
+    #[serde(deserialize_with = "wire::intern")]
+    pub kind: StaticText,
     pub name: String,
     pub virtual_host: String,
 }

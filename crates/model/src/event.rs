@@ -1,12 +1,16 @@
 //! What the engine tells a connection.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
     ChannelId, ConsumerId, DeliveryTag, Error, Message, MessageId, Outcome, QueueStatus, Time,
 };
 
 /// Events reach a connection in order within their channel, and only when the records that they
 /// depend on are durable.
-#[derive(Debug, PartialEq)]
+///
+/// Travels by variant number: add variants at the end only.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Event {
     Deliver {
         channel: ChannelId,
@@ -34,6 +38,7 @@ pub enum Event {
     /// From a protocol's [`Service`](crate::service::Service).
     Notice {
         channel: ChannelId,
+        #[serde(with = "serde_bytes")]
         body: Vec<u8>,
     },
     /// The consumer's queue was deleted, or a browser has seen everything.
@@ -85,7 +90,7 @@ impl Event {
     }
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Delivery {
     pub tag: DeliveryTag,
     /// The same each time that its queue delivers it, also after a restart.
@@ -113,7 +118,8 @@ impl Delivery {
     }
 }
 
-#[derive(Debug, PartialEq)]
+/// Travels by variant number: add variants at the end only.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Reply {
     Done,
     Queue {
@@ -136,7 +142,9 @@ pub enum Reply {
 }
 
 /// The kind of command that failed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+///
+/// Travels by variant number: add variants at the end only.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Operation {
     Publish,
     Settle(Outcome),

@@ -85,7 +85,7 @@ impl Ledger {
 }
 
 /// A queue's figures at one moment. Sizes are those of bodies.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct QueueStatus {
     /// The waiting messages that are not delayed, resting or on their way out.
     pub ready: u64,

@@ -36,6 +36,7 @@ mod topology;
 pub mod trail;
 mod value;
 mod view;
+mod wire;
 mod wishes;
 
 pub use arrivals::Arrivals;

@@ -2,10 +2,15 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
+use crate::wire::{self, StaticText};
+
 /// One bound, with the name of the setting that changes it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Limit {
-    pub setting: &'static str,
+    #[serde(deserialize_with = "wire::intern")]
+    pub setting: StaticText,
     pub value: u64,
 }
 

@@ -27,6 +27,9 @@ const OPTION_BLIND_COPY_KEY: u8 = 6;
 const OPTION_HISTORY: u8 = 7;
 const OPTION_LABEL: u8 = 8;
 
+/// Every field of an envelope, and a label.
+const MAX_ADDED_OPTIONS_BYTES: u16 = 4 * (3 + 8) + (3 + 16);
+
 /// Up to this size, copying into one exact allocation is cheaper than keeping the builder's.
 const COPY_UP_TO_BYTES: usize = 2048;
 
@@ -116,6 +119,11 @@ impl Message {
 
     fn checked(self) -> Option<Self> {
         (self.size_bytes() >= FIXED_BYTES && self.body_start() <= self.size_bytes()).then_some(self)
+    }
+
+    /// Whether a copy can be given a full envelope and a label, as that of any built message can.
+    pub(crate) fn has_room_for_options(&self) -> bool {
+        u16::from_le_bytes(self.field(6)) <= u16::MAX - MAX_ADDED_OPTIONS_BYTES
     }
 
     #[inline]

@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::Pattern;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Travels by variant number: add variants at the end only.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Access {
     Configure,
     Write,
@@ -24,7 +27,7 @@ impl fmt::Display for Access {
 }
 
 /// Patterns for the names of queues and exchanges.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Permissions {
     pub configure: Pattern,
     pub write: Pattern,
@@ -35,7 +38,7 @@ pub struct Permissions {
     pub topic_scopes: Vec<TopicScope>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TopicScope {
     pub access: Access,
     pub exchange: Pattern,
@@ -43,14 +46,14 @@ pub struct TopicScope {
 }
 
 /// Patterns for routing keys and binding keys, spelled with dots.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TopicPermissions {
     pub write: Pattern,
     pub read: Pattern,
 }
 
 /// Cheap to clone, and free to ask if nothing is restricted.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rights(Option<Arc<Permissions>>);
 
 impl Rights {

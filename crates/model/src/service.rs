@@ -58,9 +58,10 @@ pub struct Caller {
     pub channel: ChannelId,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Call {
     pub service: ServiceId,
+    #[serde(with = "serde_bytes")]
     pub body: Vec<u8>,
     pub message: Option<Message>,
 }

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
     ChannelId, Client, ConnectionId, DiskRoom, ExchangeSpec, MessageId, Policy, QueueSpec,
     QueueStatus, Time,
 };
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Totals {
     pub connections: u64,
     pub channels: u64,
@@ -27,7 +29,7 @@ pub struct Totals {
 }
 
 /// Messages since the start.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Traffic {
     /// By clients, whatever became of them.
     pub published: u64,
@@ -41,7 +43,7 @@ pub struct Traffic {
     pub acknowledged: u64,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct QueueSurvey {
     pub spec: Arc<QueueSpec>,
     pub status: QueueStatus,
@@ -67,20 +69,20 @@ pub struct QueueSurvey {
 }
 
 /// A queue's own thresholds. `None` leaves one to the settings, and 0 turns its alert off.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct AlertLimits {
     pub age_millis: Option<u64>,
     pub depth: Option<u64>,
     pub no_consumers_millis: Option<u64>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ExchangeSurvey {
     pub spec: Arc<ExchangeSpec>,
     pub policy: Option<Arc<Policy>>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ChannelSurvey {
     pub connection: ConnectionId,
     pub client: Arc<Client>,
@@ -96,7 +98,7 @@ pub struct ChannelSurvey {
     pub transacts: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ConsumerSurvey {
     pub connection: ConnectionId,
     pub client: Arc<Client>,
@@ -116,7 +118,9 @@ pub struct ConsumerSurvey {
 }
 
 /// When a consumer's messages leave their queue.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+///
+/// Travels by variant number: add variants at the end only.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Settling {
     OnAcknowledgement,
     /// Persistent messages on their acknowledgement, the others as they are sent.
@@ -125,7 +129,7 @@ pub enum Settling {
 }
 
 /// How a queue is really used, since the start.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Usage {
     pub queue: QueueSurvey,
     pub habits: Vec<Habit>,
@@ -143,7 +147,7 @@ pub struct Usage {
 }
 
 /// The messages that have entered a queue in one manner.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Habit {
     pub manner: Manner,
     pub messages: u64,
@@ -152,7 +156,7 @@ pub struct Habit {
     pub clients: Vec<Arc<Client>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Manner {
     pub receipt: Receipt,
     pub is_persistent: bool,
@@ -161,7 +165,9 @@ pub struct Manner {
 }
 
 /// How a publisher learns that its message has arrived.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+///
+/// Travels by variant number: add variants at the end only.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Receipt {
     None,
     Confirm,
@@ -172,7 +178,7 @@ pub enum Receipt {
     NotNeeded,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Visitor {
     pub client: Arc<Client>,
     /// `None` for a get.

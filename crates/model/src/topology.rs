@@ -69,7 +69,7 @@ pub struct QueueSpec {
     pub arguments: Table,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BindingSpec {
     pub exchange: String,
     pub destination: Destination,
@@ -77,7 +77,8 @@ pub struct BindingSpec {
     pub arguments: Table,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+/// Travels by variant number: add variants at the end only.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Destination {
     Queue(String),
     Exchange(String),

@@ -1,5 +1,7 @@
 use serde::{Deserialize, Serialize};
 
+use crate::wire;
+
 /// A header's or an argument's value, in no protocol's encoding.
 ///
 /// Stored by variant number: add variants at the end only.
@@ -25,8 +27,8 @@ pub enum Value {
     Timestamp(i64),
     Text(String),
     Bytes(Vec<u8>),
-    List(Vec<Value>),
-    Table(Table),
+    List(#[serde(deserialize_with = "wire::nested")] Vec<Value>),
+    Table(#[serde(deserialize_with = "wire::nested")] Table),
 }
 
 impl Value {

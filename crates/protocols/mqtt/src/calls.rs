@@ -12,6 +12,7 @@ pub const CHANNEL: ChannelId = ChannelId(1);
 /// The number of the consumer of the session's own queue. Other consumers have their subscription's.
 pub const SESSION: u32 = 0;
 
+/// Travels by variant number: add variants at the end only.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Call {
     /// Comes with the will. Answered by `Attached` or `Refused`.
@@ -54,6 +55,7 @@ pub enum Call {
     Adopt(PacketId, DeliveryTag),
 }
 
+/// Travels by variant number: add variants at the end only.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Notice {
     Attached(Box<Attached>),

@@ -16,6 +16,7 @@ use crate::commands::Verb;
 const MAX_SLICE_KEYS: usize = 512;
 const MAX_SLICE_BYTES: usize = 64 << 10;
 
+/// Travels by variant number: add variants at the end only.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Ask {
     /// Comes first. No answer.
@@ -69,6 +70,7 @@ pub struct Changed {
     pub refusal: Option<String>,
 }
 
+/// Travels by variant number: add variants at the end only.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {
     Channel,
@@ -112,6 +114,8 @@ pub struct Profile {
 }
 
 /// One field of a profile. It travels alone, so that a short command makes a short call.
+///
+/// Travels by variant number: add variants at the end only.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Detail {
     Version(Version),
@@ -136,6 +140,7 @@ impl Profile {
 /// The connections that meet every condition.
 pub type Selection = Vec<Condition>;
 
+/// Travels by variant number: add variants at the end only.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Condition {
     /// Sorted.
@@ -150,6 +155,7 @@ pub enum Condition {
     },
 }
 
+/// Travels by variant number: add variants at the end only.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ClientType {
     Normal,

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use waybill_model::{Error, Interruption, Refusal};
 
 /// Those that the broker sends.
+///
+/// Travels by variant number: add variants at the end only.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reason {
     Success = 0x00,

@@ -132,7 +132,10 @@ impl MqttConnection {
                 )?;
             }
             Event::Notice { body, .. } => {
-                let notice = service::decode(&body).expect("the service has encoded it");
+                // The service may be on a node of another release.
+                let unknown =
+                    || Reason::UnspecifiedError.because("the broker's own answer is malformed");
+                let notice = service::decode(&body).ok_or_else(unknown)?;
                 self.handle_notice(notice, now, effects)?;
             }
             Event::Reply { reply, .. } if is_open => {
