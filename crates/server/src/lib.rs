@@ -68,7 +68,7 @@ pub use self::trace::{Journey, Label, State, Trace, TraceEvent, Viewer};
 pub use self::transport::{
     Admission, Listener, Peer, Proxies, ProxyHeader, Socket, Sockets, Tls, TlsError, TlsFiles,
 };
-pub use self::virtual_host::{HostGone, VirtualHost};
+pub use self::virtual_host::{Answer, HostGone, Question, VirtualHost};
 
 /// How long clients get to finish their goodbyes, and then the journal its last write.
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);

@@ -68,7 +68,7 @@ impl VirtualHost {
     pub async fn trace(&self, id: &str, viewer: Viewer) -> Result<Trace, HostGone> {
         let turn = TURN.acquire().await.expect("it is never closed");
         self.flush().await?;
-        let names = self.inspect(|engine| engine.durable_queues()).await?;
+        let names = self.durable_queues().await?;
         let (query, past) = (Query::new(id), self.archive().past());
 
         let (answer, answered) = oneshot::channel();
@@ -81,7 +81,7 @@ impl VirtualHost {
         let mut readings = answered.await.map_err(|_| HostGone)?;
 
         let open = readings.open_stays();
-        readings.conclude(self.inspect(move |engine| engine.locate(&open)).await?);
+        readings.conclude(self.locate(open).await?);
         tokio::task::spawn_blocking(|| readings.into_trace()).await.map_err(|_| HostGone)
     }
 }

@@ -5,6 +5,7 @@
 
 mod crew;
 mod flush;
+mod question;
 mod share;
 mod storage;
 mod survey;
@@ -17,12 +18,13 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 use tokio::sync::{Notify, OwnedSemaphorePermit, mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
-use waybill_host::{Engine, Host, Input, Work};
+use waybill_host::{Host, Input, Work};
 use waybill_journal::{Archive, Journal};
 use waybill_model::{Client, ColdResult, Command, ConnectionId, DiskRoom, LogIndex, Rights};
 
 use self::crew::Crew;
 use self::flush::Flushes;
+pub use self::question::{Answer, Question, answer};
 pub use self::share::Pool;
 use self::share::Share;
 use self::storage::Storage;
@@ -51,7 +53,7 @@ type Inbox = mpsc::UnboundedSender<ToHost>;
 enum ToHost {
     Connect { id: ConnectionId, client: Arc<Client>, rights: Rights, mailbox: Arc<Mailbox> },
     Rights(ConnectionId, Rights),
-    Inspect(Box<dyn FnOnce(&Engine) + Send>),
+    Ask(Question, oneshot::Sender<Answer>),
     Flush(oneshot::Sender<()>),
     Input(ConnectionId, Input),
     Gone(ConnectionId),
@@ -275,7 +277,7 @@ impl Runner {
                 self.host.handle_connect(id, client, rights);
             }
             ToHost::Rights(id, rights) => self.host.handle_rights(id, rights),
-            ToHost::Inspect(look) => look(self.host.engine()),
+            ToHost::Ask(question, asker) => drop(asker.send(answer(self.host.engine(), question))),
             ToHost::Flush(done) => self.flushes.begin(&mut self.host, done),
             ToHost::Input(id, input) => self.host.handle_input(id, input),
             ToHost::Gone(id) => {

@@ -4,64 +4,80 @@
 use std::sync::Arc;
 
 use tokio::sync::oneshot;
-use waybill_host::Engine;
+use waybill_host::Whereabouts;
 use waybill_model::survey::{
     ChannelSurvey, ConsumerSurvey, ExchangeSurvey, QueueSurvey, Totals, Usage,
 };
-use waybill_model::{BindingSpec, Policy};
+use waybill_model::{BindingSpec, MessageId, Policy, QueueId, QueueSpec};
 
-use super::{ToHost, VirtualHost, post};
-use crate::clock;
+use super::{Answer, Question, ToHost, VirtualHost, post};
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 #[error("the virtual host has been deleted, or the broker is stopping")]
 pub struct HostGone;
 
+/// An answer has the name of its question. One of another name is as good as none.
+macro_rules! ask {
+    ($host:ident, $name:ident $(($about:expr))?) => {
+        match $host.ask(Question::$name $(($about))?).await? {
+            Answer::$name(answer) => Ok(answer),
+            _ => Err(HostGone),
+        }
+    };
+}
+
 /// Where a method takes a queue's name, `None` stands for all queues.
 impl VirtualHost {
     pub async fn totals(&self) -> Result<Totals, HostGone> {
-        self.inspect(Engine::survey_totals).await
+        ask!(self, Totals)
     }
 
     pub async fn queues(&self, name: Option<String>) -> Result<Vec<QueueSurvey>, HostGone> {
-        self.inspect(move |engine| engine.survey_queues(name.as_deref(), clock::now())).await
+        ask!(self, Queues(name))
     }
 
     pub async fn usage(&self, queue: Option<String>) -> Result<Vec<Usage>, HostGone> {
-        self.inspect(move |engine| engine.survey_usage(queue.as_deref(), clock::now())).await
+        ask!(self, Usage(queue))
     }
 
     pub async fn exchanges(&self) -> Result<Vec<ExchangeSurvey>, HostGone> {
-        self.inspect(Engine::survey_exchanges).await
+        ask!(self, Exchanges)
     }
 
     pub async fn exchange(&self, name: String) -> Result<Option<ExchangeSurvey>, HostGone> {
-        self.inspect(move |engine| engine.survey_exchange(&name)).await
+        ask!(self, Exchange(name))
     }
 
     pub async fn bindings(&self, queue: Option<String>) -> Result<Vec<BindingSpec>, HostGone> {
-        self.inspect(move |engine| engine.survey_bindings(queue.as_deref())).await
+        ask!(self, Bindings(queue))
     }
 
     pub async fn channels(&self) -> Result<Vec<ChannelSurvey>, HostGone> {
-        self.inspect(Engine::survey_channels).await
+        ask!(self, Channels)
     }
 
     pub async fn consumers(&self, queue: Option<String>) -> Result<Vec<ConsumerSurvey>, HostGone> {
-        self.inspect(move |engine| engine.survey_consumers(queue.as_deref())).await
+        ask!(self, Consumers(queue))
     }
 
     pub async fn policies(&self) -> Result<Vec<Arc<Policy>>, HostGone> {
-        self.inspect(Engine::policies).await
+        ask!(self, Policies)
     }
 
-    pub(crate) async fn inspect<T: Send + 'static>(
+    pub(crate) async fn durable_queues(&self) -> Result<Vec<(QueueId, Arc<QueueSpec>)>, HostGone> {
+        ask!(self, DurableQueues)
+    }
+
+    pub(crate) async fn locate(
         &self,
-        look: impl FnOnce(&Engine) -> T + Send + 'static,
-    ) -> Result<T, HostGone> {
-        let (answer, answered) = oneshot::channel();
-        let look = move |engine: &Engine| drop(answer.send(look(engine)));
-        post(&self.inbox, ToHost::Inspect(Box::new(look)));
+        wanted: Vec<(MessageId, String)>,
+    ) -> Result<Vec<Option<Whereabouts>>, HostGone> {
+        ask!(self, Whereabouts(wanted))
+    }
+
+    pub(crate) async fn ask(&self, question: Question) -> Result<Answer, HostGone> {
+        let (asker, answered) = oneshot::channel();
+        post(&self.inbox, ToHost::Ask(question, asker));
         answered.await.map_err(|_| HostGone)
     }
 }
