@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::io::ErrorKind;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, RwLock, RwLockReadGuard};
 
 use crate::disk::Directory;
 use crate::format::{BLOCK_BYTES, Index, Salt};
 use crate::history::{Discarded, History, Shelf, history_name};
+use crate::landmarks::Landmarks;
 use crate::segment::{BALLAST, Segment, SegmentName};
 use crate::{Error, Options};
 
@@ -18,13 +19,19 @@ pub struct Shared {
     pub history: History,
     pub shelf: Arc<Shelf>,
     catalog: Mutex<Catalog>,
+    tail: RwLock<Tail>,
 }
+
+/// Changes whenever a replica cuts off batches that were never committed.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Tail(u64);
 
 pub struct Catalog {
     /// Oldest first. The writer adds at the end and the keeper replaces before it. The last is
     /// the active log.
     pub entries: Vec<Entry>,
     pub active_index: Index,
+    pub landmarks: Landmarks,
     /// Logs that have been dropped, and are not history yet.
     pub leaving: BTreeSet<u64>,
     /// Scratch files that are ready to become logs, and their sizes.
@@ -70,6 +77,7 @@ impl Shared {
         let catalog = Catalog {
             entries: Vec::new(),
             active_index: Index::default(),
+            landmarks: Landmarks::default(),
             leaving: BTreeSet::new(),
             spares: Vec::new(),
             checkpoint_bytes: 0,
@@ -84,6 +92,7 @@ impl Shared {
                 .clamp(options.min_segment_bytes, options.max_segment_bytes),
             reserve_bytes: options.reserve_bytes,
             catalog: Mutex::new(catalog),
+            tail: RwLock::default(),
         })
     }
 
@@ -91,9 +100,34 @@ impl Shared {
         self.catalog.lock().expect("a panic ends the process")
     }
 
-    /// Neither half is ever zero, as unused space is.
     pub fn new_salt(&self) -> Salt {
-        Salt(self.catalog().random.u64(..) | 1 << 32 | 1)
+        Salt::draw(&mut self.catalog().random)
+    }
+
+    pub fn tail(&self) -> Tail {
+        *self.keep_tail()
+    }
+
+    /// No tail is cut off while this is held.
+    pub fn keep_tail(&self) -> RwLockReadGuard<'_, Tail> {
+        self.tail.read().expect("a panic ends the process")
+    }
+
+    /// For a reader that has noted where things are, which holds only as long as `tail` does.
+    pub fn unless_cut<T>(
+        &self,
+        tail: Tail,
+        read: impl FnOnce() -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let kept = self.keep_tail();
+        if *kept == tail { read() } else { Err(Error::TailCut) }
+    }
+
+    /// Runs `cut` while nobody reads.
+    pub fn cut_tail<T>(&self, cut: impl FnOnce() -> T) -> T {
+        let mut tail = self.tail.write().expect("a panic ends the process");
+        tail.0 += 1;
+        cut()
     }
 
     /// The most live data that one compaction copies.

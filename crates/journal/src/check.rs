@@ -6,6 +6,7 @@ use waybill_model::{IdSet, Quoted, StoredState};
 
 use crate::disk::Directory;
 use crate::format::{Assembler, BodyFrame, Index, Kind};
+use crate::replica::refuse_unfinished;
 use crate::scan::Scanner;
 use crate::segment::{CHECKPOINT, Segment};
 use crate::survey::survey;
@@ -26,7 +27,7 @@ pub struct Checked {
 /// Changes nothing. `progress` is told how many bytes of how many have been read.
 pub fn check(disk: Arc<dyn Disk>, mut progress: impl FnMut(u64, u64)) -> Result<Checked, Error> {
     let directory = Directory::new(disk);
-    let survey = match survey(&directory, |_| Ok(())) {
+    let survey = match refuse_unfinished(&directory).and_then(|()| survey(&directory, |_| Ok(()))) {
         Err(Error::Damaged(damage)) => {
             return Ok(Checked { damage: vec![damage], ..Checked::default() });
         }
@@ -52,7 +53,8 @@ pub fn check(disk: Arc<dyn Disk>, mut progress: impl FnMut(u64, u64)) -> Result<
         progress(read_bytes, total_bytes);
     }
 
-    for queue in survey.state.queues.values().filter(|_| damage.is_empty()).collect::<Vec<_>>() {
+    let state = survey.replay.applier.state;
+    for queue in state.queues.values().filter(|_| damage.is_empty()).collect::<Vec<_>>() {
         let mut lost = queue.messages.clone();
         lost -= &whole;
         if !lost.is_empty() {
@@ -67,7 +69,7 @@ pub fn check(disk: Arc<dyn Disk>, mut progress: impl FnMut(u64, u64)) -> Result<
         size_bytes: bytes.len(),
         copy_path: None,
     });
-    Ok(Checked { damage, state: Some(survey.state), torn_tail, segments: survey.segments.len() })
+    Ok(Checked { damage, state: Some(state), torn_tail, segments: survey.segments.len() })
 }
 
 fn verify(
@@ -87,8 +89,8 @@ fn verify(
         }
         Ok(())
     })?;
-    if is_sealed && Index::read_sealed(&file, &header)?.end != scanner.offset {
-        return Err(file.damaged(scanner.fault_offset()?, "a record fails its checksum"));
+    if is_sealed {
+        scanner.expect_end(Index::read_sealed(&file, &header)?.end)?;
     }
     Ok(())
 }

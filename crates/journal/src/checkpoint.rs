@@ -9,7 +9,7 @@ use crate::disk::{Directory, OpenFile};
 use crate::format::{
     FRAME_HEADER_BYTES, FileHeader, Frame, Frames, HEADER_BYTES, Kind, Salt, append_serialized,
 };
-use crate::segment::{CHECKPOINT, Segment, scratch_name};
+use crate::segment::{CHECKPOINT, Segment, replace_file};
 use crate::{Error, Snapshot};
 
 /// The part of a checkpoint that is about this machine's files.
@@ -44,13 +44,7 @@ pub fn publish(
     let header = FileHeader { salt, size_bytes, index_offset: 0, follows: snapshot.index };
     bytes[..HEADER_BYTES].copy_from_slice(&header.encode());
 
-    let scratch = scratch_name(salt);
-    directory.create_with(&scratch, |file| {
-        file.write_at(&bytes, 0)?;
-        file.sync()?;
-        directory.rename(&scratch, CHECKPOINT)
-    })?;
-    directory.sync()?;
+    replace_file(directory, salt, CHECKPOINT, &bytes)?;
     Ok(size_bytes)
 }
 
@@ -67,8 +61,11 @@ pub fn read_manifest(file: &OpenFile) -> Result<(u64, Vec<Segment>), Error> {
 }
 
 pub fn read(directory: &Directory) -> Result<Checkpoint, Error> {
-    let file = directory.open(CHECKPOINT)?;
-    let header = FileHeader::read(&file)?;
+    decode(&directory.open(CHECKPOINT)?)
+}
+
+pub fn decode(file: &OpenFile) -> Result<Checkpoint, Error> {
+    let header = FileHeader::read(file)?;
     let bytes = file.read_all()?;
     let unreadable = |offset| file.damaged(offset, "a record cannot be read");
 

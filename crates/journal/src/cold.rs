@@ -36,6 +36,12 @@ impl ColdStore {
         names.iter().filter(|name| is_block(name)).try_for_each(|name| spill.remove(name).map(drop))
     }
 
+    /// Forgets the transient messages of an engine that has gone, whose successor uses the same ids.
+    pub fn reset(&mut self) -> Result<(), Error> {
+        self.unwritten.clear();
+        Self::clear(&self.spill)
+    }
+
     pub fn handle(&mut self, request: ColdRequest) -> Result<Option<ColdResult>, Error> {
         Ok(match request {
             ColdRequest::Load { ticket, ids, max_bytes } => {

@@ -13,10 +13,18 @@ pub enum Error {
     NewerFormat { path: String, version: u32 },
     #[error("{path} has a record at offset {offset} that needs a newer Waybill")]
     NewerRecord { path: String, offset: u64 },
+    #[error(
+        "{path} is a cluster member's copy, and alone it may lack messages that were confirmed. \
+         Start with --peers, or run `waybill cluster recover` if the other nodes are lost for good"
+    )]
+    Shared { path: String },
+    /// Only those who read an [`crate::Archive`] get this, and nothing is wrong.
+    #[error("the journal's end was replaced by a new leader meanwhile; try again")]
+    TailCut,
 }
 
 impl Error {
-    pub(crate) fn is_disk_full(&self) -> bool {
+    pub fn is_disk_full(&self) -> bool {
         use io::ErrorKind::{QuotaExceeded, StorageFull};
         matches!(self, Self::Io { cause, .. } if matches!(cause.kind(), StorageFull | QuotaExceeded))
     }

@@ -2,9 +2,12 @@
 //!
 //! [`Journal::open`] recovers it and returns three workers, each meant for a thread of its own.
 //! They block on the disk but have no threads or clocks themselves, so a simulator can run them.
+//! In a cluster, [`replica::open`] takes its place.
 //!
 //! Any error from a worker is final, and the process must end. A full disk is not an error.
 
+mod appender;
+mod applier;
 mod archive;
 mod catalog;
 mod check;
@@ -16,9 +19,12 @@ mod error;
 mod format;
 mod history;
 mod keeper;
+mod landmarks;
 mod pack;
 mod reader;
 mod recovery;
+mod replay;
+pub mod replica;
 mod salvage;
 mod scan;
 mod segment;
@@ -36,8 +42,10 @@ pub use self::cold::ColdStore;
 use self::disk::Directory;
 pub use self::disk::{Disk, File, OsDisk, Space};
 pub use self::error::{Damage, Error};
+pub use self::format::LogEntry;
 pub use self::history::History;
 pub use self::keeper::{Chore, Keeper, Snapshot};
+use self::recovery::Recovered;
 pub use self::recovery::TornTail;
 pub use self::salvage::{Salvaged, salvage};
 pub use self::writer::Writer;
@@ -88,6 +96,26 @@ impl Journal {
         spill_disk: Arc<dyn Disk>,
         options: &Options,
     ) -> Result<Self, Error> {
-        recovery::recover(Directory::new(disk), Directory::new(spill_disk), options)
+        let (directory, spill) = (Directory::new(disk), Directory::new(spill_disk));
+        let shared = || Error::Shared { path: directory.path_of("") };
+        if replica::is_bound(&directory)? {
+            return Err(shared());
+        }
+        ColdStore::clear(&spill)?;
+        let Recovered { appender, mut applier, keeper, torn_tail, .. } =
+            recovery::recover(directory.clone(), options)?;
+        if applier.state.membership.is_some() {
+            return Err(shared());
+        }
+        // The rest of a message that a crash interrupted will never come.
+        applier.staged = None;
+        Ok(Self {
+            keeper,
+            cold_store: ColdStore::new(appender.shared.clone(), spill),
+            state: applier.state.clone(),
+            last_index: appender.synced,
+            torn_tail,
+            writer: Writer::new(appender, applier),
+        })
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use waybill_model::{Message, MessageId};
 
 use crate::Error;
-use crate::catalog::{Entry, Shared};
+use crate::catalog::{Entry, Shared, Tail};
 use crate::disk::OpenFile;
 use crate::format::{Assembler, BodyFrame, FileHeader, Frames, Index, Kind, Salt, Span};
 
@@ -16,6 +16,8 @@ pub struct Reader {
     shared: Arc<Shared>,
     /// Of the sealed segments that were read last.
     indexes: VecDeque<(Salt, Arc<Index>)>,
+    /// A cut can unseal one of them.
+    tail: Tail,
 }
 
 #[derive(Default)]
@@ -53,11 +55,16 @@ pub fn read_span(
 
 impl Reader {
     pub fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, indexes: VecDeque::new() }
+        Self { shared, indexes: VecDeque::new(), tail: Tail::default() }
     }
 
     /// Reads `ids`, which are in order, from the front until there are `max_bytes` of them.
     pub fn load(&mut self, mut ids: &[MessageId], max_bytes: usize) -> Result<Found, Error> {
+        let shared = self.shared.clone();
+        let tail = shared.keep_tail();
+        if std::mem::replace(&mut self.tail, *tail) != *tail {
+            self.indexes.clear();
+        }
         let (mut found, mut buffer) = (Found::default(), Vec::new());
         while let Some(&first) = ids.first()
             && (found.size_bytes < max_bytes || found.messages.is_empty())

@@ -1,19 +1,21 @@
 //! Opening a journal. Nothing is changed or deleted until all of it has been explained, and a
 //! crash at any step leaves something that opens the same way.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use waybill_model::{LogIndex, StoredState};
 
+use crate::appender::Appender;
+use crate::applier::Applier;
 use crate::catalog::Shared;
 use crate::disk::{Directory, OpenFile};
-use crate::format::BLOCK_BYTES;
+use crate::format::{BLOCK_BYTES, LogEntry};
 use crate::history::parse_history_name;
 use crate::segment::{CHECKPOINT, SegmentName, create_log, is_scratch, log_header};
 use crate::survey::{Survey, next_log, survey};
 use crate::verdict::NextLog;
-use crate::{ColdStore, Error, Journal, Keeper, Options, Snapshot, Writer, checkpoint};
+use crate::{Error, Keeper, Options, Snapshot, checkpoint};
 
 /// A write that a crash interrupted. Nothing in it had been confirmed.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,12 +27,17 @@ pub struct TornTail {
     pub copy_path: Option<String>,
 }
 
-pub fn recover(
-    directory: Directory,
-    spill: Directory,
-    options: &Options,
-) -> Result<Journal, Error> {
-    ColdStore::clear(&spill)?;
+/// A journal that is ready to be written to, by either kind of writer.
+pub struct Recovered {
+    pub appender: Appender,
+    pub applier: Applier,
+    /// The batches that are not known to be committed. A single node has none.
+    pub unapplied: VecDeque<LogEntry>,
+    pub keeper: Keeper,
+    pub torn_tail: Option<TornTail>,
+}
+
+pub fn recover(directory: Directory, options: &Options) -> Result<Recovered, Error> {
     let shared = Arc::new(Shared::new(directory, options)?);
     let directory = &shared.directory;
     // A killed process leaves unsynced things in the cache, and all that is read is built upon.
@@ -46,18 +53,18 @@ pub fn recover(
     let torn_tail =
         survey.torn.as_ref().map(|bytes| cut_off(&shared, &survey, bytes)).transpose()?;
 
-    let Survey { state, last_index, segments, active, active_index, .. } = survey;
+    let Survey { replay, segments, active, active_index, .. } = survey;
     let mut catalog = shared.catalog();
     catalog.entries = segments.into_iter().map(Into::into).collect();
     catalog.active_index = active_index;
+    catalog.landmarks = replay.landmarks;
     catalog.checkpoint_bytes = survey.checkpoint_bytes;
     drop(catalog);
-    Ok(Journal {
-        writer: Writer::new(shared.clone(), active, state.clone(), last_index),
+    Ok(Recovered {
         keeper: Keeper::new(shared.clone(), survey.checkpoint_position),
-        cold_store: ColdStore::new(shared, spill),
-        state,
-        last_index,
+        appender: Appender::new(shared, active, replay.last_index),
+        applier: replay.applier,
+        unapplied: replay.unapplied,
         torn_tail,
     })
 }

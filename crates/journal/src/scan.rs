@@ -25,23 +25,41 @@ impl<'a> Scanner<'a> {
         &mut self,
         mut visit: impl FnMut(u64, Frame<'_>) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let (file, salt) = (self.file, self.header.salt);
-        while let Some(write) = self.header_at(self.offset)? {
-            let offset = self.offset;
-            let bytes = self.bytes(offset, write.size_bytes.into())?;
-            let intact = |rest| salt.checksum(rest) == write.checksum;
-            if bytes.len() != write.size_bytes as usize
-                || !bytes.get(WRITE_HEADER_BYTES..).is_some_and(intact)
-            {
-                break;
-            }
-            for frame in Frames::of_verified(bytes, offset) {
-                let (offset, frame) = frame.map_err(|at| file.unknown_record(at))?;
-                visit(offset, frame)?;
-            }
-            self.offset += u64::from(write.size_bytes);
-        }
+        while self.read_write(&mut visit)? {}
         Ok(())
+    }
+
+    /// The same for the next write alone. Returns whether there was one.
+    #[inline]
+    pub fn read_write(
+        &mut self,
+        mut visit: impl FnMut(u64, Frame<'_>) -> Result<(), Error>,
+    ) -> Result<bool, Error> {
+        let (file, salt, offset) = (self.file, self.header.salt, self.offset);
+        let Some(write) = self.header_at(offset)? else { return Ok(false) };
+        let bytes = self.bytes(offset, write.size_bytes.into())?;
+        let intact = |rest| salt.checksum(rest) == write.checksum;
+        if bytes.len() != write.size_bytes as usize
+            || !bytes.get(WRITE_HEADER_BYTES..).is_some_and(intact)
+        {
+            return Ok(false);
+        }
+        for frame in Frames::of_verified(bytes, offset) {
+            let (offset, frame) = frame.map_err(|at| file.unknown_record(at))?;
+            visit(offset, frame)?;
+        }
+        self.offset += u64::from(write.size_bytes);
+        Ok(true)
+    }
+
+    /// Fails unless the intact writes reach as far as `end`.
+    pub fn expect_end(&mut self, end: u64) -> Result<(), Error> {
+        if self.offset == end { Ok(()) } else { Err(self.damage()?) }
+    }
+
+    /// For when reading has stopped where a write should be.
+    pub fn damage(&mut self) -> Result<Error, Error> {
+        Ok(self.file.damaged(self.fault_offset()?, "a record fails its checksum"))
     }
 
     /// What there is of a write at the place where reading stopped, if one was begun.

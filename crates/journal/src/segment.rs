@@ -134,3 +134,19 @@ pub fn create_log(
         start_log(directory, &scratch, number, header)
     })
 }
+
+/// Makes `bytes` the file's contents, durably and in one step.
+pub fn replace_file(
+    directory: &Directory,
+    salt: Salt,
+    name: &str,
+    bytes: &[u8],
+) -> Result<(), Error> {
+    let scratch = scratch_name(salt);
+    directory.create_with(&scratch, |file| {
+        file.write_at(bytes, 0)?;
+        file.sync()?;
+        directory.rename(&scratch, name)
+    })?;
+    directory.sync()
+}

@@ -1,19 +1,19 @@
 //! The reading half of recovery: the checkpoint, then the logs after it. Changes nothing.
 
-use waybill_model::{Change, LogIndex, StoredState};
+use waybill_model::LogIndex;
 
 use crate::Error;
+use crate::appender::ActiveLog;
 use crate::checkpoint::{self, Checkpoint};
 use crate::disk::{Directory, OpenFile};
-use crate::format::{BLOCK_BYTES, BatchHeader, BodyFrame, FileHeader, Frame, Index, Kind};
+use crate::format::{BLOCK_BYTES, FileHeader, Index};
+use crate::replay::Replay;
 use crate::scan::Scanner;
 use crate::segment::{Segment, SegmentName};
 use crate::verdict::{Evidence, NextLog, Seal, Verdict, decide};
-use crate::writer::ActiveLog;
 
 pub struct Survey {
-    pub state: StoredState,
-    pub last_index: LogIndex,
+    pub replay: Replay,
     /// The whole journal, ending with the active log.
     pub segments: Vec<Segment>,
     pub active: ActiveLog,
@@ -23,13 +23,6 @@ pub struct Survey {
     /// The checkpoint's first log and last batch.
     pub checkpoint_position: (u64, LogIndex),
     pub checkpoint_bytes: u64,
-}
-
-/// Applies the batches that come after the checkpoint.
-struct Replay {
-    state: StoredState,
-    checkpoint_index: LogIndex,
-    last_index: LogIndex,
 }
 
 /// `prepare` is given each log before it is read.
@@ -56,8 +49,7 @@ fn read_logs(
 ) -> Result<Survey, Error> {
     let names: Vec<_> =
         directory.list()?.iter().filter_map(|name| SegmentName::parse(name)).collect();
-    let mut replay =
-        Replay { state: snapshot.state, checkpoint_index: snapshot.index, last_index: LogIndex(0) };
+    let mut replay = Replay::new(snapshot.state, snapshot.index, &segments);
 
     for number in snapshot.log.. {
         let name = SegmentName::Log(number);
@@ -72,7 +64,7 @@ fn read_logs(
         if header.follows != expected {
             return Err(file.damaged(0, "this log does not follow from what is before it"));
         }
-        replay.last_index = header.follows;
+        replay.begin_log(number, header.follows);
 
         let (mut scanner, mut index) = (Scanner::new(&file, header), Index::default());
         scanner.read_writes(|offset, frame| replay.frame(&file, offset, &frame, &mut index))?;
@@ -94,7 +86,7 @@ fn read_logs(
                 Some(_) => Seal::Disagrees,
             },
             next_log: next_log(directory, &names, number + 1)?,
-            checkpoint_is_ahead: replay.checkpoint_index > replay.last_index,
+            checkpoint_is_ahead: snapshot.index > replay.last_index,
         };
         match decide(evidence) {
             Verdict::Continue => {}
@@ -105,8 +97,7 @@ fn read_logs(
             }
             Verdict::End | Verdict::TornTail => {
                 return Ok(Survey {
-                    state: replay.state,
-                    last_index: replay.last_index,
+                    replay,
                     segments,
                     active: ActiveLog { number, file, header, end: index.end },
                     active_index: index,
@@ -137,44 +128,4 @@ pub fn next_log(
     let used =
         scanner.broken_write()?.is_some() || scanner.end_of_writes_from(scanner.offset)?.is_some();
     Ok(if used { NextLog::Used } else { NextLog::Unused })
-}
-
-impl Replay {
-    #[inline]
-    fn frame(
-        &mut self,
-        file: &OpenFile,
-        offset: u64,
-        frame: &Frame<'_>,
-        index: &mut Index,
-    ) -> Result<(), Error> {
-        let unknown = || file.unknown_record(offset);
-        let inconsistent = |cause| file.damaged(offset, cause);
-        let is_new = self.last_index > self.checkpoint_index;
-        match frame.kind {
-            Kind::Batch => {
-                let batch = BatchHeader::from_frame(frame).ok_or_else(unknown)?;
-                if batch.index != self.last_index.next() {
-                    let cause = format!("batch {} follows batch {}", batch.index, self.last_index);
-                    return Err(file.damaged(offset, cause));
-                }
-                self.last_index = batch.index;
-            }
-            Kind::Body => {
-                let body = BodyFrame::decode(frame).ok_or_else(unknown)?;
-                index.add_body(body.id, offset, frame.size_bytes());
-                for queue in body.queues().take_while(|_| is_new) {
-                    self.state
-                        .enqueue(queue, body.id, body.body_bytes.into())
-                        .map_err(inconsistent)?;
-                }
-            }
-            Kind::Change if is_new => {
-                let change: Change = frame.deserialize().ok_or_else(unknown)?;
-                self.state.apply(&change).map_err(inconsistent)?;
-            }
-            _ => {}
-        }
-        Ok(())
-    }
 }

@@ -5,6 +5,7 @@
 
 mod arrivals;
 mod client;
+pub mod cluster;
 mod cold;
 mod command;
 mod connection;

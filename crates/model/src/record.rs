@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::cluster::Membership;
 use crate::service::ServiceId;
 use crate::trail::Trail;
 use crate::{
@@ -15,8 +16,6 @@ use crate::{
 /// Records that are applied whole or not at all.
 #[derive(Debug, Default)]
 pub struct Batch {
-    /// The term of the leader that made the batch. A single node's is 0.
-    pub term: u64,
     pub index: LogIndex,
     pub records: Vec<Record>,
     /// Roughly the encoded size.
@@ -26,6 +25,12 @@ pub struct Batch {
 impl Batch {
     /// About what the journal's framing adds to a record.
     pub const RECORD_BYTES: usize = 36;
+
+    pub fn of(index: LogIndex, changes: impl IntoIterator<Item = Change>) -> Self {
+        let mut batch = Self { index, ..Self::default() };
+        changes.into_iter().for_each(|change| batch.push(change));
+        batch
+    }
 
     pub fn push(&mut self, change: Change) {
         self.size_bytes += Self::RECORD_BYTES + change.size_hint_bytes();
@@ -179,6 +184,13 @@ pub enum Change {
     },
     /// For traces only: it changes nothing.
     Trail(Box<Trail>),
+    /// In checkpoints only: batches from `first` on have this term.
+    Elected {
+        term: u64,
+        first: LogIndex,
+    },
+    /// First in its batch. It counts from when that is committed.
+    Regrouped(Arc<Membership>),
 }
 
 impl Change {

@@ -1,9 +1,10 @@
-//! Reading a journal that is in use, from any thread: for traces and for backups.
+//! Reading a journal that is in use, from any thread: for traces, backups and other replicas.
 //!
 //! A reader pins the segments that it has yet to read. Compaction goes on meanwhile; only the removal
 //! of those files waits.
 
 mod cut;
+mod entries;
 mod records;
 
 use std::sync::Arc;

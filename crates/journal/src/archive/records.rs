@@ -7,7 +7,7 @@ use waybill_model::{Change, MessageId, QueueId};
 
 use super::Archive;
 use crate::Error;
-use crate::catalog::Shared;
+use crate::catalog::{Shared, Tail};
 use crate::disk::OpenFile;
 use crate::format::{BLOCK_BYTES, BodyFrame, FileHeader, Index, Kind};
 use crate::history::history_name;
@@ -25,6 +25,7 @@ pub struct Volume {
     pin: Option<Arc<()>>,
     /// Where the synced writes of the active log ended.
     end: Option<u64>,
+    tail: Tail,
 }
 
 pub enum Seen<'a> {
@@ -40,6 +41,7 @@ pub enum Seen<'a> {
 
 impl Archive {
     pub fn past(&self) -> Past {
+        let tail = self.0.tail();
         let catalog = self.0.catalog();
         let active = catalog.entries.last().map(|entry| entry.segment.name);
         let active_end = catalog.active_index.end.max(BLOCK_BYTES);
@@ -54,7 +56,7 @@ impl Archive {
         }
         let volume = |(name, pin)| {
             let end = (Some(name) == active).then_some(active_end);
-            Volume { shared: self.0.clone(), name, pin, end }
+            Volume { shared: self.0.clone(), name, pin, end, tail }
         };
         pins.into_iter().map(volume).collect()
     }
@@ -69,7 +71,8 @@ impl Volume {
     /// Returns false if it was history that has been given up meanwhile. After that or an error,
     /// `visit` may have seen a part of it.
     pub fn read(&self, visit: impl FnMut(Seen<'_>)) -> Result<bool, Error> {
-        let read = self.open().and_then(|file| self.read_file(&file, visit));
+        let read = || self.open().and_then(|file| self.read_file(&file, visit));
+        let read = self.shared.unless_cut(self.tail, read);
         let is_kept =
             self.pin.is_some() || self.log_number().is_some_and(|n| self.shared.shelf.has(n));
         if read.is_err() && !is_kept { Ok(false) } else { read.map(|()| true) }
@@ -104,9 +107,6 @@ impl Volume {
         })?;
         let end =
             self.end.map_or_else(|| Index::read_sealed(file, &header).map(|it| it.end), Ok)?;
-        if scanner.offset != end {
-            return Err(file.damaged(scanner.fault_offset()?, "a record fails its checksum"));
-        }
-        Ok(())
+        scanner.expect_end(end)
     }
 }

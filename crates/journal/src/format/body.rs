@@ -2,7 +2,7 @@
 
 use waybill_model::{Body, Message, MessageId, QueueId};
 
-use super::{Fields, Frame, Kind, Salt, append_frame, append_varint, varint_bytes};
+use super::{Fields, Frame, append_varint, varint_bytes};
 
 #[derive(Clone, Copy)]
 pub struct BodyFrame<'a> {
@@ -21,19 +21,17 @@ pub struct BodyFrame<'a> {
 
 impl<'a> BodyFrame<'a> {
     #[inline]
-    pub fn append(out: &mut Vec<u8>, salt: Salt, body: &Body) {
-        append_frame(out, salt, Kind::Body, |out| {
-            let encoded = body.message.encoded();
-            let mut fixed = [0; 20];
-            fixed[..8].copy_from_slice(&body.id.0.to_le_bytes());
-            fixed[8..12].copy_from_slice(&(encoded.len() as u32).to_le_bytes());
-            fixed[12..16].copy_from_slice(&(body.message.body().len() as u32).to_le_bytes());
-            fixed[16..].copy_from_slice(&body.part.start.to_le_bytes());
-            out.extend_from_slice(&fixed);
-            append_varint(out, body.queues.iter().map(|queue| varint_bytes(queue.0)).sum());
-            body.queues.iter().for_each(|queue| append_varint(out, queue.0));
-            out.extend_from_slice(&encoded[body.part.start as usize..body.part.end as usize]);
-        });
+    pub fn append_payload(out: &mut Vec<u8>, body: &Body) {
+        let encoded = body.message.encoded();
+        let mut fixed = [0; 20];
+        fixed[..8].copy_from_slice(&body.id.0.to_le_bytes());
+        fixed[8..12].copy_from_slice(&(encoded.len() as u32).to_le_bytes());
+        fixed[12..16].copy_from_slice(&(body.message.body().len() as u32).to_le_bytes());
+        fixed[16..].copy_from_slice(&body.part.start.to_le_bytes());
+        out.extend_from_slice(&fixed);
+        append_varint(out, body.queues.iter().map(|queue| varint_bytes(queue.0)).sum());
+        body.queues.iter().for_each(|queue| append_varint(out, queue.0));
+        out.extend_from_slice(&encoded[body.part.start as usize..body.part.end as usize]);
     }
 
     #[inline]

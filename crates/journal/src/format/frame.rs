@@ -17,6 +17,11 @@ const MAX_SEARCHED_BYTES: usize = 4 << 20;
 pub struct Salt(pub u64);
 
 impl Salt {
+    /// Neither half is ever zero, as unused space is.
+    pub fn draw(random: &mut fastrand::Rng) -> Self {
+        Self(random.u64(..) | 1 << 32 | 1)
+    }
+
     #[inline]
     pub fn checksum(self, bytes: &[u8]) -> u32 {
         crc32c::crc32c_append(self.0 as u32, bytes)
@@ -33,13 +38,15 @@ pub enum Kind {
     Padding = 6,
     Index = 7,
     Manifest = 8,
+    Commit = 9,
+    Note = 10,
 }
 
 impl Kind {
     #[inline]
     fn from_byte(byte: u8) -> Option<Self> {
         use Kind::*;
-        let kinds = [File, Write, Batch, Body, Change, Padding, Index, Manifest];
+        let kinds = [File, Write, Batch, Body, Change, Padding, Index, Manifest, Commit, Note];
         kinds.get(usize::from(byte).wrapping_sub(1)).copied()
     }
 }
@@ -47,17 +54,27 @@ impl Kind {
 #[inline]
 pub fn append_frame(out: &mut Vec<u8>, salt: Salt, kind: Kind, payload: impl FnOnce(&mut Vec<u8>)) {
     let start = out.len();
-    out.extend_from_slice(&[0, 0, 0, 0, 0, 0, 0, 0, kind as u8]);
-    payload(out);
+    append_bare_frame(out, kind, payload);
     let (header, checked) = out[start..].split_at_mut(8);
-    header[..4].copy_from_slice(&(checked.len() as u32).to_le_bytes());
     header[4..].copy_from_slice(&salt.checksum(checked).to_le_bytes());
 }
 
+/// With zeros for a checksum, as it belongs to no file yet.
+#[inline]
+pub fn append_bare_frame(out: &mut Vec<u8>, kind: Kind, payload: impl FnOnce(&mut Vec<u8>)) {
+    let start = out.len();
+    out.extend_from_slice(&[0, 0, 0, 0, 0, 0, 0, 0, kind as u8]);
+    payload(out);
+    let length = (out.len() - start - 8) as u32;
+    out[start..start + 4].copy_from_slice(&length.to_le_bytes());
+}
+
 pub fn append_serialized(out: &mut Vec<u8>, salt: Salt, kind: Kind, value: &impl Serialize) {
-    append_frame(out, salt, kind, |out| {
-        postcard::to_io(value, out).expect("writing to memory cannot fail");
-    });
+    append_frame(out, salt, kind, |out| serialize(out, value));
+}
+
+pub fn serialize(out: &mut Vec<u8>, value: &impl Serialize) {
+    postcard::to_io(value, out).expect("writing to memory cannot fail");
 }
 
 #[derive(Clone, Copy)]

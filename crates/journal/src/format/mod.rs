@@ -1,16 +1,18 @@
 //! The bytes on disk. `docs/storage.md` describes the same, and the two change together.
 
 mod body;
+mod entry;
 mod frame;
 mod header;
 mod index;
 mod write;
 
 pub use body::{Assembler, BodyFrame};
+pub use entry::{EntryCollector, LogEntry};
 pub use frame::{FRAME_HEADER_BYTES, Frame, Frames, Kind, Salt, append_frame, append_serialized};
 pub use header::{FileHeader, HEADER_BYTES};
 pub use index::{Index, Span, index_room_bytes};
-pub use write::{BatchHeader, WRITE_HEADER_BYTES, WriteBuffer, WriteHeader};
+pub use write::{BatchHeader, WRITE_HEADER_BYTES, WriteBuffer, WriteHeader, committed_by};
 
 /// Every write starts and ends on a multiple of this, so that no write touches a page that an
 /// earlier one made durable.

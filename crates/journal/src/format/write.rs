@@ -5,7 +5,8 @@ use waybill_model::{Batch, Body, LogIndex, Record};
 
 use super::frame::FRAME_HEADER_BYTES;
 use super::{
-    BLOCK_BYTES, BodyFrame, Fields, Frame, Index, Kind, Salt, append_frame, append_serialized,
+    BLOCK_BYTES, BodyFrame, Fields, Frame, Index, Kind, LogEntry, Salt, append_frame,
+    append_serialized,
 };
 
 pub const WRITE_HEADER_BYTES: usize = FRAME_HEADER_BYTES + 24;
@@ -47,15 +48,20 @@ impl WriteHeader {
 
 /// Comes before each batch's records.
 pub struct BatchHeader {
+    pub term: u64,
     pub index: LogIndex,
 }
 
 impl BatchHeader {
     pub fn from_frame(frame: &Frame<'_>) -> Option<Self> {
         let mut fields = Fields(frame.payload);
-        let (_term, index) = (fields.u64()?, fields.u64()?);
-        Some(Self { index: LogIndex(index) })
+        Some(Self { term: fields.u64()?, index: LogIndex(fields.u64()?) })
     }
+}
+
+/// Ends each write of a replica: the batches up to this one can no longer be cut off.
+pub fn committed_by(frame: &Frame<'_>) -> Option<LogIndex> {
+    Fields(frame.payload).u64().map(LogIndex)
 }
 
 /// Builds one write after another.
@@ -81,10 +87,7 @@ impl WriteBuffer {
 
     pub fn add_batch(&mut self, batch: &Batch) {
         self.bytes.reserve(batch.size_bytes);
-        append_frame(&mut self.bytes, self.salt, Kind::Batch, |out| {
-            out.extend_from_slice(&batch.term.to_le_bytes());
-            out.extend_from_slice(&batch.index.0.to_le_bytes());
-        });
+        self.add_batch_header(0, batch.index);
         for record in &batch.records {
             match record {
                 Record::Body(body) => self.add_body(body),
@@ -95,13 +98,42 @@ impl WriteBuffer {
         }
     }
 
+    pub fn add_entry(&mut self, entry: &LogEntry) {
+        self.bytes.reserve(entry.size_bytes());
+        self.add_batch_header(entry.term, entry.index);
+        for frame in entry.frames() {
+            match BodyFrame::decode(&frame).filter(|_| frame.kind == Kind::Body) {
+                Some(body) => self.copy_body(&body),
+                None => append_frame(&mut self.bytes, self.salt, frame.kind, |out| {
+                    out.extend_from_slice(frame.payload)
+                }),
+            }
+        }
+    }
+
+    pub fn add_commit(&mut self, committed: LogIndex) {
+        append_frame(&mut self.bytes, self.salt, Kind::Commit, |out| {
+            out.extend_from_slice(&committed.0.to_le_bytes())
+        });
+    }
+
+    fn add_batch_header(&mut self, term: u64, index: LogIndex) {
+        append_frame(&mut self.bytes, self.salt, Kind::Batch, |out| {
+            out.extend_from_slice(&term.to_le_bytes());
+            out.extend_from_slice(&index.0.to_le_bytes());
+        });
+    }
+
     #[inline]
     pub fn add_body(&mut self, body: &Body) {
         let start = self.bytes.len();
-        BodyFrame::append(&mut self.bytes, self.salt, body);
+        append_frame(&mut self.bytes, self.salt, Kind::Body, |out| {
+            BodyFrame::append_payload(out, body)
+        });
         self.index.add_body(body.id, self.offset + start as u64, self.bytes.len() - start);
     }
 
+    #[inline]
     pub fn copy_body(&mut self, body: &BodyFrame<'_>) {
         let start = self.bytes.len();
         append_frame(&mut self.bytes, self.salt, Kind::Body, |out| {

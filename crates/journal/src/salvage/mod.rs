@@ -16,8 +16,9 @@ use self::rebuild::{Rebuilt, rebuild};
 use self::remains::Remains;
 use crate::catalog::Shared;
 use crate::disk::Directory;
+use crate::error::unless_damaged;
 use crate::segment::{CHECKPOINT, SegmentName, create_log, is_scratch, log_header};
-use crate::{Disk, Error, Options, Snapshot, checkpoint};
+use crate::{Disk, Error, Options, Snapshot, checkpoint, replica};
 
 #[derive(Debug)]
 pub struct Salvaged {
@@ -34,6 +35,7 @@ pub struct Salvaged {
 pub fn salvage(disk: Arc<dyn Disk>, options: &Options) -> Result<Salvaged, Error> {
     let shared = Shared::new(Directory::new(disk), options)?;
     let directory = &shared.directory;
+    unless_damaged(replica::finish_interrupted(directory, shared.new_salt()))?;
     let old: Vec<_> =
         directory.list()?.iter().filter_map(|name| SegmentName::parse(name)).collect();
     let rebuilt = rebuild(directory, &old)?;
@@ -67,7 +69,8 @@ pub fn salvage(disk: Arc<dyn Disk>, options: &Options) -> Result<Salvaged, Error
             directory.remove(&name)?;
         }
     }
-    directory.sync().map(|()| salvaged)
+    // What it has now is no other node's copy.
+    replica::unbind(directory).map(|()| salvaged)
 }
 
 fn aside_name(shared: &Shared, name: &str) -> String {

@@ -206,6 +206,7 @@ fn stand_in_name(queue: QueueId) -> String {
 
 /// Mends what lost records can leave behind.
 fn tidy(state: &mut StoredState) {
+    state.detach();
     let mut names = BTreeSet::new();
     // Left in place, the bindings of a lost exchange would attach to the next one of its name.
     let exists = |name: &str| name.starts_with("amq.") || state.exchanges.contains_key(name);

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use self::queue::StoredQueue;
+use crate::cluster::{Membership, Terms};
 use crate::service::{Entries, ServiceId};
 use crate::{Arrivals, BindingId, Change, ExchangeSpec, IdSet, MessageId, QueueId, Role, Table};
 
@@ -28,6 +29,9 @@ pub struct StoredState {
     pub arrivals: Arrivals,
     /// No table is empty.
     pub tables: BTreeMap<ServiceId, Entries>,
+    /// `None` on a single node.
+    pub membership: Option<Arc<Membership>>,
+    pub terms: Terms,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -141,6 +145,8 @@ impl StoredState {
                 self.tables.retain(|_, table| !table.is_empty());
             }
             Change::Trail(_) => {}
+            Change::Elected { term, first } => self.terms.note(*term, *first),
+            Change::Regrouped(membership) => self.membership = Some(membership.clone()),
         }
         Ok(())
     }
@@ -156,6 +162,8 @@ impl StoredState {
         let arrivals = self.arrivals.from(oldest.unwrap_or(MessageId(u64::MAX)));
         [Change::EpochReserved(self.epoch), counters]
             .into_iter()
+            .chain(self.membership.clone().map(Change::Regrouped))
+            .chain(self.terms.iter().map(|(first, term)| Change::Elected { term, first }))
             .chain(self.serving.then_some(Change::Started))
             .chain(self.exchanges.values().cloned().map(Change::ExchangeDeclared))
             .chain(bound)
@@ -167,6 +175,19 @@ impl StoredState {
                     table.iter().map(|(key, value)| (key.clone(), Some(value.clone()))),
                 )
             }))
+    }
+
+    /// Whether there is nothing in it that anybody would miss.
+    pub fn is_empty(&self) -> bool {
+        self.queues.is_empty()
+            && self.exchanges.is_empty()
+            && self.exchange_bindings.is_empty()
+            && self.tables.is_empty()
+    }
+
+    /// Makes it a single node's.
+    pub fn detach(&mut self) {
+        (self.membership, self.terms) = Default::default();
     }
 
     /// The messages that some queue still holds.
