@@ -49,8 +49,8 @@ use rustc_hash::FxHashMap;
 use slotmap::{SecondaryMap, SlotMap};
 use waybill_model::service::{Caller, Service};
 use waybill_model::{
-    Batch, ChannelId, ColdRequest, Command, ConnectionId, Formats, Limits, LogIndex, Operation,
-    Resource, StagingId, Time,
+    Batch, Change, ChannelId, ColdRequest, Command, ConnectionId, Formats, Limits, LogIndex,
+    Operation, Resource, StagingId, Time,
 };
 
 use self::alarm::Alarms;
@@ -241,6 +241,13 @@ impl Engine {
 
     /// Ends the open batch, if there is anything in it.
     pub fn seal_batch(&mut self) {
+        self.cx.log.seal();
+    }
+
+    /// Puts a change that is not the engine's business first in a batch of its own.
+    pub fn append_alone(&mut self, change: Change) {
+        self.cx.log.seal();
+        self.cx.log.note(change);
         self.cx.log.seal();
     }
 

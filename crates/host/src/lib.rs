@@ -17,8 +17,8 @@ use serde::{Deserialize, Serialize};
 use waybill_engine::Outgoing;
 pub use waybill_engine::{Config, Engine, LostMessage, NewService, Whereabouts};
 use waybill_model::{
-    Batch, Client, ColdRequest, ColdResult, Command, ConnectionId, DiskRoom, Event, LogIndex,
-    Rights, StoredState, Time,
+    Batch, Change, Client, ColdRequest, ColdResult, Command, ConnectionId, DiskRoom, Event,
+    LogIndex, Rights, StoredState, Time,
 };
 
 use self::gate::Gate;
@@ -196,6 +196,11 @@ impl Host {
 
     pub fn flush(&mut self) {
         self.engine.seal_batch();
+    }
+
+    /// See [`Engine::append_alone`].
+    pub fn append_alone(&mut self, change: Change) {
+        self.engine.append_alone(change);
     }
 
     /// See [`Engine::flush_trail`].
