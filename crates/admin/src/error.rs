@@ -95,6 +95,7 @@ impl From<OperatorError> for ApiError {
         match error {
             OperatorError::Refused(error) => error.into(),
             OperatorError::HostGone(gone) => gone.into(),
+            OperatorError::Interrupted(_) => Self::unavailable(error),
         }
     }
 }

@@ -157,6 +157,10 @@ pub enum Refusal {
     Fixed(&'static str),
     #[error("too many connections: {0}")]
     TooManyConnections(Limit),
+    /// This node has no quorum, or is drained. `elsewhere` is the `host:port` of another node for
+    /// the client's protocol.
+    #[error("{why}{}", advice(elsewhere.as_deref()))]
+    Unavailable { why: Arc<str>, elsewhere: Option<Arc<str>> },
 }
 
 /// Why the broker ends a connection that broke no rule of its protocol.
@@ -178,4 +182,13 @@ pub enum Interruption {
     Dismissed(Arc<str>),
     #[error("access revoked: {0}")]
     Revoked(&'static str),
+    /// The engine is gone: no event will come, and commands go nowhere. So the goodbye ends at once,
+    /// even one that has begun, and says nothing of what is outstanding, whose outcome is unknown.
+    /// `elsewhere` is as in [`Refusal::Unavailable`].
+    #[error("{why}{}", advice(elsewhere.as_deref()))]
+    Failover { why: Arc<str>, elsewhere: Option<Arc<str>> },
+}
+
+fn advice(elsewhere: Option<&str>) -> String {
+    elsewhere.map(|address| format!("; try {address}")).unwrap_or_default()
 }

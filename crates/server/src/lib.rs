@@ -12,6 +12,8 @@ mod data_dir;
 mod directory;
 mod driver;
 mod error;
+#[cfg(test)]
+mod failover_tests;
 mod handle;
 mod hosts;
 mod login;

@@ -48,20 +48,17 @@ impl Mailbox {
         waker.into_iter().for_each(Waker::wake);
     }
 
-    /// An interruption that is waiting makes any later notice needless.
+    /// An interruption that is waiting makes any later notice needless, except a failover: every
+    /// other goodbye waits for the engine.
     pub fn notify(&self, notice: Notice) {
         let mut state = self.state();
-        if !matches!(state.notice.as_deref(), Some(Notice::Interrupt(_))) {
+        let is_failover = matches!(notice, Notice::Interrupt(Interruption::Failover { .. }));
+        if is_failover || !matches!(state.notice.as_deref(), Some(Notice::Interrupt(_))) {
             state.notice = Some(Box::new(notice));
         }
         let waker = state.waker.take();
         drop(state);
         waker.into_iter().for_each(Waker::wake);
-    }
-
-    /// For a connection that is in no registry, and so gets no notices.
-    pub async fn receive(&self, wants_absorbed: bool) -> Mail {
-        self.receive_any(wants_absorbed).await.0
     }
 
     /// Waits for events or a notice, or also for absorbed input if `wants_absorbed`. Safe to cancel.

@@ -137,6 +137,7 @@ impl From<Refusal> for ApiError {
             Refusal::Throttled => {
                 Self::new(StatusCode::TOO_MANY_REQUESTS, "too_many_attempts", refusal)
             }
+            Refusal::Unavailable { .. } => Self::unavailable(refusal),
             _ => not_authenticated(refusal),
         }
     }

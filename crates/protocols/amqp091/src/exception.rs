@@ -158,6 +158,7 @@ impl From<Refusal> for Exception {
             | Refusal::TooManyConnections(_) => {
                 Code::NotAllowed.because(refusal).during(MethodId::CONNECTION_OPEN)
             }
+            Refusal::Unavailable { .. } => Code::ConnectionForced.because(refusal),
         }
     }
 }

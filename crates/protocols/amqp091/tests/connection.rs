@@ -123,3 +123,52 @@ fn a_declared_body_holds_no_memory_until_it_comes() {
     client.send(&large[5000..]);
     assert_eq!(client.connection.unfinished_bytes(), 0);
 }
+
+fn failover() -> Interruption {
+    Interruption::Failover { why: "the leader changed".into(), elsewhere: Some("b:5672".into()) }
+}
+
+#[test]
+fn a_failover_closes_at_once_and_answers_nothing_that_is_outstanding() {
+    let close = method(0, Method::ConnectionClose { code: 200, text: b"", class: 0, method: 0 });
+    let (get, fault) = (method(1, GET), method(9, GET));
+    for last in [vec![], get.repeat(2), method(1, CLOSE_CHANNEL), close.clone(), fault] {
+        let (mut client, channel) = Client::with_channel();
+        client.send(&method(1, Method::ConfirmSelect { no_wait: true }));
+        client.reply(channel, Reply::Done);
+        client.send(&[publish(1, Default::default(), b"unconfirmed"), last].concat());
+        client.commands();
+
+        client.interrupt(failover());
+        let text = b"CONNECTION_FORCED - the leader changed; try b:5672";
+        assert!(client.effects.output.buffer().windows(text.len()).any(|bytes| bytes == text));
+        assert!(client.hung_up && !client.connection.is_waiting());
+        client.send(&close);
+        client.interrupt(failover());
+        assert_eq!(client.received(), ["connection.close 320"]);
+        assert_eq!(client.commands(), []);
+    }
+}
+
+#[test]
+fn a_failover_adds_nothing_to_a_close_that_has_been_sent_or_a_client_that_has_said_nothing() {
+    let (mut closed, _) = Client::with_channel();
+    closed.interrupt(Interruption::Shutdown);
+    closed.event(Event::Closed);
+    assert_eq!(closed.received(), ["connection.close 320"]);
+    for mut client in [closed, Client::new()] {
+        client.interrupt(failover());
+        assert!(client.received().is_empty() && client.hung_up);
+    }
+}
+
+#[test]
+fn a_node_that_is_unavailable_forces_the_connection_closed() {
+    let unavailable = || Refusal::Unavailable { why: "no quorum".into(), elsewhere: None };
+    let (mut at_login, mut at_open) = (Client::new(), Client::new());
+    (at_login.login_result, at_open.open_result) = (Err(unavailable()), Err(unavailable()));
+    at_login.send(&login());
+    at_open.send(&login());
+    assert_eq!(at_login.received(), ["connection.start", "connection.close 320"]);
+    assert_eq!(at_open.received(), ["connection.start", "connection.tune", "connection.close 320"]);
+}

@@ -51,6 +51,8 @@ pub enum CommandError {
     NotLoggedIn,
     #[error("WRONGPASS invalid username-password pair or user is disabled: {0}")]
     Login(Refusal),
+    #[error("TRYAGAIN {0}")]
+    TryAgain(String),
     #[error("ERR this connection belongs to user {}: open another for a different user or vhost", Quoted(.0))]
     OtherUser(String),
     #[error("ERR a channel name of {0} bytes is too long: the limit is {MAX_CHANNEL_BYTES}")]

@@ -185,3 +185,38 @@ proptest! {
         prop_assert_eq!(outcome(&input.chunks(1).collect::<Vec<_>>(), admits_unnamed), whole);
     }
 }
+
+#[test]
+fn a_failover_closes_at_once_with_an_error_only_for_a_command_that_is_waiting() {
+    let failover = Interruption::Failover { why: "the leader changed".into(), elsewhere: None };
+    let error = "-TRYAGAIN the command may or may not have taken effect: the leader changed\r\n";
+    for (input, expected) in [
+        ("PING\n", ""),
+        ("SUBSCRIBE news\n", ""),
+        ("PUBLISH orders 1\nPUBLISH orders 2\nPING\n", error),
+        ("MULTI\nPUBLISH orders 1\nEXEC\n", error),
+        ("PUBLISH orders 1\nQUIT\n", error),
+        ("PUBLISH orders 1\n*x\r\n", error),
+    ] {
+        let mut broker = broker_with_a_durable_queue();
+        broker.is_disk_stuck = true;
+        broker.send(input);
+        assert_eq!(text(broker.interrupt(failover.clone())), expected, "{input}");
+        assert!(broker.has_hung_up && !broker.connection.is_waiting());
+
+        broker.is_disk_stuck = false;
+        assert_eq!((broker.interrupt(failover.clone()), broker.send("PING\n")), (vec![], vec![]));
+    }
+}
+
+#[test]
+fn a_node_that_is_unavailable_says_to_try_again_and_closes() {
+    let refusal =
+        Refusal::Unavailable { why: "no quorum".into(), elsewhere: Some("b:6379".into()) };
+    let (mut at_login, mut at_open) = (Broker::new(Limits::DEFAULT), Broker::new(Limits::DEFAULT));
+    (at_login.login_refusal, at_open.open_refusal) = (Some(refusal.clone()), Some(refusal));
+    for mut broker in [at_login, at_open] {
+        assert_eq!(text(broker.send("PUBLISH a 1\nPING\n")), "-TRYAGAIN no quorum; try b:6379\r\n");
+        assert!(broker.has_hung_up);
+    }
+}

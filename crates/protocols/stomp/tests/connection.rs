@@ -135,3 +135,35 @@ fn an_outgoing_frame_is_measured_from_its_head() {
     assert_eq!(outgoing_frame_bytes(b"\nRECEIPT"), Some(1));
     assert_eq!(outgoing_frame_bytes(b"RECEIPT\nreceipt-id:1\n\n\0\n"), Some(23));
 }
+
+#[test]
+fn a_failover_is_an_error_at_once_and_no_receipt_is_given() {
+    let (why, elsewhere) = ("the leader changed".into(), Some("b:61613".into()));
+    let failover = Interruption::Failover { why, elsewhere };
+    for last in [
+        "",
+        "SEND\ndestination:/queue/jobs\n\nunfinished",
+        "BEGIN\ntransaction:t\n\n\0COMMIT\ntransaction:t\nreceipt:2\n\n\0",
+        "DISCONNECT\nreceipt:2\n\n\0",
+        "SEND\nreceipt:2\n\nno destination\0",
+    ] {
+        let mut client = Client::connected("1.2");
+        client.send(format!("SEND\ndestination:/queue/jobs\nreceipt:1\n\n\0{last}"));
+        client.commands();
+
+        client.interrupt(failover.clone());
+        let error = client.received();
+        assert!(error.starts_with("ERROR\n") && !error.contains("receipt"), "{error}");
+        assert!(error.ends_with("\n\nthe leader changed; try b:61613\0") && client.hung_up);
+        client.interrupt(failover.clone());
+        assert_eq!((client.received().as_str(), client.commands()), ("", vec![]));
+    }
+}
+
+#[test]
+fn a_node_that_is_unavailable_answers_connect_with_an_error() {
+    let mut client = Client::new(Limits::DEFAULT);
+    client.open_result = Err(Refusal::Unavailable { why: "no quorum".into(), elsewhere: None });
+    client.send("CONNECT\naccept-version:1.2\n\n\0");
+    assert!(client.received().starts_with("ERROR\nmessage:no quorum\n") && client.hung_up);
+}

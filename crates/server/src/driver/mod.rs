@@ -284,6 +284,9 @@ impl<P: Connection> Driver<P> {
     fn handle_mail(&mut self, mail: Mail) {
         let Some(session) = &mut self.session else { return };
         session.absorbed(mail.absorbed_bytes);
+        if session.is_closed {
+            return;
+        }
         // Growing step by step would copy it all again. Large bodies do not go into the buffer.
         let expected_bytes = mail.events.iter().map(|event| event.credit_bytes().min(1024));
         self.effects.output.buffer().reserve(expected_bytes.sum());
@@ -309,6 +312,13 @@ impl<P: Connection> Driver<P> {
     /// A login that is under way gets no answer.
     fn interrupt(&mut self, why: Interruption) {
         self.check = Check::default();
+        if matches!(why, Interruption::Failover { .. }) {
+            // No warning: it happens to every client of the host at once.
+            tracing::debug!("closing the connection from {}: {why}", self.peer);
+            self.session.iter_mut().for_each(Session::note_closed);
+            self.finished = true;
+            self.timers.start_closing();
+        }
         self.protocol.handle_interruption(why, &mut self.effects);
     }
 

@@ -13,7 +13,7 @@ use crate::virtual_host::Link;
 pub struct Session {
     link: Link,
     seat: Seat,
-    /// The engine has sent its last event.
+    /// The engine has sent its last event, or is gone.
     pub is_closed: bool,
     /// Parsed, and part of a command that is still to come.
     unsubmitted_bytes: usize,
@@ -54,6 +54,9 @@ impl Session {
 
     /// Sends the commands, if any. A little credit waits until there are some, to save a wake-up.
     pub fn submit(&mut self, commands: &mut Vec<Command>, taken_bytes: usize, now: Time) {
+        if self.is_closed {
+            return commands.clear();
+        }
         self.unsubmitted_bytes += taken_bytes;
         if commands.is_empty() && self.written_credit_bytes < Delivery::GUARANTEED_CREDIT_BYTES / 2
         {

@@ -7,17 +7,17 @@ use std::sync::Arc;
 use waybill_host::Input;
 use waybill_model::{
     ChannelId, Client, Command, Confirm, ConnectionId, Consume, Delivery, Error, Event,
-    IfUnroutable, Message, Outcome, Reply, Request, Rights, Tags, Value,
+    IfUnroutable, Interruption, Message, Outcome, Reply, Request, Rights, Tags, Value,
 };
 
-use crate::mailbox::Mailbox;
+use crate::mailbox::{Mailbox, Notice};
 use crate::virtual_host::Link;
 use crate::{HostGone, VirtualHost, clock};
 
 /// Dropping it closes the connection: its transactions roll back, and its deliveries are requeued.
 pub struct Operator {
     link: Link,
-    mailbox: Arc<Mailbox>,
+    pub(crate) mailbox: Arc<Mailbox>,
     /// An error closes a channel, and the next command gets a new one.
     channel: ChannelId,
     is_open: bool,
@@ -25,6 +25,8 @@ pub struct Operator {
     /// What a browser has been shown. `None` marks the end.
     shown: VecDeque<Option<Delivery>>,
     credit_bytes: usize,
+    /// It fails every call, once the events that came before it are used up.
+    interruption: Option<Interruption>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -33,6 +35,8 @@ pub enum OperatorError {
     Refused(#[from] Error),
     #[error(transparent)]
     HostGone(#[from] HostGone),
+    #[error("the request was cut off, and may or may not have taken effect: {0}")]
+    Interrupted(Interruption),
 }
 
 type Answer<T> = Result<T, OperatorError>;
@@ -53,6 +57,7 @@ impl Operator {
             events: VecDeque::new(),
             shown: VecDeque::new(),
             credit_bytes: 0,
+            interruption: None,
         }
     }
 
@@ -66,7 +71,7 @@ impl Operator {
     pub async fn request_each(
         &mut self,
         requests: Vec<Request>,
-    ) -> Result<Vec<Result<Reply, Error>>, HostGone> {
+    ) -> Answer<Vec<Result<Reply, Error>>> {
         // Each has a channel of its own, which an error may close.
         let first = self.channel.0 + 1;
         let mut answers: Vec<_> = requests.iter().map(|_| Vec::new()).collect();
@@ -150,6 +155,9 @@ impl Operator {
     }
 
     fn send(&mut self, commands: Vec<Command>) {
+        if self.interruption.is_some() {
+            return;
+        }
         let credit_bytes = std::mem::take(&mut self.credit_bytes);
         self.link.send(Input { commands, size_bytes: 0, credit_bytes, arrived: clock::now() });
     }
@@ -180,17 +188,25 @@ impl Operator {
         Ok(None)
     }
 
-    async fn event(&mut self) -> Result<Event, HostGone> {
+    async fn event(&mut self) -> Answer<Event> {
         while self.events.is_empty() {
+            if let Some(why) = &self.interruption {
+                return Err(OperatorError::Interrupted(why.clone()));
+            }
             if self.credit_bytes > 0 {
                 self.send(Vec::new());
             }
             tokio::select! {
                 biased;
-                mail = self.mailbox.receive(false) => self.events = mail.events.into(),
-                () = self.link.host_gone() => return Err(HostGone),
+                (mail, notice) = self.mailbox.receive_any(false) => {
+                    self.events = mail.events.into();
+                    if let Some(Notice::Interrupt(why)) = notice.map(|notice| *notice) {
+                        self.interruption = Some(why);
+                    }
+                }
+                () = self.link.host_gone() => return Err(HostGone.into()),
             }
         }
-        self.events.pop_front().filter(|event| *event != Event::Closed).ok_or(HostGone)
+        self.events.pop_front().filter(|event| *event != Event::Closed).ok_or(HostGone.into())
     }
 }

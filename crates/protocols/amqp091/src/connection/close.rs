@@ -2,7 +2,7 @@
 //!
 //! Every close goes through the engine first, even one for a fault found here. So the confirms
 //! and replies that the client has earned reach it before the close does, and a close-ok means
-//! that its acknowledgements are on disk.
+//! that its acknowledgements are on disk. Only the loss of the engine ends a connection without it.
 
 use waybill_model::{Action, Command, Effects};
 
@@ -37,6 +37,20 @@ impl AmqpConnection {
                 self.begin_close(Closing { ending, framing_lost: true }, effects);
             }
         }
+    }
+
+    /// Nothing more is read, so a close of the client's, even one that crosses this, gets no close-ok.
+    #[cold]
+    pub(super) fn lose_engine(&mut self, exception: &Exception, effects: &mut Effects) {
+        self.channels.clear();
+        (self.unfinished_bytes, self.stalled) = (0, false);
+        match std::mem::replace(&mut self.phase, Phase::Closed) {
+            Phase::Closed => return,
+            Phase::Handshake(Step::ProtocolHeader) => return self.hang_up(effects),
+            Phase::Closing(closing) if closing.ending.awaits_close_ok => {}
+            _ => write_method(effects.output.buffer(), 0, &exception.connection_close()),
+        }
+        effects.actions.push(Action::Release);
     }
 
     pub(super) fn close_for_client(&mut self, effects: &mut Effects) {

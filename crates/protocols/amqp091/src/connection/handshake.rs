@@ -240,6 +240,7 @@ impl AmqpConnection {
                 write_method(effects.output.buffer(), 0, &tune);
                 self.phase = Phase::Handshake(Step::TuneOk);
             }
+            Err(refusal @ Refusal::Unavailable { .. }) => self.fail(refusal.into(), effects),
             Err(refusal) if self.client.wants_login_failure => self.fail(refusal.into(), effects),
             Err(refusal) => {
                 effects.actions.push(Action::Failed { cause: refusal.to_string() });

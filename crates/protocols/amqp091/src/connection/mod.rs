@@ -264,6 +264,7 @@ impl Connection for AmqpConnection {
         }
         match result {
             Ok(_) => write_method(effects.output.buffer(), 0, &Method::ConnectionUpdateSecretOk),
+            Err(refusal @ Refusal::Unavailable { .. }) => self.fail(refusal.into(), effects),
             Err(refusal) => self.fail(Code::NotAllowed.because(refusal), effects),
         }
     }
@@ -285,6 +286,7 @@ impl Connection for AmqpConnection {
             Interruption::Shutdown | Interruption::Dismissed(_) | Interruption::Revoked(_) => {
                 self.fail(why.into(), effects)
             }
+            Interruption::Failover { .. } => self.lose_engine(&why.into(), effects),
             // A client that has gone quiet will not answer a close either.
             _ => self.lose_framing(why.into(), effects),
         }

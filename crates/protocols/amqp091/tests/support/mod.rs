@@ -16,6 +16,8 @@ pub struct Client {
     pub effects: Effects,
     unparsed: Vec<u8>,
     pub hung_up: bool,
+    pub login_result: Result<&'static str, Refusal>,
+    pub open_result: Result<(), Refusal>,
 }
 
 pub fn method(channel: u16, method: Method<'_>) -> Vec<u8> {
@@ -56,7 +58,14 @@ impl Client {
     pub fn new() -> Self {
         let connection =
             AmqpConnection::new(Arc::new(Limits::DEFAULT), Formats(&[&AmqpFormat]), 60, 0);
-        Self { connection, effects: Effects::default(), unparsed: Vec::new(), hung_up: false }
+        Self {
+            connection,
+            effects: Effects::default(),
+            unparsed: Vec::new(),
+            hung_up: false,
+            login_result: Ok("guest"),
+            open_result: Ok(()),
+        }
     }
 
     /// Logged in, with channel 1 open.
@@ -82,9 +91,11 @@ impl Client {
             for action in std::mem::take(&mut self.effects.actions) {
                 match action {
                     Action::Login(_) => {
-                        self.connection.handle_login(Ok("guest"), &mut self.effects)
+                        self.connection.handle_login(self.login_result.clone(), &mut self.effects)
                     }
-                    Action::Open { .. } => self.connection.handle_open(Ok(()), &mut self.effects),
+                    Action::Open { .. } => {
+                        self.connection.handle_open(self.open_result.clone(), &mut self.effects)
+                    }
                     Action::Close | Action::Release => self.hung_up = true,
                     _ => {}
                 }
@@ -94,6 +105,11 @@ impl Client {
 
     pub fn event(&mut self, event: Event) {
         self.connection.handle_event(event, Time(0), &mut self.effects);
+        self.send(&[]);
+    }
+
+    pub fn interrupt(&mut self, why: Interruption) {
+        self.connection.handle_interruption(why, &mut self.effects);
         self.send(&[]);
     }
 

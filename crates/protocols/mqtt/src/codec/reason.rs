@@ -37,6 +37,7 @@ pub enum Reason {
     /// In a CONNACK only.
     ServerUnavailable = 0x88,
     ConnectionRateExceeded = 0x9F,
+    UseAnotherServer = 0x9C,
 }
 
 impl Reason {
@@ -50,7 +51,10 @@ impl Reason {
         match self {
             Self::UnsupportedProtocolVersion => Some(1),
             Self::ClientIdentifierNotValid => Some(2),
-            Self::ServerUnavailable | Self::QuotaExceeded | Self::ConnectionRateExceeded => Some(3),
+            Self::ServerUnavailable
+            | Self::UseAnotherServer
+            | Self::QuotaExceeded
+            | Self::ConnectionRateExceeded => Some(3),
             Self::BadUserNameOrPassword => Some(4),
             Self::NotAuthorized => Some(5),
             _ => None,
@@ -116,6 +120,8 @@ impl From<Refusal> for Fault {
             | Refusal::Fixed(_) => Reason::NotAuthorized,
             Refusal::Throttled => Reason::ConnectionRateExceeded,
             Refusal::TooManyConnections(_) => Reason::QuotaExceeded,
+            Refusal::Unavailable { elsewhere: Some(_), .. } => Reason::UseAnotherServer,
+            Refusal::Unavailable { elsewhere: None, .. } => Reason::ServerUnavailable,
         };
         reason.because(refusal)
     }
@@ -129,6 +135,7 @@ impl From<Interruption> for Fault {
             Interruption::Stalled(_) => Reason::QuotaExceeded,
             Interruption::Dismissed(_) => Reason::AdministrativeAction,
             Interruption::Revoked(_) => Reason::NotAuthorized,
+            Interruption::Failover { .. } => Reason::UseAnotherServer,
         };
         reason.because(why)
     }

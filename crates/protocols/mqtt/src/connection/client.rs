@@ -1,5 +1,7 @@
 //! What a client has said about itself, and the answers whose form depends on that.
 
+use std::sync::Arc;
+
 use waybill_model::Quoted;
 
 use crate::codec::{
@@ -20,6 +22,8 @@ pub struct Client {
     pub is_lasting: bool,
     pub max_packet_bytes: usize,
     pub wants_problem_information: bool,
+    /// The Server Reference for its last packet (section 4.11).
+    pub elsewhere: Option<Arc<str>>,
 }
 
 impl Default for Client {
@@ -33,6 +37,7 @@ impl Default for Client {
             is_lasting: false,
             max_packet_bytes: 5 + FixedHeader::MAX_REMAINING_BYTES,
             wants_problem_information: true,
+            elsewhere: None,
         }
     }
 }
@@ -116,7 +121,8 @@ impl Client {
         fault.filter(|_| self.wants_problem_information)
     }
 
-    /// With a Reason String if that fits, and not at all if nothing does [MQTT-3.1.2-24].
+    /// With the properties that fit, and not at all if nothing does [MQTT-3.1.2-24]. The Reason
+    /// String is the first to go.
     fn write_explained(
         &self,
         kind: Kind,
@@ -125,11 +131,16 @@ impl Client {
         write: impl Fn(&mut Writer<'_>, &[u8]),
     ) {
         let mut explanation = Vec::new();
+        if let (Kind::Connack | Kind::Disconnect, Some(address)) = (kind, &self.elsewhere) {
+            Writer(&mut explanation)
+                .property(PropertyId::ServerReference, PropertyValue::Text(address));
+        }
+        let reference_bytes = explanation.len();
         if let Some(fault) = fault {
             Writer(&mut explanation)
                 .property(PropertyId::ReasonString, PropertyValue::Text(&fault.cause));
         }
-        for properties in [&explanation[..], &[]] {
+        for properties in [&explanation[..], &explanation[..reference_bytes], &[]] {
             if self.write_if_it_fits(kind, out, |writer| write(writer, properties)) {
                 return;
             }

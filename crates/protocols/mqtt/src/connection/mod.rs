@@ -202,6 +202,27 @@ impl MqttConnection {
         self.inbound = Inbound::default();
     }
 
+    fn turn_away(&mut self, refusal: Refusal, effects: &mut Effects) {
+        if let Refusal::Unavailable { elsewhere, .. } = &refusal {
+            self.client.elsewhere.clone_from(elsewhere);
+        }
+        self.fail(refusal.into(), effects);
+    }
+
+    #[cold]
+    fn lose_engine(&mut self, fault: &Fault, effects: &mut Effects) {
+        (self.inbound, self.answers) = Default::default();
+        let out = effects.output.buffer();
+        match std::mem::replace(&mut self.phase, Phase::Closed) {
+            Phase::AwaitingConnect | Phase::Greeting(_) => self.client.write_refusal(fault, out),
+            Phase::Open | Phase::Closing(Some(_)) => self.client.write_disconnect(fault, out),
+            // It has sent its own DISCONNECT, which has no answer.
+            Phase::Closing(None) => {}
+            Phase::Closed => return,
+        }
+        effects.actions.push(Action::Close);
+    }
+
     fn finish_close(&mut self, effects: &mut Effects) {
         if let Phase::Closing(Some(fault)) = std::mem::replace(&mut self.phase, Phase::Closed) {
             self.client.write_disconnect(&fault, effects.output.buffer());
@@ -252,7 +273,7 @@ impl Connection for MqttConnection {
     fn handle_login(&mut self, result: Result<&str, Refusal>, effects: &mut Effects) {
         match result {
             Ok(_) => effects.actions.push(Action::Open { virtual_host: None }),
-            Err(refusal) => self.fail(refusal.into(), effects),
+            Err(refusal) => self.turn_away(refusal, effects),
         }
     }
 
@@ -263,11 +284,15 @@ impl Connection for MqttConnection {
     fn handle_open(&mut self, result: Result<(), Refusal>, effects: &mut Effects) {
         match result {
             Ok(()) => self.attach(effects),
-            Err(refusal) => self.fail(refusal.into(), effects),
+            Err(refusal) => self.turn_away(refusal, effects),
         }
     }
 
     fn handle_interruption(&mut self, why: Interruption, effects: &mut Effects) {
+        if let Interruption::Failover { elsewhere, .. } = &why {
+            self.client.elsewhere.clone_from(elsewhere);
+            return self.lose_engine(&why.into(), effects);
+        }
         if matches!((&why, &self.phase), (Interruption::Revoked(_), Phase::Open)) {
             Call::Revoked.send(None, effects);
         }

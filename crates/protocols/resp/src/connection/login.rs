@@ -149,6 +149,9 @@ impl RespConnection {
         user: Result<&str, Refusal>,
         effects: &mut Effects,
     ) {
+        if let Err(refusal @ Refusal::Unavailable { .. }) = user {
+            return self.send_away(&refusal, effects);
+        }
         match (purpose, self.identity.assume(user)) {
             (Purpose::Greeting, _) => return,
             (Purpose::Staying(why), Err(_)) => return self.fail(why.to_string(), effects),
@@ -188,8 +191,14 @@ impl RespConnection {
             Err(Refusal::TooManyConnections(limit)) => {
                 self.fail(format!("max number of clients reached: {limit}"), effects);
             }
+            Err(refusal @ Refusal::Unavailable { .. }) => self.send_away(&refusal, effects),
             Err(refusal) => self.fail(refusal.to_string(), effects),
         }
+    }
+
+    /// Clients give up at NOAUTH or WRONGPASS, and this refusal passes.
+    fn send_away(&mut self, refusal: &Refusal, effects: &mut Effects) {
+        self.fail_with(&CommandError::TryAgain(refusal.to_string()), refusal.to_string(), effects);
     }
 }
 

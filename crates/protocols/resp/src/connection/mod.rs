@@ -184,9 +184,30 @@ impl RespConnection {
 
     #[cold]
     fn fail(&mut self, cause: String, effects: &mut Effects) {
+        self.fail_with(&CommandError::other(&cause), cause, effects);
+    }
+
+    fn fail_with(&mut self, error: &CommandError, cause: String, effects: &mut Effects) {
         let mut farewell = Vec::new();
-        Writer::new(&mut farewell, self.profile.version).error(CommandError::other(&cause));
+        Writer::new(&mut farewell, self.profile.version).error(error);
         self.drop_client(cause, farewell, effects);
+    }
+
+    /// The oldest command without a reply gets an error. With none, the end is the cue to reconnect.
+    #[cold]
+    fn lose_engine(&mut self, why: &Interruption, effects: &mut Effects) {
+        let awaited = std::mem::replace(&mut self.awaited, Awaited::Nothing);
+        let owes_farewell = match std::mem::replace(&mut self.phase, Phase::Closed) {
+            Phase::Serving => false,
+            Phase::Closing { farewell } => !farewell.is_empty(),
+            Phase::Closed => return,
+        };
+        if owes_farewell || !matches!(awaited, Awaited::Nothing) {
+            let error = format!("the command may or may not have taken effect: {why}");
+            self.reply(effects).error(CommandError::TryAgain(error));
+        }
+        (self.reader, self.held, self.transaction, self.withheld) = Default::default();
+        effects.actions.push(Action::Close);
     }
 
     fn drop_client(&mut self, cause: String, farewell: Vec<u8>, effects: &mut Effects) {
@@ -301,6 +322,7 @@ impl Connection for RespConnection {
             }
             // As with Redis, clients take the end of the connection as their cue to reconnect.
             Interruption::Shutdown => self.drop_client(why.to_string(), Vec::new(), effects),
+            Interruption::Failover { .. } => self.lose_engine(&why, effects),
             _ => self.fail(why.to_string(), effects),
         }
     }

@@ -15,6 +15,8 @@ pub struct Broker {
     pub host: Host,
     /// Whether a client without a name is let in.
     pub admits_unnamed: bool,
+    pub login_refusal: Option<Refusal>,
+    pub open_refusal: Option<Refusal>,
     pub is_disk_stuck: bool,
     pub has_hung_up: bool,
     pub unparsed: Vec<u8>,
@@ -49,6 +51,8 @@ impl Broker {
             connection: RespConnection::new(setup),
             host,
             admits_unnamed: true,
+            login_refusal: None,
+            open_refusal: None,
             is_disk_stuck: false,
             has_hung_up: false,
             unparsed: Vec::new(),
@@ -65,6 +69,13 @@ impl Broker {
         self.unparsed.extend_from_slice(bytes.as_ref());
         while self.step() {}
         std::mem::take(&mut self.output)
+    }
+
+    /// Returns what the client is sent before the host has had a turn.
+    pub fn interrupt(&mut self, why: Interruption) -> Vec<u8> {
+        self.connection.handle_interruption(why, &mut self.effects);
+        std::mem::take(&mut self.effects.actions).into_iter().for_each(|action| self.act(action));
+        self.effects.output.copy_to_bytes(self.effects.output.remaining()).into()
     }
 
     /// Returns whether anything happened.
@@ -105,6 +116,12 @@ impl Broker {
     fn act(&mut self, action: Action) {
         let Self { connection, effects, .. } = self;
         match action {
+            Action::Login(_) if let Some(refusal) = self.login_refusal.clone() => {
+                connection.handle_login(Err(refusal), effects)
+            }
+            Action::Open { .. } if let Some(refusal) = self.open_refusal.clone() => {
+                connection.handle_open(Err(refusal), effects)
+            }
             Action::Login(Login::Unnamed) => {
                 let user = self.admits_unnamed.then_some("guest");
                 connection.handle_login(user.ok_or(Refusal::Unnamed), effects);

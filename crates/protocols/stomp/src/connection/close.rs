@@ -2,7 +2,7 @@
 //!
 //! Every ending goes through the engine first, even one for a fault found here. So the receipts
 //! that the client has earned come before its ERROR, and the receipt of a DISCONNECT means that all
-//! that it did is on disk.
+//! that it did is on disk. Only the loss of the engine ends a connection without it.
 
 use waybill_model::{Action, Command, Effects};
 
@@ -51,6 +51,17 @@ impl StompConnection {
     #[cold]
     pub(super) fn lose_channel(&mut self, fault: Fault, effects: &mut Effects) {
         self.begin_close(Ending { fault: Some(fault), receipt: None, is_final: true }, effects);
+    }
+
+    /// It replaces an ending that is waiting for the engine, and that ending's receipt.
+    #[cold]
+    pub(super) fn lose_engine(&mut self, fault: Fault, effects: &mut Effects) {
+        if !matches!(self.phase, Phase::Closed) {
+            (self.intake, self.receipts) = Default::default();
+            self.phase =
+                Phase::Closing(Ending { fault: Some(fault), receipt: None, is_final: true }.into());
+            self.finish_close(effects);
+        }
     }
 
     fn begin_close(&mut self, ending: Ending, effects: &mut Effects) {

@@ -201,7 +201,10 @@ impl Connection for StompConnection {
     }
 
     fn handle_interruption(&mut self, why: Interruption, effects: &mut Effects) {
-        self.fail(why.into(), effects);
+        match why {
+            Interruption::Failover { .. } => self.lose_engine(why.into(), effects),
+            _ => self.fail(why.into(), effects),
+        }
     }
 
     fn write_keepalive(&mut self, output: &mut Output) {

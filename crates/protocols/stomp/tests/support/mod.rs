@@ -16,6 +16,8 @@ pub struct Client {
     connection: StompConnection,
     effects: Effects,
     unparsed: Vec<u8>,
+    pub hung_up: bool,
+    pub open_result: Result<(), Refusal>,
 }
 
 impl Client {
@@ -29,7 +31,13 @@ impl Client {
             limits: Arc::new(limits),
             formats: FORMATS,
         });
-        Self { connection, effects: Effects::default(), unparsed: Vec::new() }
+        Self {
+            connection,
+            effects: Effects::default(),
+            unparsed: Vec::new(),
+            hung_up: false,
+            open_result: Ok(()),
+        }
     }
 
     pub fn connected(version: &str) -> Self {
@@ -49,7 +57,10 @@ impl Client {
                 Some(Action::Login(_)) => {
                     self.connection.handle_login(Ok("guest"), &mut self.effects)
                 }
-                Some(Action::Open { .. }) => self.connection.handle_open(Ok(()), &mut self.effects),
+                Some(Action::Open { .. }) => {
+                    self.connection.handle_open(self.open_result.clone(), &mut self.effects)
+                }
+                Some(Action::Close | Action::Release) => self.hung_up = true,
                 Some(_) => {}
                 None => return,
             }
@@ -58,6 +69,11 @@ impl Client {
 
     pub fn event(&mut self, event: Event) {
         self.connection.handle_event(event, NOW, &mut self.effects);
+        self.send("");
+    }
+
+    pub fn interrupt(&mut self, why: Interruption) {
+        self.connection.handle_interruption(why, &mut self.effects);
         self.send("");
     }
 
