@@ -3,15 +3,18 @@
 mod files;
 mod name;
 
-use std::io;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
+use std::{fmt, io};
 
 use rustls::ServerConfig;
+use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
 use tokio::net::TcpStream;
 use tokio::signal::unix::Signal;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
+use waybill_peer::PeerTls;
 
 use self::files::Contents;
 pub use self::files::{TlsError, TlsFiles};
@@ -36,6 +39,11 @@ impl Tls {
         let contents = files.read()?;
         let state = State { config: files.configure(&contents)?, seen: Ok(contents) };
         Ok(Arc::new(Self { files, state: Mutex::new(state) }))
+    }
+
+    /// For lines between nodes. Each new one gets the certificate that was loaded last.
+    pub fn for_peers(self: &Arc<Self>) -> PeerTls {
+        PeerTls::new(Arc::new(LatestCertificate(self.clone())))
     }
 
     /// Loads the files again whenever they change, and at each `request`. Open connections go on.
@@ -79,5 +87,44 @@ impl Tls {
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().expect("a panic ends the process")
+    }
+}
+
+struct LatestCertificate(Arc<Tls>);
+
+impl ResolvesServerCert for LatestCertificate {
+    fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        self.0.state().config.cert_resolver.resolve(hello)
+    }
+}
+
+impl fmt::Debug for LatestCertificate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("LatestCertificate").field(&self.0.files.cert).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::net::TcpListener;
+    use waybill_peer::{Credentials, accept, dial};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn nodes_need_no_client_certificate_where_clients_do() {
+        let folder = tempfile::tempdir().unwrap();
+        let made = rcgen::generate_simple_self_signed(["broker.example".to_owned()]).unwrap();
+        let cert = folder.path().join("broker.pem");
+        std::fs::write(&cert, made.cert.pem() + &made.signing_key.serialize_pem()).unwrap();
+        let files =
+            TlsFiles { client_ca: Some(cert.clone()), cert, key: None, require_client_cert: true };
+        let ours = Credentials::new(b"secret", Some(Tls::load(files).unwrap().for_peers()));
+
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap().to_string();
+        let accepting = async { accept::<u8>(listener.accept().await.unwrap().0, &ours).await };
+        let (dialed, accepted) = tokio::join!(dial(&address, &ours, &7_u8), accepting);
+        assert_eq!((dialed.unwrap().version(), accepted.unwrap().1), (1, 7));
     }
 }
