@@ -2,6 +2,7 @@
 //!
 //! They travel in postcard's encoding, which has no names: a variant is its number, and a field its
 //! position. Nodes of two releases meet in a rolling upgrade, so `server/tests/wire` pins the bytes.
+//! Each protocol pins those of its own calls and notices.
 
 use std::cell::Cell;
 use std::collections::BTreeSet;

@@ -158,3 +158,84 @@ impl Call {
         }
     }
 }
+
+/// A connection and its service may be on nodes of two releases, so these bytes never change.
+#[cfg(test)]
+mod tests {
+    use std::fmt::Debug;
+
+    use serde::de::DeserializeOwned;
+
+    use super::*;
+
+    const TERMS: Terms = Terms {
+        qos: Qos::ExactlyOnce,
+        no_local: true,
+        retain_as_published: false,
+        identifier: Some(9),
+    };
+    const SENT: Sent = Sent { consumer: 3, message: MessageId(4), qos: Qos::AtLeastOnce };
+
+    fn pin<T: Debug + Serialize + DeserializeOwned>(example: T, bytes: &[u8]) {
+        assert_eq!(service::encode(&example), bytes, "{example:?}");
+        assert_eq!(format!("{:?}", service::decode::<T>(bytes).unwrap()), format!("{example:?}"));
+    }
+
+    #[test]
+    fn calls_keep_their_bytes() {
+        let attach = Attach {
+            client: "c".into(),
+            clean_start: true,
+            expiry_seconds: 2,
+            window: 3,
+            can_be_refused: false,
+            will_delay_seconds: 4,
+        };
+        let (tag, filters) = (DeliveryTag(5), vec![("f".into(), TERMS, RetainHandling::IfNew)]);
+        pin(Call::Attach(attach), &[0, 1, b'c', 1, 2, 3, 0, 4]);
+        pin(Call::Detach { expiry_seconds: Some(2), drops_will: false }, &[1, 1, 2, 0]);
+        pin(Call::Revoked, &[2]);
+        pin(Call::Publish { retain: false, remember: Some(7) }, &[3, 0, 1, 7]);
+        pin(Call::Forget(7), &[4, 7]);
+        pin(Call::Barrier, &[5]);
+        pin(Call::Subscribe(filters), &[6, 1, 1, b'f', 2, 1, 0, 1, 9, 1]);
+        pin(Call::Fed, &[7]);
+        pin(Call::Unsubscribe(vec!["f".into()]), &[8, 1, 1, b'f']);
+        pin(Call::CaughtUp, &[9]);
+        pin(Call::Sending(7, SENT), &[10, 7, 3, 4, 1]);
+        pin(Call::Received(7, Some(tag)), &[11, 7, 1, 5]);
+        pin(Call::Finished(7, Some((tag, Outcome::Reject))), &[12, 7, 1, 5, 2]);
+        pin(Call::Adopt(7, tag), &[13, 7, 5]);
+        pin([RetainHandling::Always, RetainHandling::IfNew, RetainHandling::Never], &[0, 1, 2]);
+    }
+
+    #[test]
+    fn notices_keep_their_bytes() {
+        let fault = || Reason::NotAuthorized.because("n");
+        let attached = Attached {
+            is_resumed: true,
+            is_lasting: false,
+            subscriptions: vec![Subscription { number: 6, filter: "f".into(), terms: TERMS }],
+            remembered: vec![8],
+            flights: vec![(7, Some(SENT))],
+        };
+        let bytes = [0, 1, 0, 1, 6, 1, b'f', 2, 1, 0, 1, 9, 1, 8, 1, 7, 1, 3, 4, 1];
+        pin(Notice::Attached(attached.into()), &bytes);
+        pin(Notice::Refused(fault()), &[1, 10, 1, b'n']);
+        pin(Notice::TakenOver, &[2]);
+        pin(Notice::Answer(Ok(Reason::NoMatchingSubscribers)), &[3, 0, 1]);
+        pin(Notice::Subscribed(vec![Err(fault())]), &[4, 1, 1, 10, 1, b'n']);
+        pin(Notice::Unsubscribed(vec![Some(6), None]), &[5, 2, 1, 6, 0]);
+        pin(Notice::MaySend, &[6]);
+        pin(Notice::MayRelease(7), &[7, 7]);
+    }
+
+    #[test]
+    fn reasons_keep_their_numbers() {
+        let reasons = (0..=u8::MAX).map_while(|number| service::decode::<Reason>(&[number]));
+        let codes =
+            b"\0\x10\x11\x80\x81\x82\x83\x84\x85\x86\x87\x8B\x8C\x8D\x8E\x8F\x90\x92\x93\x94\
+                      \x95\x97\x98\x99\x88\x9F\x9C";
+        assert_eq!(Vec::from_iter(reasons.map(|reason| reason as u8)), codes);
+    }
+}

@@ -163,3 +163,73 @@ pub enum ClientType {
     /// There never is one.
     Replication,
 }
+
+/// A connection and its service may be on nodes of two releases, so these bytes never change.
+#[cfg(test)]
+mod tests {
+    use std::fmt::Debug;
+
+    use serde::de::DeserializeOwned;
+    use waybill_model::service;
+
+    use super::*;
+    use crate::commands::COMMANDS;
+
+    fn pin<T: Debug + Serialize + DeserializeOwned>(example: T, bytes: &[u8]) {
+        assert_eq!(service::encode(&example), bytes, "{example:?}");
+        assert_eq!(format!("{:?}", service::decode::<T>(bytes).unwrap()), format!("{example:?}"));
+    }
+
+    #[test]
+    fn calls_keep_their_bytes() {
+        let (kind, keys) = (Kind::Shard, || vec![vec![9]]);
+        let (peer, local) = (([192, 0, 2, 1], 5).into(), ([192, 0, 2, 2], 6).into());
+        let (name, library, library_version) = ("n".into(), "l".into(), "v".into());
+        let profile =
+            Profile { version: Version::Resp3, database: 7, name, library, library_version };
+        let bytes = [0, 0, 192, 0, 2, 1, 5, 0, 192, 0, 2, 2, 6, 1, 7, 1, b'n', 1, b'l', 1, b'v'];
+        pin(Ask::Join { peer, local, profile }, &bytes);
+        pin(Ask::Describe(Detail::Database(7)), &[1, 1, 7]);
+        pin(Ask::Note(Verb::Subscribe), &[2, 3]);
+        pin(Ask::Subscribe { kind, keys: keys() }, &[3, 2, 1, 1, 9]);
+        pin(Ask::Unsubscribe { kind, keys: keys() }, &[4, 2, 1, 1, 9]);
+        pin(
+            Ask::CountReceivers(vec![Destination { key: vec![9], is_sharded: true }]),
+            &[5, 1, 1, 9, 1],
+        );
+        pin(Ask::Channels { kind, pattern: Some(vec![9]) }, &[6, 2, 1, 1, 9]);
+        pin(Ask::CountSubscribers { kind, keys: keys() }, &[7, 2, 1, 1, 9]);
+        pin(Ask::CountPatterns, &[8]);
+        pin(Ask::Info { sections: keys() }, &[9, 1, 1, 9]);
+        pin(Ask::ListClients(vec![Condition::IdAmong(vec![4])]), &[10, 1, 0, 1, 4]);
+        pin(
+            Ask::KillClients { selection: vec![Condition::NotCaller], is_old_form: false },
+            &[11, 1, 1, 0],
+        );
+        pin(Changed { done: 3, refusal: Some("r".into()) }, &[3, 1, 1, b'r']);
+    }
+
+    #[test]
+    fn their_parts_keep_their_bytes() {
+        pin(Kind::ALL, &[0, 1, 2]);
+        pin([ClientType::Normal, ClientType::Subscriber, ClientType::Replication], &[0, 1, 2]);
+        pin(Detail::Version(Version::Resp2), &[0, 0]);
+        let texts = [Detail::Name, Detail::Library, Detail::LibraryVersion];
+        pin(texts.map(|detail| detail(String::new())), &[2, 0, 3, 0, 4, 0]);
+        pin(Condition::Type(ClientType::Subscriber), &[2, 1]);
+        let texts = [Condition::User, Condition::Peer, Condition::Local];
+        pin(texts.map(|condition| condition(String::new())), &[3, 0, 4, 0, 5, 0]);
+        pin(Condition::AgeAtLeast { seconds: 8 }, &[6, 8]);
+    }
+
+    #[test]
+    fn verbs_keep_their_numbers() {
+        let names = "publish spublish ping subscribe psubscribe ssubscribe unsubscribe punsubscribe \
+            sunsubscribe multi exec discard hello auth echo select quit reset info flushdb flushall \
+            pubsub channels numsub numpat shardchannels shardnumsub help \
+            client id info list kill setname getname setinfo help \
+            command count info docs list getkeys getkeysandflags help";
+        let own_names = COMMANDS.iter().map(|spec| spec.own_name());
+        assert_eq!(Vec::from_iter(own_names).join(" "), names);
+    }
+}

@@ -33,6 +33,7 @@ macro_rules! commands {
 }
 
 // Names are looked for from the top, so the frequent ones come first.
+// A verb travels by its number: add rows at the end only.
 commands! {
     Publish "publish" 3 "channel message" "Sends a message to a channel.";
     Spublish "spublish" 3 "channel message" "Sends a message to a shard channel.";
