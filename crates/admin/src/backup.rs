@@ -74,6 +74,7 @@ async fn backup(caller: Caller, Query(Wanted { history }): Query<Wanted>) -> Res
 impl From<BackupError> for ApiError {
     fn from(error: BackupError) -> Self {
         match error {
+            BackupError::Behind => Self::unavailable(error),
             BackupError::Busy => Self::new(StatusCode::CONFLICT, "refused", error),
             error => Self::unavailable(error),
         }

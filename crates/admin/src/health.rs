@@ -19,6 +19,9 @@ async fn live() -> &'static str {
     "live\n"
 }
 
-async fn ready(State(api): State<Api>) -> (StatusCode, &'static str) {
-    if api.broker.is_ready() { (StatusCode::OK, "ready\n") } else { NOT_READY }
+async fn ready(State(api): State<Api>) -> (StatusCode, String) {
+    match api.broker.why_unready() {
+        None => (StatusCode::OK, "ready\n".into()),
+        Some(why) => (NOT_READY.0, format!("not ready: {why}\n")),
+    }
 }

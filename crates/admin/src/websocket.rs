@@ -50,7 +50,7 @@ async fn upgrade(
         let complaint = format!("the subprotocol must be one of {}\n", known.join(", "));
         return (StatusCode::BAD_REQUEST, complaint).into_response();
     };
-    if !broker.is_ready() {
+    if !broker.is_running() {
         return NOT_READY.into_response();
     }
     if let Some(name) = subprotocol {

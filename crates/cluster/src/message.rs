@@ -81,6 +81,11 @@ pub enum Round {
 }
 
 impl Envelope {
+    /// Appends should keep their order. The rest had better not wait behind them.
+    pub fn is_append(&self) -> bool {
+        matches!(self.body, Body::Raft { step: Step::Append { .. }, .. })
+    }
+
     /// About what it takes on the wire.
     pub fn size_bytes(&self) -> usize {
         let entries = match &self.body {

@@ -1,6 +1,8 @@
 //! Who keeps copies of a journal. All of this is stored by field position and variant number.
 
 use std::fmt;
+use std::net::SocketAddr;
+use std::num::NonZeroU16;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -9,6 +11,25 @@ use crate::LogIndex;
 
 /// A node's peer address, as `host:port`. It is also the node's name.
 pub type Node = Arc<str>;
+
+/// In its one spelling. `None` unless it is a host name or an IP address, and a port.
+pub fn parse_node(text: &str) -> Option<Node> {
+    if let Ok(address) = text.parse::<SocketAddr>() {
+        return (address.port() != 0 && !address.ip().is_unspecified())
+            .then(|| address.to_string().into());
+    }
+    let (host, port) = text.split_once(':')?;
+    let is_name = (1..=253).contains(&host.len())
+        && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte));
+    let port = port.parse::<NonZeroU16>().ok().filter(|_| is_name)?;
+    Some(format!("{}:{port}", host.to_ascii_lowercase()).into())
+}
+
+/// Its host, without the brackets of an IPv6 address, and its port.
+pub fn split_node(node: &str) -> (&str, u16) {
+    let (host, port) = node.rsplit_once(':').unwrap_or((node, ""));
+    (host.trim_matches(['[', ']']), port.parse().unwrap_or(0))
+}
 
 /// One copy of one journal. A node that loses its copy comes back under a new id, because what the
 /// old one promised can no longer be kept.
@@ -149,6 +170,15 @@ mod tests {
         let mut terms = Terms::default();
         batches.into_iter().zip(1..).for_each(|(term, index)| terms.note(term, LogIndex(index)));
         terms
+    }
+
+    #[test]
+    fn a_node_has_one_spelling() {
+        assert_eq!(parse_node("Broker-1.local:025672").as_deref(), Some("broker-1.local:25672"));
+        assert_eq!(parse_node("[0:0::1]:7").as_deref().map(split_node), Some(("::1", 7)));
+        for bad in ["a", "a:0", ":1", "0.0.0.0:1", "::1:7", "a b:1", "http://a:1", "a:65536"] {
+            assert_eq!(parse_node(bad), None, "{bad}");
+        }
     }
 
     #[test]

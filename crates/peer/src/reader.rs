@@ -54,6 +54,11 @@ impl Reader {
         Ok(Some(frame))
     }
 
+    /// What has come of the next frame.
+    pub fn unfinished_bytes(&self) -> usize {
+        self.buffer.len()
+    }
+
     async fn read(&mut self) -> Result<usize, Error> {
         // By what has come and never by what a header claims. Doubling keeps the copying linear.
         if self.buffer.capacity() - self.buffer.len() < MIN_READ_BYTES {

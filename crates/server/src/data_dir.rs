@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use waybill_journal::{Disk, History, Journal, Options, OsDisk};
+use waybill_journal::{Disk, Journal, Options, OsDisk, replica};
 use waybill_model::StoredState;
 
 use crate::backup::UNFINISHED;
@@ -24,7 +24,7 @@ const VERSION: u32 = 2;
 
 const HOSTS: &str = "hosts";
 const SPILL: &str = "spill";
-const DIRECTORY: &str = "directory";
+pub(crate) const DIRECTORY: &str = "directory";
 const AUDIT: &str = "audit";
 pub(crate) const DEFAULT_FOLDER: &str = "default";
 
@@ -169,38 +169,42 @@ impl DataDir {
 
     /// Makes it unless it is known to exist.
     pub(crate) fn open_directory(&self) -> Result<Journal, Error> {
-        let must_exist = self.check_format()? == Some(VERSION);
-        let options = Options {
-            must_exist,
-            // It may use the reserve, so that a full disk does not stop a host from being deleted.
-            reserve_bytes: 0,
-            min_segment_bytes: SMALL_SEGMENT_BYTES,
-            max_segment_bytes: 4 * SMALL_SEGMENT_BYTES,
-            ..Self::journal_options()
-        };
+        let options = self.directory_options()?;
         // It spills nothing.
         let disk = self.disk(DIRECTORY)?;
         let journal = Journal::open(disk.clone(), disk, &options)?;
-        if !must_exist {
+        if !options.must_exist {
             self.write_format()?;
         }
         Ok(journal)
     }
 
-    pub(crate) fn open_host(
-        &self,
-        folder: &str,
-        must_exist: bool,
-        reserve_bytes: u64,
-        history: History,
-    ) -> Result<Journal, Error> {
-        let mut options = Options { must_exist, reserve_bytes, history, ..Self::journal_options() };
-        if folder != DEFAULT_FOLDER {
-            options.min_segment_bytes = SMALL_SEGMENT_BYTES;
-        }
-        let (disk, spill) =
-            (self.disk(&Self::host_path(folder))?, self.disk(&format!("{SPILL}/{folder}"))?);
-        Ok(Journal::open(disk, spill, &options)?)
+    pub(crate) fn directory_options(&self) -> Result<Options, Error> {
+        Ok(Options {
+            must_exist: self.check_format()? == Some(VERSION),
+            // It may use the reserve, so that a full disk does not stop a host from being deleted.
+            reserve_bytes: 0,
+            min_segment_bytes: SMALL_SEGMENT_BYTES,
+            max_segment_bytes: 4 * SMALL_SEGMENT_BYTES,
+            ..Self::journal_options()
+        })
+    }
+
+    pub(crate) fn host_options(folder: &str) -> Options {
+        let options = Self::journal_options();
+        let is_default = folder == DEFAULT_FOLDER;
+        let min_segment_bytes =
+            if is_default { options.min_segment_bytes } else { SMALL_SEGMENT_BYTES };
+        Options { min_segment_bytes, ..options }
+    }
+
+    /// For its journal, and for what it spills.
+    pub(crate) fn host_disks(&self, folder: &str) -> Result<[Arc<dyn Disk>; 2], Error> {
+        Ok([self.disk(&Self::host_path(folder))?, self.disk(&format!("{SPILL}/{folder}"))?])
+    }
+
+    pub(crate) fn has_replica(&self, folder: &str) -> bool {
+        self.path.join(Self::host_path(folder)).join(replica::BALLOT).exists()
     }
 
     /// A new journal must not take what the others have kept back for acknowledgements.

@@ -37,6 +37,11 @@ pub enum Error {
         Quoted(.0)
     )]
     NoHandles(String),
+    #[error(
+        "this node has no sound copy of {0}: {1}. Recover on another node if there is one. If not, \
+         `waybill check --salvage` keeps what can be read"
+    )]
+    NoCopy(String, waybill_journal::Damage),
     #[error(transparent)]
     Journal(#[from] waybill_journal::Error),
     #[error("{0}. Restore a backup, or run `waybill check --salvage` to keep what can be read")]

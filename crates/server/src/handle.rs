@@ -13,14 +13,22 @@ use crate::{Peer, Protocol, Running, Shared, WebSocketRoute};
 pub struct Handle(Arc<OnceLock<Arc<Shared>>>);
 
 impl Handle {
-    /// Whether recovery has ended and clients are being accepted.
-    pub fn is_ready(&self) -> bool {
+    /// `None` if this node can serve clients.
+    pub fn why_unready(&self) -> Option<String> {
+        match self.0.get().filter(|_| self.is_running()) {
+            Some(shared) => shared.cluster.as_ref()?.why_unready(),
+            None => Some("the broker is starting or stopping".into()),
+        }
+    }
+
+    /// Whether recovery has ended and the ports are open. A cluster may still lack its quorum.
+    pub fn is_running(&self) -> bool {
         self.0.get().is_some_and(|shared| !shared.stopping.is_cancelled())
     }
 
-    /// `None` unless it is ready.
+    /// `None` unless it is running.
     pub fn running(&self) -> Option<Running> {
-        self.0.get().filter(|_| self.is_ready()).cloned().map(Running)
+        self.0.get().filter(|_| self.is_running()).cloned().map(Running)
     }
 
     /// Takes over an upgraded connection, which is then like any other. Before the broker is

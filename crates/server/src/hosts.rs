@@ -3,13 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use waybill_journal::History;
+use tokio::sync::OwnedSemaphorePermit;
+use waybill_journal::{History, Journal, Options};
 use waybill_model::{Limits, Role};
 
 use crate::budget::Budget;
 use crate::data_dir::DEFAULT_FOLDER;
 use crate::virtual_host::{Failures, Pool};
-use crate::{DataDir, Directory, Error, Recovered, Shared, Sockets, VirtualHost, off_runtime};
+use crate::{
+    DataDir, Directory, Error, Recovered, Shared, Sockets, VirtualHost, clock, off_runtime,
+    protocols,
+};
 
 /// What a journal's three threads may have open at once. Those of the default host are kept back
 /// from the start.
@@ -70,28 +74,54 @@ impl Grounds {
         must_exist: bool,
         recovered: &mut Recovered,
     ) -> Result<Arc<VirtualHost>, Error> {
-        let count = if folder == DEFAULT_FOLDER { 0 } else { HANDLES_PER_HOST };
-        let handles = self.sockets.set_aside(count).ok_or(Error::NoHandles(name.to_owned()))?;
-        let (data_dir, reserve_bytes, path) =
-            (self.data_dir, self.disk_reserve_bytes, folder.to_owned());
-        let history = self.history.clone();
-        let journal =
-            off_runtime(move || data_dir.open_host(&path, must_exist, reserve_bytes, history))
-                .await?;
+        let handles = self.take_handles(name, folder)?;
+        let (data_dir, path) = (self.data_dir, folder.to_owned());
+        let options = self.journal_options(folder, must_exist);
+        let open = move || {
+            let [disk, spill] = data_dir.host_disks(&path)?;
+            Ok::<_, Error>(Journal::open(disk, spill, &options)?)
+        };
+        let journal = off_runtime(open).await?;
         for queue in journal.state.queues.values() {
             recovered.queues += usize::from(queue.role == Role::Ordinary);
             recovered.messages += queue.messages.len();
         }
-        let host = VirtualHost::start(name, folder, journal, handles, self)?;
-        host.started().await;
-        Ok(Arc::new(host))
+        VirtualHost::start(name, folder, journal, handles, self).await.map(Arc::new)
+    }
+
+    pub fn take_handles(&self, name: &str, folder: &str) -> Result<OwnedSemaphorePermit, Error> {
+        let count = if folder == DEFAULT_FOLDER { 0 } else { HANDLES_PER_HOST };
+        self.sockets.set_aside(count).ok_or(Error::NoHandles(name.to_owned()))
+    }
+
+    pub fn host_config(&self, name: &str) -> waybill_host::Config {
+        waybill_host::Config {
+            virtual_host: name.to_owned(),
+            limits: self.limits.clone(),
+            formats: protocols::formats(),
+            services: protocols::services(),
+            seed: clock::random(),
+        }
+    }
+
+    /// A member may have been away when a host other than the default was made.
+    pub fn replica_options(&self, folder: &str) -> Result<Options, Error> {
+        let must_exist = folder == DEFAULT_FOLDER && self.data_dir.check_format()?.is_some();
+        Ok(self.journal_options(folder, must_exist))
+    }
+
+    fn journal_options(&self, folder: &str, must_exist: bool) -> Options {
+        let (reserve_bytes, history) = (self.disk_reserve_bytes, self.history.clone());
+        Options { must_exist, reserve_bytes, history, ..DataDir::host_options(folder) }
     }
 }
 
 impl Shared {
     /// Its connections have been told to go. Returns when none of its threads touches a file.
     pub(crate) async fn end_host(&self, host: &VirtualHost) {
-        host.begin_stop();
+        if self.cluster.is_none() {
+            host.begin_stop();
+        }
         let _ = tokio::time::timeout(GOODBYE_TIMEOUT, self.registry.none_left_in(host)).await;
         host.abandon().await;
     }

@@ -7,6 +7,7 @@ mod audit;
 mod backup;
 mod budget;
 mod clock;
+mod cluster;
 mod connections;
 mod data_dir;
 mod directory;
@@ -29,6 +30,7 @@ mod transport;
 mod virtual_host;
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::Duration;
@@ -39,12 +41,20 @@ use tokio_util::task::TaskTracker;
 use waybill_journal::History;
 use waybill_model::{Limit, Limits, Time};
 
+pub use waybill_cluster::{MemberStatus, Standing, Status as ReplicaStatus};
+pub use waybill_peer::Credentials as PeerCredentials;
+
 pub use self::audit::{Audit, AuditOutcome, AuditRecord};
 pub use self::backup::{
     BackupContents, BackupError, BackupManifest, RestoreStage, Restored, restore, verify_backup,
 };
 use self::budget::Budget;
 pub use self::clock::now;
+use self::cluster::Cluster;
+pub use self::cluster::{
+    ClusterConfig, ClusterHandle, Detached, JournalReport, NodeReport, Reseat, ReseatError,
+    stand_alone,
+};
 pub use self::connections::Connected;
 use self::connections::Registry;
 pub use self::data_dir::DataDir;
@@ -69,6 +79,7 @@ pub use self::running::Running;
 pub use self::trace::{Journey, Label, State, Trace, TraceEvent, Viewer};
 pub use self::transport::{
     Admission, Listener, Peer, Proxies, ProxyHeader, Socket, Sockets, Tls, TlsError, TlsFiles,
+    bind_socket,
 };
 pub use self::virtual_host::{Answer, HostGone, Question, VirtualHost};
 
@@ -84,6 +95,7 @@ pub struct Config {
     pub busy_poll: Duration,
     pub max_virtual_hosts: Limit,
     pub audit_log_bytes: u64,
+    pub cluster: Option<ClusterConfig>,
 }
 
 /// What a start found in the journals.
@@ -104,7 +116,8 @@ pub struct Broker {
 struct Shared {
     current: RwLock<Current>,
     editor: Editor,
-    grounds: Grounds,
+    grounds: Arc<Grounds>,
+    cluster: Option<Arc<Cluster>>,
     registry: Arc<Registry>,
     audit: Audit,
     started_at: Time,
@@ -157,7 +170,7 @@ impl Broker {
         let budget = Arc::new(Budget::new(limits.memory_budget_bytes.value as usize));
         let (report_failure, mut failures) = mpsc::unbounded_channel();
 
-        let grounds = Grounds {
+        let grounds = Arc::new(Grounds {
             data_dir,
             limits: limits.clone(),
             budget: budget.clone(),
@@ -167,16 +180,24 @@ impl Broker {
             disk_reserve_bytes: config.disk_reserve_bytes,
             busy_poll: config.busy_poll,
             failures: report_failure,
-        };
+        });
         let max_users = config.users.max_users;
         let logins = Logins::new(config.users);
         let from_settings = logins.names_from_settings();
-        let (store, directory) = off_runtime(move || Store::open(data_dir, from_settings)).await?;
+        let (store, directory) = match config.cluster {
+            Some(_) => Store::unused(data_dir, from_settings),
+            None => off_runtime(move || Store::open(data_dir, from_settings)).await?,
+        };
         let stored_users = directory.stored_users().count();
         let mut recovered = Recovered { stored_users, ..Recovered::default() };
-        let hosts = tokio::select! {
-            hosts = grounds.recover_hosts(&directory, &mut recovered) => hosts?,
-            Some(failure) = failures.recv() => return Err(failure),
+        let (hosts, (cluster, peer_listener)) = match config.cluster {
+            Some(config) => {
+                (Vec::new(), Some(Cluster::new(config, grounds.clone()).await?).unzip())
+            }
+            None => {
+                let recovering = grounds.recover_hosts(&directory, &mut recovered);
+                (unless_failed(recovering, &mut failures).await?, (None, None))
+            }
         };
         let hosts = hosts.into_iter().map(|host| (host.name().to_owned(), host)).collect();
         let path = data_dir.audit_path();
@@ -196,14 +217,26 @@ impl Broker {
             heartbeat_seconds: config.heartbeat_seconds,
             stopping: CancellationToken::new(),
             connections: TaskTracker::new(),
-            last_connection: AtomicU64::new(0),
+            // A leader has the connections of all nodes. JavaScript can still count this far.
+            last_connection: AtomicU64::new(cluster.as_ref().map_or(0, |_| clock::random() >> 12)),
+            cluster,
         });
-        shared.remove_unfinished(&mut shared.editor.freeze().await).await;
+        match shared.cluster.as_ref().zip(peer_listener) {
+            Some((cluster, listener)) => {
+                unless_failed(cluster.start(&shared, listener), &mut failures).await?;
+                recovered.stored_users = shared.directory().stored_users().count();
+            }
+            None => shared.remove_unfinished(&mut shared.editor.freeze().await).await,
+        }
         Ok((Self { shared, handle, failures }, recovered))
     }
 
     /// Call once the client listeners are open.
-    pub fn report_ready(&self) {
+    pub fn report_ready(&self, listeners: impl Iterator<Item = (&'static Port, SocketAddr)>) {
+        if let Some(cluster) = &self.shared.cluster {
+            let ports = listeners.map(|(port, address)| (port.setting.to_owned(), address.port()));
+            cluster.note_ports(ports.collect());
+        }
         self.handle.attach(self.shared.clone());
     }
 
@@ -220,7 +253,10 @@ impl Broker {
         // An edit that is under way ends first, so that no host is made behind this.
         let _frozen = tokio::time::timeout(STOP_TIMEOUT, self.shared.editor.freeze()).await;
         let hosts = self.shared.hosts();
-        hosts.iter().for_each(|host| host.begin_stop());
+        match &self.shared.cluster {
+            Some(cluster) => cluster.withdraw(&self.shared).await,
+            None => hosts.iter().for_each(|host| host.begin_stop()),
+        }
         self.shared.stopping.cancel();
         self.shared.connections.close();
         // A client that takes longer is cut off, and loses nothing by it.
@@ -230,6 +266,9 @@ impl Broker {
         let all_stopped = async {
             for stop in stops {
                 stop.await;
+            }
+            if let Some(cluster) = &self.shared.cluster {
+                cluster.finish_stop().await;
             }
         };
         let stopped = tokio::time::timeout(STOP_TIMEOUT, all_stopped).await;
@@ -246,6 +285,16 @@ impl Broker {
             (protocol.serve)(Client { stream: socket.into(), peer, shared });
         });
         tokio::spawn(self.shared.stopping.clone().run_until_cancelled_owned(serving));
+    }
+}
+
+async fn unless_failed<T>(
+    work: impl Future<Output = Result<T, Error>>,
+    failures: &mut mpsc::UnboundedReceiver<Error>,
+) -> Result<T, Error> {
+    tokio::select! {
+        outcome = work => outcome,
+        Some(failure) = failures.recv() => Err(failure),
     }
 }
 

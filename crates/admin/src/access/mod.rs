@@ -45,7 +45,7 @@ impl From<EditError> for ApiError {
             | EditError::LastAdministrator
             | EditError::TooMany { .. } => Self::bad_request(error),
             EditError::DiskFull => Self::new(StatusCode::INSUFFICIENT_STORAGE, "disk_full", error),
-            EditError::Failed(_) => Self::unavailable(error),
+            EditError::Unavailable(_) | EditError::Failed(_) => Self::unavailable(error),
         }
     }
 }

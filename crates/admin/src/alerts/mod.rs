@@ -89,7 +89,7 @@ impl Alerts {
             let Some(running) = broker.running() else { continue };
             let census = Census::take(running, true).await;
             // Hosts that were stopping have given no figures, which must not end their alerts.
-            if broker.is_ready() {
+            if broker.is_running() {
                 pause = SHORTEST_ROUND.max(ROUND_PER_QUEUE * census.queues().count() as u32);
                 let alerts = self.clone();
                 let _ = spawn_blocking(move || alerts.evaluate(&census)).await;

@@ -112,7 +112,7 @@ impl Node {
 
     async fn sample(self: Arc<Self>, broker: Handle) {
         const SECONDS_BETWEEN_SWEEPS: u64 = 30;
-        while !broker.is_ready() {
+        while !broker.is_running() {
             sleep(Duration::from_millis(20)).await;
         }
         let mut seconds = interval(Duration::from_secs(1));

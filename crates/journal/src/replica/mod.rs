@@ -23,8 +23,7 @@ use std::sync::Arc;
 use waybill_model::cluster::{Membership, ReplicaId};
 use waybill_model::{Batch, Change, LogIndex};
 
-use self::ballot::BALLOT;
-pub use self::ballot::{Ballot, Holding};
+pub use self::ballot::{BALLOT, Ballot, Holding};
 pub use self::copy::{Incoming, Original, Piece};
 pub use self::installation::install;
 pub use self::opening::{Contents, Opened, Position, Workers, open};

@@ -16,6 +16,10 @@ use crate::{Error, HostGone};
 pub enum BackupError {
     #[error("another backup is being taken; try again when it has ended")]
     Busy,
+    #[error(
+        "this node does not have all that has been confirmed; take the backup from a node that is ready"
+    )]
+    Behind,
     #[error("the download of the backup was given up, or stalled")]
     Abandoned,
     #[error("this is not a Waybill backup")]

@@ -13,6 +13,7 @@ use waybill_model::{Role, StoredState};
 use super::archive::{BackupContents, BackupManifest, Unpacker, unpack};
 use super::{BackupError, failed};
 use crate::DataDir;
+use crate::cluster::detach;
 
 /// Removing it is the one step that ends a restore.
 pub const UNFINISHED: &str = "restoring";
@@ -118,9 +119,11 @@ fn fill(
     let mut check = |path: &str| -> Result<StoredState, BackupError> {
         let progress = |done, total| (files.progress)(RestoreStage::Checking, done, total);
         let checked = waybill_journal::check(data_dir.disk(path)?, progress)?;
-        match checked.damage.first() {
-            Some(damage) => Err(BackupError::Damaged(damage.to_string())),
-            None => Ok(checked.state.unwrap_or_default()),
+        match (checked.damage.first(), checked.state.unwrap_or_default()) {
+            (Some(damage), _) => Err(BackupError::Damaged(damage.to_string())),
+            // A backup from a cluster restores to a single node, which can become a cluster again.
+            (None, state) if state.membership.is_some() => Ok(detach(data_dir, path)?),
+            (None, state) => Ok(state),
         }
     };
     let directory = data_dir.directory_path().map(&mut check).transpose()?;

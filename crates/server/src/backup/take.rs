@@ -11,6 +11,7 @@ use waybill_journal::{Archive, Cut, Disk, OsDisk};
 
 use super::archive::{self, BackupManifest, CHUNK_BYTES, Packer, belongs_in_data_dir};
 use super::{BackupError, failed};
+use crate::data_dir::DIRECTORY;
 use crate::{DataDir, Running, clock, off_runtime};
 
 /// A download that takes longer over one chunk is ended, as it keeps disk space from being freed.
@@ -35,16 +36,27 @@ impl Running {
     ) -> Result<u64, BackupError> {
         let turn = TURN.try_acquire().map_err(|_| BackupError::Busy)?;
         let (data_dir, at, runtime) = (self.data_dir(), clock::now(), Handle::current());
+        let mut is_whole = true;
         for flushed in self.hosts().iter().map(|host| host.flush()).collect::<Vec<_>>() {
             // A host that has just been deleted is not among those below.
-            let _ = flushed.await;
+            is_whole &= flushed.await.unwrap_or(false);
+        }
+        let mut journals = Vec::new();
+        if let Some(cluster) = &self.0.cluster {
+            let directory = cluster.directory_archive().filter(|_| is_whole);
+            let is_current = cluster.catch_up(&self.0).await;
+            journals.push((
+                DIRECTORY.to_owned(),
+                directory.filter(|_| is_current).ok_or(BackupError::Behind)?,
+            ));
         }
         let frozen = self.freeze_directory().await;
-        let hosts = self.hosts().into_iter();
-        let hosts: Vec<_> =
-            hosts.map(|host| (DataDir::host_path(host.folder()), host.archive().clone())).collect();
+        for host in self.hosts() {
+            let archive = host.archive().map_err(|_| BackupError::Behind)?;
+            journals.push((DataDir::host_path(host.folder()), archive));
+        }
         off_runtime(move || {
-            let (_turn, sources) = (turn, Sources::gather(data_dir, hosts, with_history)?);
+            let (_turn, sources) = (turn, Sources::gather(data_dir, journals, with_history)?);
             drop(frozen);
             let manifest = BackupManifest {
                 format: archive::VERSION,
@@ -70,11 +82,13 @@ impl Running {
 impl Sources {
     fn gather(
         data_dir: &DataDir,
-        hosts: Vec<(String, Archive)>,
+        journals: Vec<(String, Archive)>,
         with_history: bool,
     ) -> Result<Self, BackupError> {
         let (root, mut paths) = (data_dir.path(), vec!["format".to_owned()]);
-        if let Some(folder) = data_dir.directory_path() {
+        // A single node's directory has no threads, and is frozen instead.
+        let is_frozen = |folder: &&str| journals.iter().all(|(path, _)| path != folder);
+        if let Some(folder) = data_dir.directory_path().filter(is_frozen) {
             let is_needed = |path: &String| {
                 ["/checkpoint", ".log", ".pack"].iter().any(|end| path.ends_with(end))
             };
@@ -87,7 +101,7 @@ impl Sources {
         let cut = |(path, archive): (String, Archive)| Ok((path, cut(&archive, with_history)?));
         Ok(Self {
             copies: paths.into_iter().map(copy).collect::<Result<_, BackupError>>()?,
-            journals: hosts.into_iter().map(cut).collect::<Result<_, BackupError>>()?,
+            journals: journals.into_iter().map(cut).collect::<Result<_, BackupError>>()?,
         })
     }
 

@@ -65,7 +65,22 @@ impl Shared {
             }
         }
         let mut frozen = self.editor.freeze().await;
-        let (earlier, accepts_certificates) = (self.directory(), self.logins.accepts_certificates);
+        if let Some(cluster) = &self.cluster {
+            return self.edit_together(cluster, edits).await;
+        }
+        let (next, outcomes) = self.draft(self.directory(), edits).await?;
+        if outcomes.iter().any(Result::is_ok) {
+            self.commit(&mut frozen, next).await?;
+        }
+        Ok(outcomes)
+    }
+
+    pub(super) async fn draft(
+        &self,
+        earlier: Arc<Directory>,
+        edits: Vec<Edit>,
+    ) -> Result<(Directory, Vec<Outcome>), EditError> {
+        let accepts_certificates = self.logins.accepts_certificates;
         let (max_users, max_hosts) = (self.editor.max_users, self.editor.max_hosts);
         let drafting = move || {
             let (directory, valid_patterns) = (Directory::clone(&earlier), Default::default());
@@ -73,13 +88,13 @@ impl Shared {
             let outcomes = edits.into_iter().map(|edit| draft.apply(edit)).collect();
             let locks_out = earlier.has_administrator(accepts_certificates)
                 && !draft.directory.has_administrator(accepts_certificates);
-            if locks_out { Err(EditError::LastAdministrator) } else { Ok((draft, outcomes)) }
+            if locks_out {
+                Err(EditError::LastAdministrator)
+            } else {
+                Ok((draft.directory, outcomes))
+            }
         };
-        let (draft, outcomes): (_, Vec<_>) = off_runtime(drafting).await?;
-        if outcomes.iter().any(Result::is_ok) {
-            self.commit(&mut frozen, draft.directory).await?;
-        }
-        Ok(outcomes)
+        off_runtime(drafting).await
     }
 
     /// Replaces an imported hash with one of the same password, unless it has been changed since.
@@ -155,7 +170,7 @@ impl Shared {
 
     /// A connection that was admitted before the swap is in the registry by now, and one that comes
     /// after it is judged by the new directory.
-    async fn publish(self: &Arc<Self>, directory: Arc<Directory>, hosts: Hosts) {
+    pub(crate) async fn publish(self: &Arc<Self>, directory: Arc<Directory>, hosts: Hosts) {
         let earlier = {
             let mut current = self.current_mut();
             current.hosts = hosts;

@@ -20,6 +20,7 @@ const MAX_TAGS: usize = 32;
 const MAX_DESCRIPTION_BYTES: usize = 4 << 10;
 
 /// Where a field is `None`, what is there stays.
+#[derive(Clone)]
 pub enum Edit {
     PutHost {
         name: String,
@@ -60,6 +61,7 @@ pub enum Edit {
     },
 }
 
+#[derive(Clone)]
 pub enum NewPassword {
     /// The user can log in by certificate only.
     None,
@@ -93,6 +95,8 @@ pub enum EditError {
     TooMany { what: &'static str, limit: Limit },
     #[error("the disk is full, so nothing has been changed")]
     DiskFull,
+    #[error("{0}")]
+    Unavailable(&'static str),
     #[error("{0}")]
     Failed(String),
 }

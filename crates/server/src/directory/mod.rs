@@ -4,6 +4,7 @@
 //! touched, and takes the old one's place once the difference is on disk.
 
 mod commit;
+mod commit_together;
 mod edit;
 mod grants;
 mod store;
@@ -13,13 +14,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use waybill_model::LogIndex;
 
 pub(crate) use self::commit::Editor;
 pub use self::commit::Frozen;
 pub use self::edit::{Edit, EditError, Edited, NewPassword};
 pub(crate) use self::grants::RightsCache;
 pub use self::grants::{Grant, Permission, TopicPermission};
-pub(crate) use self::store::Store;
+pub(crate) use self::store::{Store, TABLE};
+pub(crate) use self::stored::Entry;
 use crate::login::Password;
 
 pub const DEFAULT_HOST: &str = "/";
@@ -38,10 +41,12 @@ pub struct Directory {
     hosts: BTreeMap<String, Arc<HostRecord>>,
     /// Deleted users. Their certificates must not pass for those of names that were never stored.
     former_users: Arc<BTreeSet<Arc<str>>>,
-    /// Folders that are being made or removed, and that a start therefore removes.
+    /// Folders that are being made or removed, and that a single node's start therefore removes.
     unfinished: BTreeSet<String>,
     /// `guest` and the setting `user`. They are not stored, and hide a stored user of their name.
     from_settings: Arc<[Arc<str>]>,
+    /// In a cluster, the batch that it is as of.
+    pub(crate) edition: LogIndex,
 }
 
 #[derive(Clone, PartialEq)]
@@ -101,6 +106,10 @@ impl Directory {
 
     pub(crate) fn unfinished_folders(&self) -> impl Iterator<Item = &str> {
         self.unfinished.iter().map(String::as_str)
+    }
+
+    pub(crate) fn has_folder(&self, folder: &str) -> bool {
+        self.unfinished.contains(folder) || self.hosts.values().any(|host| host.folder == folder)
     }
 
     /// The one copy of a user's name, which all of that user's connections share.

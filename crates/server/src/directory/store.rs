@@ -13,7 +13,7 @@ use super::stored::Entry;
 use crate::{DataDir, Error};
 
 /// The journal's one table.
-const TABLE: ServiceId = ServiceId(u8::MAX);
+pub const TABLE: ServiceId = ServiceId(u8::MAX);
 
 pub struct Store {
     data_dir: &'static DataDir,
@@ -37,6 +37,15 @@ impl Store {
         let directory = Directory::from_entries(&entries.unwrap_or_default(), from_settings);
         let newer = || Error::NewerDirectory(data_dir.path().to_owned());
         Ok((Self { data_dir, journal }, directory.ok_or_else(newer)?))
+    }
+
+    /// For a member of a cluster, whose journal is its replica's to open and to write.
+    pub fn unused(data_dir: &'static DataDir, from_settings: Arc<[Arc<str>]>) -> (Self, Directory) {
+        let directory = Directory::from_entries(&Entries::default(), from_settings);
+        (
+            Self { data_dir, journal: None },
+            directory.expect("it has no entry that could be unknown"),
+        )
     }
 
     /// The folders of the hosts that a journal with this state lists.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use waybill_model::LogIndex;
 use waybill_model::service::{Entries, decode, encode};
 
 use super::{DEFAULT_HOST, Directory, Grant, HostRecord, User};
@@ -56,7 +57,35 @@ impl Directory {
         }
         // A salvage may have lost the write that finished a folder, and kept a later one that lists it.
         unfinished.retain(|folder| hosts.values().all(|host| host.folder != *folder));
-        Some(Self { users, hosts, former_users: former_users.into(), unfinished, from_settings })
+        Some(Self {
+            users,
+            hosts,
+            former_users: former_users.into(),
+            unfinished,
+            from_settings,
+            edition: LogIndex(0),
+        })
+    }
+
+    /// The directory that these entries make, sharing with this one the users who are as they were.
+    /// A login holds for as long as its user's password is the same.
+    pub(crate) fn succeeded_by(&self, edition: LogIndex, entries: &Entries) -> Option<Self> {
+        let mut next = Self::from_entries(entries, self.from_settings.clone())?;
+        let hash = |user: &User| user.password.as_ref().map(|password| password.hash().clone());
+        for (name, user) in &mut next.users {
+            let Some(known) = self.users.get(name).filter(|known| hash(known) == hash(user)) else {
+                continue;
+            };
+            *user = match (&known.tags, &known.grants) == (&user.tags, &user.grants) {
+                true => known.clone(),
+                false => Arc::new(User {
+                    password: known.password.clone(),
+                    stamp: known.stamp,
+                    ..User::clone(user)
+                }),
+            };
+        }
+        Some(Self { edition, ..next })
     }
 
     /// What turns `earlier` into this.

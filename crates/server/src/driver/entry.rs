@@ -20,6 +20,9 @@ impl<P: Connection> Driver<P> {
     pub(super) fn log_in(&mut self, login: Login) {
         let (shared, peer) = (self.shared.clone(), self.peer.clone());
         self.check = Some(Box::pin(async move {
+            if let Some(cluster) = &shared.cluster {
+                cluster.admit(&peer).await?;
+            }
             let welcome = shared.clone().log_in(login, peer).await?;
             // Redis says OK before it opens, so this is its only chance to refuse and go on.
             let vhost = welcome.vhost.as_deref().unwrap_or(DEFAULT_HOST);
@@ -104,6 +107,9 @@ impl<P: Connection> Driver<P> {
         }
         let unknown = || Refusal::UnknownVirtualHost(vhost.to_owned());
         let host = current.hosts.get(vhost).ok_or_else(unknown)?;
+        if let Some(cluster) = &self.shared.cluster {
+            cluster.admit_to(host, &self.peer)?;
+        }
         let Introduction { protocol, name, mechanism, heartbeat_seconds, properties } =
             self.protocol.introduce();
         let rights = self.shared.logins.rights(directory, identity, vhost, name.as_deref());

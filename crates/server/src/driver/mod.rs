@@ -310,8 +310,13 @@ impl<P: Connection> Driver<P> {
     }
 
     /// A login that is under way gets no answer.
-    fn interrupt(&mut self, why: Interruption) {
+    fn interrupt(&mut self, mut why: Interruption) {
         self.check = Check::default();
+        if let (Interruption::Failover { elsewhere: none @ None, .. }, Some(cluster)) =
+            (&mut why, &self.shared.cluster)
+        {
+            *none = cluster.elsewhere(&self.peer);
+        }
         if matches!(why, Interruption::Failover { .. }) {
             // No warning: it happens to every client of the host at once.
             tracing::debug!("closing the connection from {}: {why}", self.peer);

@@ -96,6 +96,10 @@ impl Shared {
 
     /// In the background, so that an imported fleet need not wait for it.
     fn upgrade_later(self: &Arc<Self>, name: Arc<str>, weak: Password, plain: Vec<u8>) {
+        // Other nodes would take the new hash for a new password, and end the user's connections.
+        if self.cluster.is_some() {
+            return;
+        }
         let Ok(place) = self.logins.waiting_upgrades.clone().try_acquire_owned() else { return };
         let shared = self.clone();
         tokio::spawn(async move {

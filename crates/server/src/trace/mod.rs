@@ -69,7 +69,7 @@ impl VirtualHost {
         let turn = TURN.acquire().await.expect("it is never closed");
         self.flush().await?;
         let names = self.durable_queues().await?;
-        let (query, past) = (Query::new(id), self.archive().past());
+        let (query, past) = (Query::new(id), self.archive()?.past());
 
         let (answer, answered) = oneshot::channel();
         tokio::task::spawn_blocking(move || {

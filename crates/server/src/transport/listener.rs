@@ -69,21 +69,10 @@ impl Listener {
         admission: Arc<Admission>,
         tls: Option<Arc<Tls>>,
     ) -> Result<Self, Error> {
-        let listen = || {
-            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-            if address.is_ipv6() {
-                // `::` takes IPv4 clients too, whatever the system's default.
-                socket2::SockRef::from(&socket).set_only_v6(false)?;
-            }
-            socket.set_reuseaddr(true)?;
-            // Accepted sockets inherit these. The probes find dead peers that have no heartbeat.
-            socket.set_nodelay(true)?;
-            socket.set_keepalive(true)?;
-            socket.bind(address)?;
-            let socket = socket.listen(BACKLOG)?;
-            Ok(Self { address: socket.local_addr()?, socket, admission, tls })
-        };
-        listen().map_err(|cause| Error::Listen { address, setting, cause })
+        let socket = bind_socket(address, setting)?;
+        let address =
+            socket.local_addr().map_err(|cause| Error::Listen { address, setting, cause })?;
+        Ok(Self { socket, address, admission, tls })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -148,6 +137,23 @@ impl Listener {
             }
         }
     }
+}
+
+pub fn bind_socket(address: SocketAddr, setting: &'static str) -> Result<TcpListener, Error> {
+    let listen = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        if address.is_ipv6() {
+            // `::` takes IPv4 clients too, whatever the system's default.
+            socket2::SockRef::from(&socket).set_only_v6(false)?;
+        }
+        socket.set_reuseaddr(true)?;
+        // Accepted sockets inherit these. The probes find dead peers that have no heartbeat.
+        socket.set_nodelay(true)?;
+        socket.set_keepalive(true)?;
+        socket.bind(address)?;
+        socket.listen(BACKLOG)
+    };
+    listen().map_err(|cause| Error::Listen { address, setting, cause })
 }
 
 async fn shake_hands(

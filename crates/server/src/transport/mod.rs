@@ -8,7 +8,7 @@ mod stream;
 mod tls;
 mod websocket;
 
-pub use self::listener::{Admission, Listener, Socket, Sockets};
+pub use self::listener::{Admission, Listener, Socket, Sockets, bind_socket};
 pub use self::peer::Peer;
 pub use self::proxy::{Proxies, ProxyHeader};
 pub use self::stream::Stream;

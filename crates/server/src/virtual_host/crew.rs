@@ -6,20 +6,19 @@ use std::thread;
 
 use tokio_util::task::TaskTracker;
 
-use super::Failures;
 use crate::Error;
 
 pub struct Crew {
-    failures: Failures,
+    on_failure: Box<dyn Fn(Error) + Send + Sync>,
     threads: TaskTracker,
     has_clients: AtomicBool,
     is_abandoned: AtomicBool,
 }
 
 impl Crew {
-    pub fn new(failures: Failures) -> Arc<Self> {
+    pub fn new(on_failure: impl Fn(Error) + Send + Sync + 'static) -> Arc<Self> {
         let (threads, has_clients, is_abandoned) = Default::default();
-        Arc::new(Self { failures, threads, has_clients, is_abandoned })
+        Arc::new(Self { on_failure: Box::new(on_failure), threads, has_clients, is_abandoned })
     }
 
     /// `work` keeps its channels until a failure is reported, so none passes for a clean end.
@@ -36,10 +35,10 @@ impl Crew {
         thread::Builder::new().name(name.to_owned()).spawn(run).map(drop).map_err(Error::Thread)
     }
 
-    /// That ends the process, unless the host is being deleted anyway.
+    /// It does not matter once the files are being given up anyway.
     pub fn report(&self, failure: Error) {
         if !self.is_abandoned() {
-            let _ = self.failures.send(failure);
+            (self.on_failure)(failure);
         }
     }
 

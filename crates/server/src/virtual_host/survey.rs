@@ -13,7 +13,7 @@ use waybill_model::{BindingSpec, MessageId, Policy, QueueId, QueueSpec};
 use super::{Answer, Question, ToHost, VirtualHost, post};
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
-#[error("the virtual host has been deleted, or the broker is stopping")]
+#[error("the virtual host has been deleted or has no leader, or the broker is stopping")]
 pub struct HostGone;
 
 /// An answer has the name of its question. One of another name is as good as none.

@@ -33,13 +33,17 @@ pub struct Options {
     /// Added to every port [default: 0]
     #[arg(long, value_name = "N")]
     port_offset: Option<String>,
+    /// Every node of the cluster, this one too, with commas between them
+    #[arg(long, value_name = "HOST:PORT,...")]
+    peers: Option<String>,
 }
 
 pub fn run(options: Options) -> Result<()> {
-    let flags: [Flag; 3] = [
+    let flags: [Flag; 4] = [
         ("data_dir", options.data_dir),
         ("bind", options.bind),
         ("port_offset", options.port_offset),
+        ("peers", options.peers),
     ];
     let settings = Settings::load(options.config.as_deref(), &flags)?;
     let format = settings.log_format;
@@ -81,6 +85,8 @@ async fn serve(settings: Settings) -> Result<()> {
         tokio::spawn(tokens.clone().keep_fresh(signal(SignalKind::hangup())?));
     }
     let data_dir = Box::leak(Box::new(DataDir::create_or_open(&settings.data_dir)?));
+    let cluster = settings.cluster_config(tls.as_ref())?;
+    let node = cluster.as_ref().map(|cluster| cluster.node.clone());
 
     let (handle, mut listeners) = (Handle::default(), Listeners::new(&settings, tls, open_files));
     let webhook = settings.alert_webhook_url.clone();
@@ -97,7 +103,7 @@ async fn serve(settings: Settings) -> Result<()> {
     }
 
     let (mut broker, recovered) = tokio::select! {
-        started = Broker::start(settings.broker_config(users), data_dir, listeners.sockets(), handle) => started?,
+        started = Broker::start(settings.broker_config(users, cluster), data_dir, listeners.sockets(), handle) => started?,
         () = &mut stop_signal => return Ok(()),
     };
     settings.check_logins(recovered.stored_users > 0)?;
@@ -108,8 +114,8 @@ async fn serve(settings: Settings) -> Result<()> {
     }
     opened.into_iter().for_each(|(listener, protocol)| broker.accept(listener, protocol));
     admin.report_listeners(listeners.addresses());
-    broker.report_ready();
-    let summary = summary(&settings, &listeners, &recovered, open_files, started);
+    broker.report_ready(listeners.addresses());
+    let summary = summary(&settings, &listeners, &recovered, node.as_deref(), open_files, started);
     // Nobody may be reading, and that is no reason to stop.
     let _ = std::io::stdout().write_all(summary.as_bytes());
 
@@ -138,6 +144,7 @@ fn summary(
     settings: &Settings,
     listeners: &Listeners,
     Recovered { queues, messages, stored_users }: &Recovered,
+    node: Option<&str>,
     open_files: Option<u64>,
     started: Instant,
 ) -> String {
@@ -146,17 +153,26 @@ fn summary(
         std::path::absolute(&settings.data_dir).unwrap_or_else(|_| settings.data_dir.clone());
     let (version, millis) = (env!("CARGO_PKG_VERSION"), started.elapsed().as_millis());
     if settings.log_format == LogFormat::Json {
-        let fields = json!({
+        let mut fields = json!({
             "version": version, "startup_ms": millis, "listeners": listeners.all_urls(),
-            "logins": logins, "data_dir": data_dir.to_string_lossy(), "queues": queues,
-            "messages": messages, "max_open_files": open_files,
+            "logins": logins, "data_dir": data_dir.to_string_lossy(), "max_open_files": open_files,
         });
+        match node {
+            Some(node) => fields["node"] = json!(node),
+            None => (fields["queues"], fields["messages"]) = (json!(queues), json!(messages)),
+        }
         return json_line(Level::INFO, "ready", fields) + "\n";
     }
+    let contents = match node {
+        Some(node) => {
+            format!("\n  Cluster     as {node}; it serves clients once it has a majority")
+        }
+        None => format!(" (queues: {queues}, messages: {messages})"),
+    };
     format!(
         "Waybill {version} is ready after {millis} ms
 {listeners}  Login       {logins}
-  Data        {data_dir} (queues: {queues}, messages: {messages})
+  Data        {data_dir}{contents}
   Open files  {open_files}
 ",
         data_dir = data_dir.display(),

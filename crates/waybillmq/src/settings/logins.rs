@@ -9,6 +9,8 @@ use super::Settings;
 impl Settings {
     pub fn check_logins(&self, has_stored_users: bool) -> Result<()> {
         let has_real_users = has_stored_users
+            // The other nodes may have some.
+            || self.is_clustered()
             || !self.user.is_empty()
             || self.tls_client_ca.is_some()
             || self.token_settings().is_some();

@@ -1,5 +1,6 @@
 //! Every setting, declared once: its key, type, default and description.
 
+mod cluster;
 mod file;
 mod logins;
 mod ports;
@@ -16,8 +17,10 @@ use std::path::PathBuf;
 use tracing::level_filters::LevelFilter;
 use waybill_admin::{Origins, QueueSeries, WebhookUrl};
 use waybill_model::Limits;
+use waybill_model::cluster::Node;
 use waybill_server::Proxies;
 
+use self::cluster::Peers;
 use self::ports::Choice;
 pub use self::ports::Endpoint;
 pub use self::sources::Flag;
@@ -93,6 +96,17 @@ settings! {
     bind: IpAddr = "127.0.0.1";
     /// Added to every port other than 0.
     port_offset: u16 = "0";
+    /// Every node of a [cluster](cluster.md), this one too, as `host:port` of its peer port, with commas
+    /// between them. With none, the broker is a single node.
+    peers: Peers = "";
+    /// What the nodes of a cluster know one another by. It is the same on all, and should be long and random.
+    cluster_secret: String = "";
+    /// Which of `peers` this is. Without it, that is the one with this machine's address and its peer port.
+    node: Option<Node> = "";
+    /// The port for other nodes. `auto` is the port of `node` if that is set, and otherwise 25672.
+    peer_port: OrAuto<u16> = "auto";
+    /// The name under which other nodes refer clients to this one. Without it, that is its host in `peers`.
+    advertised_host: String = "";
     /// A PEM file with the broker's certificate, and after it the rest of its chain. With one, the
     /// [TLS](transports.md#tls) ports open.
     tls_cert: Option<PathBuf> = "";

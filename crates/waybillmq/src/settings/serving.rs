@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use waybill_admin::Thresholds;
 use waybill_model::Limit;
-use waybill_server::{DataDir, TlsFiles, Users};
+use waybill_server::{ClusterConfig, DataDir, TlsFiles, Users};
 
 use super::Settings;
 
@@ -29,6 +29,7 @@ impl Settings {
         );
         // It is asked again once the users have been read.
         self.check_logins(DataDir::may_have_users(&self.data_dir))?;
+        self.check_cluster()?;
         ensure!(
             self.heartbeat.0.subsec_nanos() == 0,
             "`heartbeat` must be a whole number of seconds"
@@ -63,9 +64,14 @@ impl Settings {
         }
     }
 
-    pub fn broker_config(&self, users: Users) -> waybill_server::Config {
+    pub fn broker_config(
+        &self,
+        users: Users,
+        cluster: Option<ClusterConfig>,
+    ) -> waybill_server::Config {
         waybill_server::Config {
             users,
+            cluster,
             max_virtual_hosts: Limit {
                 setting: "max_virtual_hosts",
                 value: self.max_virtual_hosts.0,
