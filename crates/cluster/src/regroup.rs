@@ -49,7 +49,11 @@ fn with_a_learner_advanced(current: &Membership, view: &impl View) -> Option<Vec
     Some(current.members.iter().map(promote).collect())
 }
 
+/// Only after whoever replaces it has a vote, or fewer failures would be survived in between.
 fn without_a_leaver(current: &Membership, view: &impl View) -> Option<Vec<Member>> {
+    if current.voters().count() <= current.roster.seats.len() {
+        return None;
+    }
     let is_replacement_due = current.members.iter().any(|it| !it.is_voter && view.is_live(it.id));
     let leavers = current.voters().filter(|voter| current.roster.seat(&voter.node).is_none());
     let mut leavers = leavers.filter(|voter| !(is_replacement_due && view.is_live(voter.id)));
@@ -118,6 +122,11 @@ mod tests {
     fn a_node_leaves_after_its_replacement_has_joined() {
         let expected = ["11 21 31 (41)", "11 21 31 41", "11 21 41"];
         assert_eq!(steps(&[11, 21, 31], &[1, 2, 4], &[11, 21, 31, 41]), expected);
+    }
+
+    #[test]
+    fn a_node_stays_while_its_replacement_is_away() {
+        assert!(steps(&[11, 21, 31], &[1, 2, 4], &[11, 21, 31]).is_empty());
     }
 
     #[test]

@@ -101,6 +101,11 @@ impl Replica {
             leading.followers.retain(|id, _| next.member(*id).is_some());
             self.raft.ping();
         }
+        // It was elected with its own removal in its log. The crate would go on, and then panic.
+        let raft = &mut self.raft.raft;
+        if raft.state == StateRole::Leader && !raft.promotable() {
+            raft.become_follower(raft.term, raft::INVALID_ID);
+        }
     }
 }
 

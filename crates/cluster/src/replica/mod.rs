@@ -1,5 +1,6 @@
 //! One node's part in replicating one journal.
 
+mod election;
 mod founding;
 mod leading;
 mod membership;
@@ -7,7 +8,6 @@ mod output;
 mod receive;
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +18,7 @@ use waybill_journal::replica::{Ballot, Contents, Holding, Keep, Order, Position}
 use waybill_model::cluster::{Lineage, Membership, Node, ReplicaId, Roster};
 use waybill_model::{DiskRoom, LogIndex, StoredState};
 
+use self::election::{DRAINED_TICKS, ELECTION_TICKS};
 pub use self::founding::Founding;
 use self::leading::Leading;
 use self::output::Pending;
@@ -29,12 +30,6 @@ const HEARTBEAT_TICKS: usize = 2;
 
 /// A leader that hears from no majority for so long steps down.
 const QUORUM_TICKS: usize = 13;
-
-/// A follower that hears no leader for so long stands for election.
-const ELECTION_TICKS: Range<usize> = 15..25;
-
-/// A drained node waits this much longer, so that it leads only if nobody else can.
-const DRAINED_TICKS: usize = 20;
 
 /// After a heartbeat, a follower votes for nobody else for this long. The leader counts on that for
 /// a little less, as their clocks may run at different rates.
@@ -78,6 +73,8 @@ pub struct Replica {
     next_tick: Uptime,
     ticks: u64,
     election_ticks: usize,
+    /// How long this candidate waits, once it has met a rival in its term.
+    rematch_ticks: Option<usize>,
     loyal_until: Uptime,
     /// The leader's time in its last heartbeat, with its term.
     last_pulse: (u64, Uptime),
@@ -172,6 +169,7 @@ impl Replica {
             pending: Pending::new(ballot),
             work: Work::default(),
             election_ticks: random.usize(ELECTION_TICKS),
+            rematch_ticks: None,
             random,
             now,
             next_tick: now,
@@ -203,15 +201,13 @@ impl Replica {
         if self.ticks.is_multiple_of(ASK_EVERY_TICKS) {
             self.canvass_for_founding();
             self.ask_after_absent_members();
-            // Only the founder is ever in term 1, and it has no leader to wait for.
-            if self.ballot.term == 1 && self.membership.is_some() && self.may_campaign() {
-                self.campaign();
-            }
+            self.repeat_trial();
         }
         self.ticks += 1;
         self.tick_raft();
         self.tick_as_leader();
         self.pending.note_tick();
+        self.found_if_possible();
     }
 
     pub fn handle_disk_room(&mut self, room: DiskRoom) {
@@ -282,35 +278,6 @@ impl Replica {
             members: self.member_statuses(),
             strangers: strangers.map(|(node, _)| node.clone()).collect(),
         }
-    }
-
-    fn tick_raft(&mut self) {
-        let raft = &self.raft.raft;
-        if raft.state != StateRole::Leader && !self.may_campaign() {
-            // It still has to notice that its leader is gone.
-            if raft.election_elapsed + 1 >= ELECTION_TICKS.start {
-                self.raft.raft.leader_id = raft::INVALID_ID;
-                return;
-            }
-        } else if raft.election_elapsed == 0 {
-            self.election_ticks = self.random.usize(ELECTION_TICKS);
-        }
-        let is_drained = !self.roster().is_in_service(&self.config.node);
-        let ticks = self.election_ticks + if is_drained { DRAINED_TICKS } else { 0 };
-        // The crate would draw its own, which no seed repeats.
-        self.raft.raft.set_randomized_election_timeout(ticks);
-        self.raft.tick();
-        self.follow_raft();
-    }
-
-    /// Not with a disk that is behind: it could not even record its own vote.
-    fn may_campaign(&self) -> bool {
-        self.raft.raft.promotable() && !self.is_stopping && self.pending.is_empty()
-    }
-
-    fn campaign(&mut self) {
-        self.raft.campaign().expect("a campaign is never refused");
-        self.follow_raft();
     }
 
     /// Call after anything that may have changed Raft's role or commit index.

@@ -111,6 +111,10 @@ impl Replica {
             }
             // One that was overtaken would move the crate's next index behind what is acknowledged.
             Step::Rejected { hint, .. } if is_current => hint.0 >= self.synced_by(from),
+            Step::Canvass { round: Round::Election, .. } if is_current => {
+                self.note_rival();
+                self.now >= self.loyal_until
+            }
             Step::Canvass { round, .. } => round == Round::Handover || self.now >= self.loyal_until,
             Step::TakeOver => !self.is_stopping,
             _ => true,

@@ -7,6 +7,7 @@ use super::note;
 use crate::Error;
 use crate::disk::Directory;
 use crate::format::Salt;
+use crate::segment::BALLAST;
 
 pub const BALLOT: &str = "ballot";
 
@@ -43,7 +44,12 @@ impl Ballot {
         note::read(directory, BALLOT)
     }
 
+    /// Also between a replica's lives, when no writer is there to make space.
     pub(super) fn write(&self, directory: &Directory, salt: Salt) -> Result<(), Error> {
-        note::write(directory, salt, BALLOT, self)
+        let write = || note::write(directory, salt, BALLOT, self);
+        match write() {
+            Err(error) if error.is_disk_full() && directory.remove(BALLAST)? => write(),
+            written => written,
+        }
     }
 }

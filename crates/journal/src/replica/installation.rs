@@ -48,6 +48,10 @@ fn is_better(
     if (ballot.lineage, copy_lineage, ballot.term) != (Some(lineage), Some(lineage), term) {
         return Ok(false);
     }
+    // Its sender had been deposed, and no log may be ahead of the ballot beside it.
+    if copy.last_term() > term {
+        return Ok(false);
+    }
     if ballot.holding != Holding::Journal {
         return Ok(true);
     }

@@ -34,7 +34,9 @@ pub struct Log {
 impl Log {
     pub fn new(appender: Appender, applier: Applier, unapplied: VecDeque<LogEntry>) -> Self {
         let (committed, marked) = (applier.applied, applier.applied);
-        let (chores, keep, stale_from, unwritten, ends_in_batch) = Default::default();
+        let (chores, keep, stale_from, unwritten) = Default::default();
+        // What a crash or a copy has left is about to be acknowledged, so it is sealed like the rest.
+        let ends_in_batch = true;
         let mut log = Self {
             appender,
             applier,
