@@ -3,9 +3,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use clap::Parser;
-use waybill_sim::{Tally, simulate};
+use waybill_sim::{Kind, Tally, simulate};
 
-/// Runs Waybill's engine and journal through seeded disk faults.
+/// Runs Waybill's engine, journal and replication through seeded faults.
 #[derive(Parser)]
 struct Arguments {
     /// How many seeds to run.
@@ -14,6 +14,9 @@ struct Arguments {
     /// The seed to begin with.
     #[arg(long, default_value_t = 0)]
     first_seed: u64,
+    /// Skips the seeds of other kinds. May be repeated.
+    #[arg(long = "kind")]
+    kinds: Vec<Kind>,
 }
 
 static SEED: AtomicU64 = AtomicU64::new(0);
@@ -26,9 +29,10 @@ fn main() -> ExitCode {
         report(panic);
     }));
 
-    let Arguments { seeds, first_seed } = Arguments::parse();
+    let Arguments { seeds, first_seed, kinds } = Arguments::parse();
     let (started, mut tally, mut failed) = (Instant::now(), Tally::default(), 0);
-    for (seed, done) in (first_seed..=u64::MAX).zip(1..=seeds) {
+    let is_wanted = |&seed: &u64| kinds.is_empty() || kinds.contains(&Kind::of(seed));
+    for (seed, done) in (first_seed..=u64::MAX).filter(is_wanted).zip(1..=seeds) {
         SEED.store(seed, Ordering::Relaxed);
         match simulate(seed) {
             Ok(summary) => tally.merge(&summary.tally),

@@ -6,7 +6,6 @@ use waybill_host::{Config, Host, LostMessage, Mail};
 use waybill_journal::{Archive, Chore, ColdStore, Error, Journal, Keeper, Writer};
 use waybill_model::{Batch, ColdRequest, ColdResult, ConnectionId, DiskRoom, LogIndex, Time};
 
-use crate::disk::Activity;
 use crate::{Machine, PlantedBug, Reached, Tally};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -143,7 +142,7 @@ impl Process {
     /// Returns whether the step got anything done.
     pub fn step(&mut self, step: Step) -> Result<bool, Exit> {
         let result = self.take_step(step);
-        self.count_activity(step, result.is_err());
+        self.tally.count_activity(&self.machine, step, result.is_err());
         result
     }
 
@@ -220,38 +219,5 @@ impl Process {
         }
         self.cold_results.extend(result);
         Ok(true)
-    }
-
-    /// The journal has no counters, so its mechanisms are told by what they do to its files.
-    fn count_activity(&mut self, step: Step, crashed: bool) {
-        let mut busy_with = (step == Step::Append).then_some(Reached::CrashInAppend);
-        for activity in self.machine.take_activity() {
-            match activity {
-                Activity::Renamed { to, .. } if to == "checkpoint" => {
-                    self.tally.add(Reached::Checkpoint);
-                }
-                Activity::Renamed { to, .. } if to.ends_with(".log") => {
-                    self.tally.add(Reached::Roll);
-                }
-                Activity::Renamed { to, .. } if to.ends_with(".pack") => {
-                    self.tally.add(Reached::Compaction);
-                }
-                Activity::Renamed { from, .. } if from.ends_with(".log") => {
-                    self.tally.add(Reached::Recycle);
-                }
-                Activity::Removed(name) if name == "reserve" => {
-                    self.tally.add(Reached::BallastGivenUp);
-                }
-                // A checkpoint is written from its start, and a pack gets its header last.
-                Activity::Wrote { offset, zeros: false } if step == Step::Keep => {
-                    busy_with.get_or_insert(match offset {
-                        0 => Reached::CrashInCheckpoint,
-                        _ => Reached::CrashInCompaction,
-                    });
-                }
-                _ => {}
-            }
-        }
-        busy_with.filter(|_| crashed).into_iter().for_each(|work| self.tally.add(work));
     }
 }

@@ -4,9 +4,10 @@ use std::hash::Hasher;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::run::{Run, Workload};
-use crate::{PlantedBug, Tally, bank, fleet, lockstep, plain};
+use crate::verdict::Verdict;
+use crate::{PlantedBug, Tally, bank, cluster, fleet, lockstep, plain};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Kind {
     /// Concurrent clients on queues without arguments, with damage and salvage between the starts.
     Plain,
@@ -16,15 +17,18 @@ pub enum Kind {
     Bank,
     /// MQTT clients on the real connection and service, against what the protocol promises.
     Fleet,
+    /// The clients of a plain or a bank run, on three to five nodes with a network between them.
+    Cluster,
 }
 
 impl Kind {
     pub fn of(seed: u64) -> Self {
-        match seed % 6 {
+        match seed % 8 {
             0 => Self::Plain,
             1 | 2 => Self::Lockstep,
             3 | 4 => Self::Bank,
-            _ => Self::Fleet,
+            5 => Self::Fleet,
+            _ => Self::Cluster,
         }
     }
 }
@@ -53,16 +57,24 @@ pub fn simulate(seed: u64) -> Result<Summary, Failure> {
 
 pub fn simulate_with(seed: u64, bug: Option<PlantedBug>) -> Result<Summary, Failure> {
     match Kind::of(seed) {
-        Kind::Plain => play::<plain::Reference>(seed, bug),
-        Kind::Lockstep => play::<lockstep::Lockstep>(seed, bug),
-        Kind::Bank => play::<bank::Books>(seed, bug),
-        Kind::Fleet => play::<fleet::Fleet>(seed, bug),
+        Kind::Plain => play::<plain::Reference>(seed, bug, Run::play),
+        Kind::Lockstep => play::<lockstep::Lockstep>(seed, bug, Run::play),
+        Kind::Bank => play::<bank::Books>(seed, bug, Run::play),
+        Kind::Fleet => play::<fleet::Fleet>(seed, bug, Run::play),
+        Kind::Cluster if seed.is_multiple_of(2) => {
+            play::<plain::Reference>(seed, bug, cluster::play)
+        }
+        Kind::Cluster => play::<bank::Books>(seed, bug, cluster::play),
     }
 }
 
-fn play<W: Workload>(seed: u64, bug: Option<PlantedBug>) -> Result<Summary, Failure> {
+fn play<W: Workload>(
+    seed: u64,
+    bug: Option<PlantedBug>,
+    story: fn(&mut Run<W>) -> Verdict,
+) -> Result<Summary, Failure> {
     let mut run = Run::<W>::new(seed, bug);
-    let verdict = catch_unwind(AssertUnwindSafe(|| run.play()));
+    let verdict = catch_unwind(AssertUnwindSafe(|| story(&mut run)));
     match verdict.unwrap_or_else(|_| Err("a panic, as printed above".into())) {
         Ok(()) => Ok(Summary { tally: run.tally, fingerprint: run.fingerprint.finish() }),
         Err(cause) => Err(Failure { seed, starts: run.starts, cause }),

@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+use crate::disk::Activity;
+use crate::{Fault, Machine, Step};
+
 macro_rules! reached {
     ($($name:ident)*) => {
         #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,6 +37,14 @@ reached! {
     Overtook ConsumerPreferred ActiveConsumerChanged HeldByPause Browsed SelectorSkipped
     RoutedByHeaders RoutedByHash RoutedToExchange RoutedToAlternate RoutedByCopyKey Returned
     MqttLinkReplaced MqttSentAgain MqttRepeatIgnored MqttRefused MqttRetained MqttWill
+
+    Founded FoundedWithData FoundedWithAbsentNode Detached StrangerSeen
+    Election HostStarted Deposed HandedOver Failover StaleLeaderProbed MailWithheld
+    Truncation EntriesRead CopyInstalled CopyBrokenOff CopyDeclined BodyInParts
+    CrashInFounding CrashInTruncation CrashInCopy CrashInInstall CrashInDetach PowerCutEverywhere
+    MessageLost MessageRepeated MessageDelayed SplitInHalves SplitOneWay SplitAtRandom LeaderAlone Pause
+    Wiped BallotDamaged RuinedAtStart DisownedForDamage
+    NodeAdded NodeRemoved NodeReplaced NodeDrained GrewToFive ShrankToThree Regrouped
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -42,6 +53,13 @@ pub struct Tally([u64; ALL.len()]);
 impl Default for Tally {
     fn default() -> Self {
         Self([0; ALL.len()])
+    }
+}
+
+impl Reached {
+    /// Whether only a cluster can reach it.
+    pub fn needs_cluster(self) -> bool {
+        self as usize >= Self::Founded as usize
     }
 }
 
@@ -60,6 +78,53 @@ impl Tally {
 
     pub fn never_reached(&self) -> Vec<Reached> {
         ALL.iter().copied().filter(|&reached| self.count(reached) == 0).collect()
+    }
+
+    /// The journal has no counters, so its mechanisms are told by what they do to its files.
+    pub(crate) fn count_activity(&mut self, machine: &Machine, step: Step, crashed: bool) {
+        let mut busy_with = (step == Step::Append).then_some(Reached::CrashInAppend);
+        let is_new = |from: &str| from.ends_with(".tmp");
+        for activity in machine.take_activity() {
+            match activity {
+                Activity::Renamed { from, to } if is_new(&from) && to == "checkpoint" => {
+                    self.add(Reached::Checkpoint);
+                }
+                Activity::Renamed { from, to } if is_new(&from) && to.ends_with(".log") => {
+                    self.add(Reached::Roll);
+                }
+                Activity::Renamed { from, to } if is_new(&from) && to.ends_with(".pack") => {
+                    self.add(Reached::Compaction);
+                }
+                Activity::Renamed { to, .. } if to == "truncating" => {
+                    self.add(Reached::Truncation);
+                }
+                Activity::Renamed { from, .. } if from.ends_with(".log") => {
+                    self.add(Reached::Recycle);
+                }
+                Activity::Removed(name) if name == "reserve" => {
+                    self.add(Reached::BallastGivenUp);
+                }
+                // A checkpoint is written from its start, and a pack gets its header last.
+                Activity::Wrote { offset, zeros: false } if step == Step::Keep => {
+                    busy_with.get_or_insert(match offset {
+                        0 => Reached::CrashInCheckpoint,
+                        _ => Reached::CrashInCompaction,
+                    });
+                }
+                _ => {}
+            }
+        }
+        busy_with.filter(|_| crashed).into_iter().for_each(|work| self.add(work));
+    }
+}
+
+impl From<Fault> for Reached {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::PowerCut => Self::PowerCut,
+            Fault::Kill => Self::Kill,
+            Fault::FailedSync => Self::FailedSync,
+        }
     }
 }
 

@@ -7,22 +7,27 @@ fn every_promise_holds_and_every_fault_is_reached() {
     let mut tally = Tally::default();
     // The other kinds have no rare cases of their own.
     let is_varied = |seed| matches!(Kind::of(seed), Kind::Plain | Kind::Lockstep);
-    for seed in (0..30 * SEEDS).filter(|&seed| seed < SEEDS || is_varied(seed)) {
+    let never_reached = |tally: &Tally| -> Vec<_> {
+        tally.never_reached().into_iter().filter(|reached| !reached.needs_cluster()).collect()
+    };
+    for seed in (0..40 * SEEDS)
+        .filter(|&seed| seed < SEEDS && Kind::of(seed) != Kind::Cluster || is_varied(seed))
+    {
         // Any change shuffles what the seeds do, and the rarest cases may then need more of them.
-        if seed >= SEEDS && tally.never_reached().is_empty() {
+        if seed >= SEEDS && never_reached(&tally).is_empty() {
             break;
         }
         tally.merge(&simulate(seed).unwrap_or_else(|failure| panic!("{failure}")).tally);
     }
-    assert_eq!(tally.never_reached(), [], "\n{tally}");
+    assert_eq!(never_reached(&tally), [], "\n{tally}");
     // A race excuses a wrong prediction, so many of them would hide faults.
     assert!(tally.count(Reached::Raced) * 200 < tally.count(Reached::Predicted), "\n{tally}");
 }
 
 #[test]
 fn a_seed_replays_identically() {
-    for seed in 6..12 {
-        let [first, again, other] = [seed, seed, seed + 6].map(|seed| simulate(seed).unwrap());
+    for seed in 8..16 {
+        let [first, again, other] = [seed, seed, seed + 8].map(|seed| simulate(seed).unwrap());
         assert_eq!(first, again);
         assert_ne!(first.fingerprint, other.fingerprint);
     }

@@ -20,7 +20,7 @@ use self::workload::Actor;
 use crate::Reached;
 use crate::body::STAMP_BYTES;
 use crate::rules::{Overflow, Rules};
-use crate::run::{Life, Progress, Recovered, Run, Setup, Workload};
+use crate::run::{Concurrent, Life, Progress, Recovered, Run, Server, Setup, Workload};
 use crate::subscription::Subscription;
 use crate::verdict::{Verdict, ensure};
 
@@ -71,6 +71,34 @@ impl Workload for Books {
     }
 
     fn act(life: &mut Life<'_, Self>) -> Progress {
+        Self::act_on(life)
+    }
+
+    fn hear(life: &mut Life<'_, Self>, mail: Vec<(ConnectionId, Mail)>) -> Verdict {
+        Self::hear_from(life, mail)
+    }
+
+    fn close_all(life: &mut Life<'_, Self>) -> Progress {
+        let open: Vec<_> =
+            life.clients.iter().filter(|(_, t)| !t.is_closing).map(|(&id, _)| id).collect();
+        open.into_iter().try_for_each(|id| life.with_teller(id, |actor| actor.teller.close()))
+    }
+
+    fn check(life: &mut Life<'_, Self, impl Server>) -> Verdict {
+        let books = &mut life.run.reference;
+        books.latest_time = books.latest_time.max(life.process.now());
+        life.run
+            .reference
+            .queues
+            .keys()
+            .try_for_each(|name| life.balanced_status(name).map(drop))?;
+        // Each transaction has a queue too.
+        life.expect_memory_within_budget(life.run.reference.queues.len() + DESKS as usize)
+    }
+}
+
+impl Concurrent for Books {
+    fn act_on(life: &mut Life<'_, Self, impl Server>) -> Progress {
         life.move_clock();
         let desk = life.run.random.u64(..DESKS);
         if let Some((&id, _)) = life.clients.iter().find(|(_, t)| t.desk == desk && !t.is_closing) {
@@ -91,9 +119,12 @@ impl Workload for Books {
         opened.map(drop)
     }
 
-    fn hear(life: &mut Life<'_, Self>, mail: Vec<(ConnectionId, Mail)>) -> Verdict {
+    fn hear_from(
+        life: &mut Life<'_, Self, impl Server>,
+        mail: Vec<(ConnectionId, Mail)>,
+    ) -> Verdict {
         let books = &mut life.run.reference;
-        books.latest_time = books.latest_time.max(life.process.now);
+        books.latest_time = books.latest_time.max(life.process.now());
         for (id, mail) in mail {
             for event in mail.events {
                 let teller = life.clients.get_mut(&id).ok_or("an event comes after a close")?;
@@ -104,38 +135,18 @@ impl Workload for Books {
         }
         // One whose channel has failed closes its connection.
         for (&id, teller) in life.clients.iter_mut().filter(|(_, t)| !t.commands.is_empty()) {
-            let (commands, arrived) = (std::mem::take(&mut teller.commands), life.process.now);
-            life.process
-                .host
-                .handle_input(id, waybill_host::Input { commands, arrived, ..Default::default() });
+            let (commands, arrived) = (std::mem::take(&mut teller.commands), life.process.now());
+            life.process.input(id, waybill_host::Input { commands, arrived, ..Default::default() });
         }
         life.clients.retain(|_, teller| !teller.is_closed);
         Ok(())
     }
-
-    fn close_all(life: &mut Life<'_, Self>) -> Progress {
-        let open: Vec<_> =
-            life.clients.iter().filter(|(_, t)| !t.is_closing).map(|(&id, _)| id).collect();
-        open.into_iter().try_for_each(|id| life.with_teller(id, |actor| actor.teller.close()))
-    }
-
-    fn check(life: &mut Life<'_, Self>) -> Verdict {
-        let books = &mut life.run.reference;
-        books.latest_time = books.latest_time.max(life.process.now);
-        life.run
-            .reference
-            .queues
-            .keys()
-            .try_for_each(|name| life.balanced_status(name).map(drop))?;
-        // Each transaction has a queue too.
-        life.expect_memory_within_budget(life.run.reference.queues.len() + DESKS as usize)
-    }
 }
 
-impl Life<'_, Books> {
+impl<S: Server> Life<'_, Books, S> {
     fn move_clock(&mut self) {
-        let (run, now) = (&mut *self.run, &mut self.process.now);
-        *now = match run.random.u16(..400) {
+        let (run, now) = (&mut *self.run, self.process.now());
+        run.now = match run.random.u16(..400) {
             0 => {
                 run.tally.add(Reached::ClockJump);
                 now.plus_millis(run.random.u64(..200_000))
@@ -146,7 +157,7 @@ impl Life<'_, Books> {
             }
             _ => now.plus_millis(run.random.u64(..10)),
         };
-        run.now = *now;
+        self.process.set_clock(run.now);
     }
 
     fn with_new_teller(

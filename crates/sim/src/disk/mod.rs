@@ -29,6 +29,12 @@ pub enum Fault {
     FailedSync,
 }
 
+impl Fault {
+    pub(crate) fn choose(random: &mut Rng) -> Self {
+        [Self::PowerCut, Self::PowerCut, Self::Kill, Self::FailedSync][random.usize(..4)]
+    }
+}
+
 /// Something that was done to the journal's folder, which shows what the journal is busy with.
 pub(crate) enum Activity {
     Wrote { offset: u64, zeros: bool },

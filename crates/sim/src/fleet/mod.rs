@@ -15,7 +15,7 @@ use waybill_mqtt::MqttFormat;
 use self::device::{Device, Job};
 use self::link::Link;
 use self::post::Post;
-use crate::run::{Life, Progress, Recovered, Run, Setup, Workload};
+use crate::run::{Life, Progress, Recovered, Run, Server, Setup, Workload};
 use crate::verdict::{Verdict, ensure};
 use crate::{Reached, Step};
 
@@ -93,8 +93,8 @@ impl Workload for Fleet {
         Vec::from_iter(life.clients.keys().copied()).into_iter().try_for_each(|id| life.hang_up(id))
     }
 
-    fn check(life: &mut Life<'_, Self>) -> Verdict {
-        life.run.reference.post.may_refuse |= life.process.least_room_bytes < AMPLE_ROOM_BYTES;
+    fn check(life: &mut Life<'_, Self, impl Server>) -> Verdict {
+        life.run.reference.post.may_refuse |= life.process.least_room_bytes() < AMPLE_ROOM_BYTES;
         life.balanced_status(post::QUEUE).map(drop)
     }
 }

@@ -15,7 +15,7 @@ use waybill_model::{Change, ConnectionId};
 use self::heard::Heard;
 use self::model::Model;
 use crate::Reached;
-use crate::run::{Ending, Life, Progress, Recovered, Run, Setup, Workload};
+use crate::run::{Ending, Life, Progress, Recovered, Run, Server, Setup, Workload};
 use crate::verdict::{Verdict, ensure};
 
 #[derive(Default)]
@@ -103,7 +103,7 @@ impl Workload for Lockstep {
         Ok(())
     }
 
-    fn check(life: &mut Life<'_, Self>) -> Verdict {
+    fn check(life: &mut Life<'_, Self, impl Server>) -> Verdict {
         let names = life.run.reference.model.queues.keys();
         { names }.try_for_each(|name| life.balanced_status(name).map(drop))
     }

@@ -14,7 +14,7 @@ use waybill_model::ConnectionId;
 
 use self::client::Client;
 pub use self::reference::Reference;
-use crate::run::{Life, Progress, Recovered, Run, Setup, Workload};
+use crate::run::{Concurrent, Life, Progress, Recovered, Run, Server, Setup, Workload};
 use crate::verdict::{Verdict, ensure};
 
 impl Workload for Reference {
@@ -39,10 +39,38 @@ impl Workload for Reference {
     }
 
     fn act(life: &mut Life<'_, Self>) -> Progress {
-        life.act()
+        Self::act_on(life)
     }
 
     fn hear(life: &mut Life<'_, Self>, mail: Vec<(ConnectionId, Mail)>) -> Verdict {
+        Self::hear_from(life, mail)
+    }
+
+    fn close_all(life: &mut Life<'_, Self>) -> Progress {
+        for id in life.open_clients() {
+            life.actor(id).close();
+            life.send(id)?;
+        }
+        Ok(())
+    }
+
+    fn check(life: &mut Life<'_, Self, impl Server>) -> Verdict {
+        for name in life.run.reference.names.keys() {
+            ensure!(life.balanced_status(name)?.is_some(), "queue {name} is gone");
+        }
+        life.expect_memory_within_budget(life.run.reference.names.len())
+    }
+}
+
+impl Concurrent for Reference {
+    fn act_on(life: &mut Life<'_, Self, impl Server>) -> Progress {
+        life.act()
+    }
+
+    fn hear_from(
+        life: &mut Life<'_, Self, impl Server>,
+        mail: Vec<(ConnectionId, Mail)>,
+    ) -> Verdict {
         let Run { reference, tally, .. } = &mut *life.run;
         for (id, mail) in mail {
             // A closed connection may still hear that its input was absorbed.
@@ -57,27 +85,12 @@ impl Workload for Reference {
                 .try_for_each(|event| client.receive(event, reference, tally))?;
         }
         life.clients.retain(|_, client| !client.closed);
-        reference.seen_through = life.process.host.durable_index();
+        reference.seen_through = life.process.host().durable_index();
         Ok(())
-    }
-
-    fn close_all(life: &mut Life<'_, Self>) -> Progress {
-        for id in life.open_clients() {
-            life.actor(id).close();
-            life.send(id)?;
-        }
-        Ok(())
-    }
-
-    fn check(life: &mut Life<'_, Self>) -> Verdict {
-        for name in life.run.reference.names.keys() {
-            ensure!(life.balanced_status(name)?.is_some(), "queue {name} is gone");
-        }
-        life.expect_memory_within_budget(life.run.reference.names.len())
     }
 }
 
-impl Life<'_, Reference> {
+impl<S: Server> Life<'_, Reference, S> {
     fn connect(&mut self) -> ConnectionId {
         let id = self.new_connection();
         self.clients.insert(id, Client::default());

@@ -9,7 +9,7 @@ use super::client::{Awaited, Client, Role};
 use super::reference::{EVENTS, FANOUT, Fact, QueueNumber, Reference, TOPIC};
 use crate::Reached;
 use crate::body::STAMP_BYTES;
-use crate::run::{Life, Progress, Run};
+use crate::run::{Life, Progress, Run, Server};
 
 const QUEUES: [&str; 5] = ["orders", "mail", "jobs", "audit", "prices"];
 const FILTERS: [&str; 5] = ["#", "eu.*", "*.paid", "eu.#.paid", "us.new"];
@@ -22,7 +22,7 @@ pub struct Actor<'a> {
     pub client: &'a mut Client,
 }
 
-impl Life<'_, Reference> {
+impl<S: Server> Life<'_, Reference, S> {
     pub fn actor(&mut self, id: ConnectionId) -> Actor<'_> {
         Actor { run: self.run, client: self.clients.get_mut(&id).expect("the client is open") }
     }
@@ -41,7 +41,7 @@ impl Life<'_, Reference> {
         }
         self.send(id)?;
         if let Some(queue) = purged {
-            self.run.reference.purge(queue, self.process.host.engine().open_index());
+            self.run.reference.purge(queue, self.process.host().engine().open_index());
         }
         Ok(())
     }

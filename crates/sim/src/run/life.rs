@@ -2,15 +2,11 @@
 
 use std::hash::Hash;
 
-use waybill_host::Input;
-use waybill_model::{Client, Command, ConnectionId, LogIndex, Message, QueueStatus, Rights};
+use waybill_model::LogIndex;
 
-use super::{Ending, PlantedBug, Run, Workload};
-use crate::verdict::{Verdict, ensure};
+use super::{Ending, PlantedBug, Run, Usage, Workload};
+use crate::verdict::ensure;
 use crate::{Exit, Fault, Process, Reached, Step};
-
-/// With this much room throughout, spilling is never held up.
-const AMPLE_ROOM_BYTES: u64 = 256 << 20;
 
 /// A broker that is still busy after this many rounds of every step is going in circles.
 const MAX_ROUNDS: usize = 100_000;
@@ -22,39 +18,43 @@ pub enum Interruption {
 
 pub type Progress<T = ()> = Result<T, Interruption>;
 
+impl From<waybill_journal::Error> for Interruption {
+    fn from(error: waybill_journal::Error) -> Self {
+        Self::Exit(error.into())
+    }
+}
+
 impl From<String> for Interruption {
     fn from(cause: String) -> Self {
         Self::Broken(cause)
     }
 }
 
-pub struct Life<'a, W: Workload> {
+pub struct Life<'a, W: Workload, S = Process> {
     pub run: &'a mut Run<W>,
-    pub process: Process,
+    pub process: S,
     pub clients: W::Clients,
     /// The clients have heard every event that waited for this index.
     pub heard_through: LogIndex,
-    last_connection: ConnectionId,
+    pub usage: Usage,
     /// For this many more turns, no sync returns.
     slow_turns: u32,
-    largest_input_bytes: usize,
-    most_queues: usize,
 }
 
-impl<'a, W: Workload> Life<'a, W> {
-    pub fn new(run: &'a mut Run<W>, process: Process) -> Self {
+impl<'a, W: Workload, S> Life<'a, W, S> {
+    pub fn new(run: &'a mut Run<W>, process: S) -> Self {
         Self {
             run,
             process,
             clients: W::Clients::default(),
             heard_through: LogIndex(0),
-            last_connection: ConnectionId(0),
+            usage: Usage::default(),
             slow_turns: 0,
-            largest_input_bytes: 0,
-            most_queues: 0,
         }
     }
+}
 
+impl<W: Workload> Life<'_, W> {
     pub fn serve(&mut self) -> Progress {
         use Step::*;
         // Each life has its own speeds, so that every thread is sometimes the one that lags.
@@ -147,38 +147,6 @@ impl<'a, W: Workload> Life<'a, W> {
         Ok(())
     }
 
-    pub fn new_connection(&mut self) -> ConnectionId {
-        self.last_connection = self.last_connection.next();
-        self.process.host.handle_connect(
-            self.last_connection,
-            Client::in_process("guest"),
-            Rights::ALL,
-        );
-        self.last_connection
-    }
-
-    /// Gives the host one input, and returns its size.
-    pub fn input(
-        &mut self,
-        from: ConnectionId,
-        commands: Vec<Command>,
-        credit_bytes: usize,
-    ) -> Progress<usize> {
-        let size_of = |command: &Command| match command {
-            Command::Publish { message, .. } => 100 + message.size_bytes(),
-            Command::Call { call, .. } => {
-                100 + call.message.as_ref().map_or(0, Message::size_bytes)
-            }
-            _ => 20,
-        };
-        let size_bytes = commands.iter().map(size_of).sum();
-        self.largest_input_bytes = self.largest_input_bytes.max(size_bytes);
-        let input = Input { commands, size_bytes, credit_bytes, arrived: self.process.now };
-        self.process.host.handle_input(from, input);
-        W::check(self)?;
-        Ok(size_bytes)
-    }
-
     pub fn step(&mut self, step: Step) -> Progress<bool> {
         let worked = self.process.step(step).map_err(Interruption::Exit)?;
         if self.run.machine.struck_history() {
@@ -236,36 +204,5 @@ impl<'a, W: Workload> Life<'a, W> {
             }
             _ => {}
         }
-    }
-
-    /// A queue's figures, which must balance.
-    pub fn balanced_status(&self, name: &str) -> Verdict<Option<QueueStatus>> {
-        let status = self.process.host.engine().queue_status(name);
-        if let Some(s) = &status {
-            // No body is empty.
-            let has_size =
-                |messages: u64, bytes: u64| messages <= bytes && (messages > 0 || bytes == 0);
-            ensure!(
-                s.ledger.entered == s.waiting + s.in_flight + s.ledger.total_removed()
-                    && has_size(s.waiting, s.waiting_bytes)
-                    && has_size(s.in_flight, s.in_flight_bytes),
-                "{name} does not balance: {s:?}"
-            );
-        }
-        Ok(status)
-    }
-
-    pub fn expect_memory_within_budget(&mut self, queues: usize) -> Verdict {
-        // What cannot be spilled stays: the input that passed the limit, and a block, per queue.
-        self.most_queues = self.most_queues.max(queues);
-        let limit_bytes = self.run.setup.memory_budget_bytes as usize / 2;
-        let excess_bytes = match self.process.least_room_bytes < AMPLE_ROOM_BYTES {
-            true => limit_bytes / 4 + 2 * self.most_queues * self.largest_input_bytes.max(1 << 12),
-            false => 0,
-        };
-        let (cached_bytes, bound_bytes) =
-            (self.process.host.engine().cached_bytes(), limit_bytes + excess_bytes);
-        ensure!(cached_bytes <= bound_bytes, "{cached_bytes} bytes are cached, over {bound_bytes}");
-        Ok(())
     }
 }

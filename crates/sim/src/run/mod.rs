@@ -2,6 +2,7 @@
 
 mod life;
 mod planted;
+mod server;
 mod setup;
 mod start;
 
@@ -13,10 +14,11 @@ use waybill_model::{ConnectionId, Time};
 
 pub use self::life::{Interruption, Life, Progress};
 pub use self::planted::PlantedBug;
+pub use self::server::{Server, Usage};
 pub use self::setup::Setup;
-pub use self::start::{Ending, Recovered, read_all};
+pub use self::start::{Ending, Recovered, read_all, read_live};
 use crate::verdict::{Verdict, ensure};
-use crate::{Exit, Fault, Folder, Machine, Reached, Tally};
+use crate::{Exit, Fault, Folder, Machine, Tally};
 
 /// Somebody else's, with names close to the journal's own.
 pub const FOREIGN_FILES: [(Folder, &str); 6] = [
@@ -48,7 +50,17 @@ pub trait Workload: Sized {
     fn close_all(life: &mut Life<'_, Self>) -> Progress;
 
     /// What must hold after every step.
-    fn check(life: &mut Life<'_, Self>) -> Verdict;
+    fn check(life: &mut Life<'_, Self, impl Server>) -> Verdict;
+}
+
+/// A workload that never waits for the broker, and so can follow a cluster's leader too.
+pub trait Concurrent: Workload {
+    fn act_on(life: &mut Life<'_, Self, impl Server>) -> Progress;
+
+    fn hear_from(
+        life: &mut Life<'_, Self, impl Server>,
+        mail: Vec<(ConnectionId, Mail)>,
+    ) -> Verdict;
 }
 
 pub struct Run<W> {
@@ -62,7 +74,7 @@ pub struct Run<W> {
     pub now: Time,
     pub tally: Tally,
     pub fingerprint: DefaultHasher,
-    bug: Option<PlantedBug>,
+    pub bug: Option<PlantedBug>,
 }
 
 impl<W: Workload> Run<W> {
@@ -125,12 +137,8 @@ impl<W: Workload> Run<W> {
         self.random.u32(..chances) == 0
     }
 
-    fn choose_fault(&mut self) -> Fault {
-        [Fault::PowerCut, Fault::PowerCut, Fault::Kill, Fault::FailedSync][self.random.usize(..4)]
-    }
-
     pub fn plan_fault(&mut self, within_operations: u64) {
-        let fault = self.choose_fault();
+        let fault = Fault::choose(&mut self.random);
         self.machine.plan(fault, self.random.u64(..within_operations));
     }
 
@@ -143,10 +151,6 @@ impl<W: Workload> Run<W> {
 
     pub fn restart_after(&mut self, fault: Fault) {
         self.machine.restart_after(fault);
-        self.tally.add(match fault {
-            Fault::PowerCut => Reached::PowerCut,
-            Fault::Kill => Reached::Kill,
-            Fault::FailedSync => Reached::FailedSync,
-        });
+        self.tally.add(fault.into());
     }
 }

@@ -13,6 +13,12 @@ pub enum PlantedBug {
     SplitCommit,
     /// Delivery counts never reach the journal.
     LostDeliveryCount,
+    /// A replica's writer reports all its orders after each write, also those that are still to be written.
+    AcknowledgeBeforeSync,
+    /// A node that has lost its disk comes back with its first ballot.
+    WipedNodeKeepsId,
+    /// A paused node's clock is paused too, so its lease outlasts its office.
+    ClockStopsInPause,
 }
 
 impl PlantedBug {

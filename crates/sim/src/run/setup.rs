@@ -12,6 +12,7 @@ use crate::FORMATS;
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
 
+#[derive(Clone)]
 pub struct Setup {
     pub capacity_bytes: u64,
     pub memory_budget_bytes: u64,
@@ -36,6 +37,20 @@ impl Setup {
             formats: FORMATS,
             services: &[],
             max_segment_bytes: (32 * KIB) << random.u8(..4),
+        }
+    }
+
+    /// For stories, in which nothing is to run short by chance.
+    pub fn roomy() -> Self {
+        Self {
+            capacity_bytes: 1024 * MIB,
+            memory_budget_bytes: 64 * MIB,
+            has_staged_messages: true,
+            persistent_percent: 100,
+            max_stamps: 8,
+            formats: FORMATS,
+            services: &[],
+            max_segment_bytes: 32 * KIB,
         }
     }
 

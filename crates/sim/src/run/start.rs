@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use waybill_journal::{Error, Journal, check};
+use waybill_journal::{ColdStore, Error, Journal, check};
 use waybill_model::{ColdRequest, ColdResult, Message, MessageId, Role, StoredState};
 
 use super::{Run, Workload};
@@ -26,7 +26,7 @@ pub struct Recovered<'a> {
 
 impl Recovered<'_> {
     /// Each stored queue has its messages, and their number and size are as its accounts say.
-    fn expect_balance(&self) -> Verdict {
+    pub fn expect_balance(&self) -> Verdict {
         for stored in self.state.queues.values() {
             let (name, mut size_bytes) = (&stored.spec.name, 0);
             for id in stored.messages.iter() {
@@ -121,8 +121,15 @@ impl<W: Workload> Run<W> {
 
 /// Every live message that the cold store can find.
 pub fn read_all(journal: &mut Journal) -> Result<BTreeMap<MessageId, Message>, Error> {
-    let ids = journal.state.live_messages().iter().collect();
-    match journal.cold_store.handle(ColdRequest::Load { ticket: 0, ids, max_bytes: usize::MAX })? {
+    read_live(&journal.state, &mut journal.cold_store)
+}
+
+pub fn read_live(
+    state: &StoredState,
+    cold_store: &mut ColdStore,
+) -> Result<BTreeMap<MessageId, Message>, Error> {
+    let ids = state.live_messages().iter().collect();
+    match cold_store.handle(ColdRequest::Load { ticket: 0, ids, max_bytes: usize::MAX })? {
         Some(ColdResult::Loaded { messages, .. }) => Ok(messages.into_iter().collect()),
         other => panic!("a load is answered with {other:?}"),
     }
