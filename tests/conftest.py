@@ -30,7 +30,7 @@ def pytest_configure():
 
 
 def pytest_runtest_setup(item):
-    starts_waybill = {"new_broker", "shared_broker"} & set(item.fixturenames)
+    starts_waybill = {"new_broker", "shared_broker", "new_cluster"} & set(item.fixturenames)
     needs_waybill = item.get_closest_marker("waybill_only") or starts_waybill
     if needs_waybill and item.config.getoption("amqp_url"):
         pytest.skip("only for a Waybill that the test starts")
@@ -49,10 +49,7 @@ def brokers_in(folder):
         yield new
     finally:
         for broker in brokers:
-            if broker.running:
-                broker.kill()
-            broker.port_lock.close()
-            print(broker.stderr[-5000:])
+            broker.close()
     assert not [broker for broker in brokers if "panicked" in broker.stderr]
 
 

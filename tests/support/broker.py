@@ -5,6 +5,7 @@ import fcntl
 import http.client
 import os
 import random
+import shutil
 import signal
 import socket
 import subprocess
@@ -23,8 +24,9 @@ MQTT_PORT = 1883
 STOMP_PORT = 61613
 REDIS_PORT = 6379
 HTTP_PORT = 15672
+PEER_PORT = 25672
 TLS_PORTS = {"amqp": 5671, "mqtt": 8883, "stomp": 61614, "redis": 6380, "http": 15671}
-PORTS = (AMQP_PORT, MQTT_PORT, STOMP_PORT, REDIS_PORT, HTTP_PORT, *TLS_PORTS.values())
+PORTS = (AMQP_PORT, MQTT_PORT, STOMP_PORT, REDIS_PORT, HTTP_PORT, PEER_PORT, *TLS_PORTS.values())
 
 # No two of these give one port twice, counting the TLS port beside each, and none gives a port in
 # the ephemeral range, which a client could take during a restart.
@@ -82,6 +84,8 @@ class Broker:
         self.settings = settings
         self.port_offset, self.port_lock = reserve_port_offset()
         self.process = None
+        self.paused = False
+        self._stderr_bytes_at_start = 0
         self._stdout = folder / "stdout"
         self._stderr = folder / "stderr"
 
@@ -113,6 +117,11 @@ class Broker:
         return self.settings.get("bind", LOOPBACK)
 
     @property
+    def node(self):
+        """Its peer address, which is its name in a cluster."""
+        return self.settings.get("node", f"{self.host}:{PEER_PORT + self.port_offset}")
+
+    @property
     def url(self):
         return f"amqp://guest:guest@{LOOPBACK}:{self.amqp_port}/%2F"
 
@@ -133,13 +142,19 @@ class Broker:
         return self._stderr.read_text() if self._stderr.exists() else ""
 
     @property
+    def stderr_since_start(self):
+        return self._stderr.read_bytes()[self._stderr_bytes_at_start :].decode()
+
+    @property
     def running(self):
         return self.process is not None and self.process.poll() is None
 
-    def start(self, *, flags=None, wrapper=()):
+    def start(self, *, flags=None, wrapper=(), wait=True):
         """Serves, and returns once ready. A wrapper must leave the broker its own process id."""
         arguments = map(str, self.flags if flags is None else flags)
         with self._stdout.open("w") as stdout, self._stderr.open("a") as stderr:
+            self._stderr_bytes_at_start = stderr.tell()
+            self.paused = False
             self.process = subprocess.Popen(
                 [*wrapper, BINARY, "serve", *arguments],
                 env=environment(self.settings),
@@ -148,7 +163,10 @@ class Broker:
                 stdout=stdout,
                 stderr=stderr,
             )
-        wait_until(self._is_ready, "the broker is ready")
+        return self.wait_ready() if wait else self
+
+    def wait_ready(self):
+        wait_until(self.is_ready, "the broker is ready")
         return self
 
     def start_and_fail(self):
@@ -174,11 +192,37 @@ class Broker:
         self.process.kill()
         self.process.wait()
 
+    def pause(self):
+        """Freezes the process. Its sockets stay open, and its kernel still accepts connections."""
+        self.process.send_signal(signal.SIGSTOP)
+        self.paused = True
+
+    def resume(self):
+        self.process.send_signal(signal.SIGCONT)
+        self.paused = False
+
+    def wipe(self):
+        """As if it had been given a new disk."""
+        assert not self.running
+        shutil.rmtree(self.data_dir)
+
+    def close(self):
+        """Ends the process, frees the ports, and prints the log for a failed test to show."""
+        if self.running:
+            self.kill()
+        self.port_lock.close()
+        print(f"--- {self.node} in {self._stderr.parent}\n{self.stderr[-5000:]}")
+
     def http_status(self, path):
+        return self.http_get(path)[0]
+
+    def http_get(self, path):
+        """The status and the text."""
         connection = http.client.HTTPConnection(self.host, self.http_port, timeout=PATIENCE_SECONDS)
         try:
             connection.request("GET", path)
-            return connection.getresponse().status
+            response = connection.getresponse()
+            return response.status, response.read().decode(errors="replace")
         finally:
             connection.close()
 
@@ -187,7 +231,7 @@ class Broker:
         lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
         return next(int(line.split()[1]) * KIB for line in lines if line.startswith(f"{field}:"))
 
-    def _is_ready(self):
+    def is_ready(self):
         assert self.running, f"the broker exited with {self.process.returncode}:\n{self.stderr}"
         try:
             return self.http_status("/health/ready") == 200

@@ -22,7 +22,7 @@ class IsolatedBroker(Broker):
         target = f"--target={self.process.pid}"
         return ["nsenter", target, "--user", "--net", "--preserve-credentials"]
 
-    def _is_ready(self):
+    def is_ready(self):
         assert self.running, self.stderr
         return "/health/ready" in self.stdout
 
