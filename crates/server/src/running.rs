@@ -62,6 +62,9 @@ impl Running {
     }
 
     pub async fn log_in(&self, login: Login, peer: &Peer) -> Result<Identity, Refusal> {
+        if let Some(cluster) = &self.0.cluster {
+            cluster.await_current().await;
+        }
         self.0.clone().log_in(login, peer.clone()).await.map(|welcome| welcome.identity)
     }
 

@@ -4,7 +4,7 @@ use std::net::Ipv6Addr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout_at};
 use waybill_cluster::Standing;
 use waybill_model::{Interruption, Refusal};
 
@@ -16,11 +16,22 @@ const NO_QUORUM: &str = "this node cannot reach a majority of the cluster";
 
 impl Cluster {
     /// A node that has just started, or come back, first hears what has become of the users.
-    pub async fn admit(&self, peer: &Peer) -> Result<(), Refusal> {
+    pub async fn await_current(&self) {
         if !*self.is_current.borrow() && self.why_closed().is_none() {
+            let since =
+                self.directory.group.view.borrow().cut_off_since.unwrap_or_else(Instant::now);
             let mut is_current = self.is_current.subscribe();
-            let _ = timeout(LEADER_PATIENCE, is_current.wait_for(|is_current| *is_current)).await;
+            let _ = timeout_at(since + LEADER_PATIENCE, is_current.wait_for(|it| *it)).await;
         }
+    }
+
+    /// It has been without a leader for longer than an election takes.
+    pub fn is_directory_hopeless(&self) -> bool {
+        self.directory.group.view.borrow().is_hopeless()
+    }
+
+    pub async fn admit(&self, peer: &Peer) -> Result<(), Refusal> {
+        self.await_current().await;
         let why = self.why_closed().or((!*self.is_current.borrow()).then_some(NO_QUORUM));
         why.map_or(Ok(()), |why| Err(self.unavailable(why, peer)))
     }
@@ -40,7 +51,11 @@ impl Cluster {
         let groups = self.site.groups.all();
         let listed = || groups.iter().filter(|group| group.is_listed());
         let hosts = || listed().filter(|group| group.name != self.directory.group.name);
-        listed().find_map(|group| why_voteless(group)).or_else(|| {
+        // An empty journal waits for every node, and says the least about what is wrong.
+        let is_blank =
+            |group: &&Arc<Group>| group.status().is_none_or(|it| it.standing == Standing::Blank);
+        let mut by_interest = listed().filter(|group| !is_blank(group)).chain(listed());
+        by_interest.find_map(|group| why_voteless(group)).or_else(|| {
             let has_route = hosts().any(|group| group.view.borrow().cut_off_since.is_none());
             (!has_route || !*self.is_current.borrow()).then(|| NO_QUORUM.into())
         })

@@ -55,7 +55,7 @@ impl Cluster {
     /// A node that has been away must not let in a user who has been deleted meanwhile.
     pub(super) async fn stay_current(self: Arc<Self>, shared: Arc<Shared>) {
         loop {
-            if self.directory.group.view.borrow().is_hopeless() {
+            if self.is_directory_hopeless() {
                 self.is_current.send_if_modified(std::mem::take);
             } else if !*self.is_current.borrow() && self.catch_up(&shared).await {
                 self.is_current.send_replace(true);

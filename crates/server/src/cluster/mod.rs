@@ -22,7 +22,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 use tokio::net::TcpListener;
-use tokio::sync::watch;
+use tokio::sync::{OwnedSemaphorePermit, watch};
 use tokio::time::timeout;
 use waybill_model::LogIndex;
 use waybill_model::cluster::Node;
@@ -44,6 +44,8 @@ const LEADER_PATIENCE: Duration = Duration::from_secs(3);
 
 /// How long a node that is stopping waits for others to take over what it led.
 const HANDOVER_PATIENCE: Duration = Duration::from_secs(2);
+
+const KEPT_HANDLES: u32 = 96;
 
 const NO_LEADER: &str =
     "the vhost has no leader, as this node cannot reach a majority of the cluster";
@@ -80,6 +82,8 @@ impl Cluster {
         grounds: Arc<Grounds>,
     ) -> Result<(Arc<Self>, TcpListener), Error> {
         let ClusterConfig { node, peers, credentials, listener, advertised_host } = config;
+        // Clients must not take the handles that lines and the directory need.
+        grounds.sockets.set_aside(KEPT_HANDLES).into_iter().for_each(OwnedSemaphorePermit::forget);
         let site = Arc::new(Site::new(node, peers, credentials, grounds));
         let directory = DirectoryGroup::start(&site).await?;
         let (hosts, adopted, is_current, is_stopping, ports) = Default::default();

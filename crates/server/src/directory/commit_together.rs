@@ -36,7 +36,7 @@ impl Shared {
         // The folder of each new host whose journal has been founded.
         let mut founded = BTreeMap::<String, String>::new();
         let mut deadline = Instant::now() + PATIENCE;
-        while Instant::now() < deadline {
+        while Instant::now() < deadline && !cluster.is_directory_hopeless() {
             if !cluster.catch_up(self).await {
                 sleep(TICK).await;
                 continue;

@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use waybill_cluster::{Config, CopyOrder, Founding, Rebirth, Replica, Status, TICK, Uptime, Work};
 use waybill_journal::replica::{self, Opened};
 use waybill_journal::{Disk, Options};
+use waybill_model::cluster::Node;
 
 use super::storage::{Reading, Storage};
 use super::{Event, Group, HostEvent, View};
@@ -32,6 +33,7 @@ pub struct Member {
     /// From the end of one life until the next has been opened.
     passage: Option<JoinHandle<()>>,
     tick: Pin<Box<Sleep>>,
+    logged_leader: Option<Node>,
 }
 
 struct Life {
@@ -67,7 +69,16 @@ impl Member {
     ) -> Self {
         site.groups.insert(group.clone());
         let tick = Box::pin(sleep_until(Instant::now()));
-        let mut member = Self { site, group, spill, options, life: None, passage: None, tick };
+        let mut member = Self {
+            site,
+            group,
+            spill,
+            options,
+            life: None,
+            passage: None,
+            tick,
+            logged_leader: None,
+        };
         member.pass_on(Surgery::None);
         member
     }
@@ -156,9 +167,10 @@ impl Member {
         self.life.iter().for_each(|life| life.crew.note_clients(has_clients));
     }
 
-    pub fn publish(&self, status: Option<Status>, has_route: bool) {
+    pub fn publish(&mut self, status: Option<Status>, has_route: bool) {
         let leader = status.as_ref().and_then(|status| status.leader.as_ref());
-        if status.is_some() && leader != self.group.leader().as_ref() {
+        if status.is_some() && leader != self.logged_leader.as_ref() && self.group.is_listed() {
+            self.logged_leader = leader.cloned();
             let title = self.group.title();
             match leader {
                 Some(node) if node == self.site.node() => tracing::info!("this node leads {title}"),
@@ -254,8 +266,10 @@ impl Member {
 
     fn send_copy(&self, order: CopyOrder, over: CancellationToken) {
         let Some(archive) = self.group.archive() else { return };
+        let turns = self.site.mesh.copy_turns(&order.node);
         let (dialler, group) = (self.site.mesh.dialler.clone(), self.group.clone());
         tokio::spawn(over.clone().run_until_cancelled_owned(async move {
+            let _turn = turns.acquire().await;
             let outcome = copies::send(&dialler, &group, archive, &order).await;
             let is_whole = outcome.is_ok();
             match outcome {

@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 use waybill_cluster::Envelope;
 use waybill_model::cluster::Node;
@@ -82,6 +83,10 @@ impl Mesh {
                 || contact.problem.clone().unwrap_or_else(|| "it has not answered yet".into());
             contact.relay.clone().filter(|relay| !relay.is_closed()).ok_or_else(problem)
         })
+    }
+
+    pub fn copy_turns(&self, node: &Node) -> Arc<Semaphore> {
+        self.with_peer(node, |peer| peer.copy_turns.clone())
     }
 
     pub fn last_beacons(&self) -> Vec<Heard> {

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use tokio::sync::Semaphore;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -25,12 +26,16 @@ const REFUSED_PAUSE: Duration = Duration::from_secs(2);
 /// Beyond this, posts are dropped. Raft sends them again.
 const MAX_QUEUED_BYTES: usize = 64 << 20;
 
+/// A new node needs every journal. Two, so that a large one does not hold up all the others.
+const COPIES_AT_ONCE: usize = 2;
+
 /// Dropping it closes the lines.
 pub struct Peer {
     /// Appends have a line of their own, so that no heartbeat waits behind them.
     appends: Lane,
     others: Lane,
     pub contact: Arc<Mutex<Contact>>,
+    pub copy_turns: Arc<Semaphore>,
     pub last_used: Instant,
     _lines: DropGuard,
 }
@@ -68,7 +73,14 @@ impl Peer {
         let (appends, others) = (lane(), lane());
         let relaying = keep_relay(dialler.clone(), node.clone(), groups.clone(), contact.clone());
         tokio::spawn(lines.clone().run_until_cancelled_owned(relaying));
-        Self { appends, others, contact, last_used: Instant::now(), _lines: lines.drop_guard() }
+        Self {
+            appends,
+            others,
+            contact,
+            copy_turns: Arc::new(Semaphore::new(COPIES_AT_ONCE)),
+            last_used: Instant::now(),
+            _lines: lines.drop_guard(),
+        }
     }
 
     pub fn post(&self, item: Post) {
