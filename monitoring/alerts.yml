@@ -50,6 +50,49 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot deliver its alerts to the webhook"
 
+  # A single node has none of these series. An empty `vhost` is the directory of users and hosts.
+  - name: waybill-cluster
+    rules:
+      - alert: WaybillNoQuorum
+        expr: waybill_cluster_has_quorum == 0
+        for: 30s
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach a majority of its cluster"
+          description: "See `waybill cluster status`."
+
+      - alert: WaybillNodeMissing
+        expr: max by (job) (waybill_cluster_nodes - waybill_cluster_nodes_reachable) > 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "A node of the cluster is out of touch with {{ $value }} of the others"
+
+      - alert: WaybillNoSpareCopy
+        expr: count by (job) (waybill_journal_spare_copies == 0) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value }} journals would stop if another node failed"
+
+      - alert: WaybillFrequentElections
+        expr: max by (job, vhost) (changes(waybill_journal_term[15m])) > 5
+        labels:
+          severity: warning
+        annotations:
+          summary: "The journal of '{{ $labels.vhost }}' has had {{ $value }} elections in 15 minutes"
+
+      - alert: WaybillLeftDrained
+        expr: waybill_cluster_drained == 1
+        for: 4h
+        labels:
+          severity: info
+        annotations:
+          summary: "{{ $labels.instance }} has been drained for four hours"
+
   - name: waybill-messages
     rules:
       - alert: WaybillDeadLetters

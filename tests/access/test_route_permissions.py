@@ -34,6 +34,12 @@ def reading(role, needs, routes, **values):
     return rows(role, needs, *(f"GET {route}" for route in routes.split()), **values)
 
 
+# Whoever may use these is told that a single node has no others.
+RESEATING = [
+    f"{method} cluster/nodes/{{node}}{rest}"
+    for method in ("PUT", "DELETE")
+    for rest in ("", "/drain")
+]
 BINDINGS = "bindings/{vhost}/e/{source}/{kind}/{destination}"
 ROUTES = {
     **reading(
@@ -43,7 +49,8 @@ ROUTES = {
         bindings consumers connections channels policies ledger guarantees dead-letters alerts
         health/checks/alarms health/checks/local-alarms health/checks/virtual-hosts
         health/checks/is-in-service health/checks/ready-to-serve-clients healthchecks/node
-        health/checks/port-listener/{port} health/checks/protocol-listener/{protocols}""",
+        health/checks/port-listener/{port} health/checks/protocol-listener/{protocols}
+        health/checks/node-is-quorum-critical""",
     ),
     **reading("management", "", "healthchecks/node/{name}", name="node"),
     **reading(
@@ -131,7 +138,7 @@ ROUTES = {
     **reading(
         "monitoring",
         "",
-        """nodes connections/{connection} connections/{connection}/channels
+        """cluster nodes connections/{connection} connections/{connection}/channels
         connections/username/{user}""",
     ),
     **reading("monitoring", "", "nodes/{name}", name="node"),
@@ -151,6 +158,7 @@ ROUTES = {
     **rows(
         "administrator", "", "POST definitions", "POST definitions/{vhost}", body={"queues": []}
     ),
+    **rows("administrator", "", *RESEATING),
     **rows("administrator", "", "PUT users/{name}", body={"tags": ""}, name="other"),
     **rows("administrator", "", "DELETE users/{name}", name="other"),
     **rows("administrator", "", "POST users/bulk-delete", body={"users": ["other"]}),
@@ -282,7 +290,7 @@ def test_route_needs_exactly_its_role_and_permissions(user, scene, route):
     grant(user, role, needs or None)
     take_lease()
     response = answer(user.api())
-    assert response.ok, response.text
+    assert response.status_code == 409 if route in RESEATING else response.ok, response.text
 
 
 def test_lists_show_a_management_user_only_its_own_hosts_and_connections(user, scene):

@@ -63,7 +63,7 @@ def test_there_is_one_node(host, shared_broker):
         ("port-listener/x", 400),
         ("protocol-listener/amqp091,mqtt", 200),
         ("protocol-listener/amqp,amqps", 503),
-        ("node-is-quorum-critical", 404),
+        ("node-is-quorum-critical", 200),
     ],
 )
 def test_health_checks(host, shared_broker, check, status):

@@ -8,6 +8,7 @@ from prometheus_client.openmetrics.parser import text_string_to_metric_families
 from support import ROOT
 from support.api import Api
 from support.client import confirming_channel, get, send
+from support.cluster import Cluster
 from support.features import await_status, declare_with, queue_and_dead_letters, reject_next, store
 from support.waiting import wait_until
 
@@ -60,13 +61,14 @@ def test_series_for_each_queue_can_be_turned_off(new_broker, scrape):
     assert (seen.values("queues"), seen.values("queue_consumers")) == ([1], [])
 
 
-def test_dashboard_rules_and_manual_name_what_is_served(broker, api, channel, scrape):
+def test_dashboard_rules_and_manual_name_what_is_served(broker, api, channel, scrape, tmp_path):
     queue, dead = queue_and_dead_letters(channel)
     store(channel, queue, "x")
     reject_next(channel, queue)
     await_status(channel, dead, waiting=1)
     api.put("queues", "/", queue, "paused", paused=True)
-    served = scrape(broker).names
+    with Cluster(tmp_path / "cluster") as cluster:
+        served = scrape(broker).names | scrape(cluster.start().leader()).names
 
     for file in ["alerts.yml", "grafana-dashboard.json"]:
         named = set(re.findall(r"waybill_\w+", (ROOT / "monitoring" / file).read_text()))

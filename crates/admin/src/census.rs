@@ -1,16 +1,19 @@
-//! The figures of every virtual host, gathered for a scrape or a round of alerts.
+//! The figures of the virtual hosts that this node leads, gathered for a scrape or a round of alerts.
 
 use std::sync::Arc;
 
 use waybill_model::survey::{QueueSurvey, Totals};
-use waybill_server::{Running, VirtualHost};
+use waybill_server::{NodeReport, Running, VirtualHost};
 
 use crate::disk::{self, Space};
+use crate::survey::{self, Answers};
 
 pub struct Census {
     pub broker: Running,
+    /// What this node says of itself, in a cluster.
+    pub report: Option<NodeReport>,
     space: Option<Space>,
-    hosts: Vec<(Arc<VirtualHost>, Totals, Vec<QueueSurvey>)>,
+    hosts: Answers<(Totals, Vec<QueueSurvey>)>,
 }
 
 pub struct Disk {
@@ -23,28 +26,35 @@ pub struct Disk {
 impl Census {
     /// A host that is deleted meanwhile is left out.
     pub async fn take(broker: Running, with_queues: bool) -> Self {
-        let mut hosts = Vec::new();
-        for host in broker.hosts() {
-            let queues = if with_queues { host.queues(None).await } else { Ok(Vec::new()) };
-            if let (Ok(totals), Ok(queues)) = (host.totals().await, queues) {
-                hosts.push((host, totals, queues));
-            }
-        }
-        Self { space: disk::space(&broker).await.ok(), broker, hosts }
+        let mut led = broker.hosts();
+        led.retain(|host| host.is_led_here());
+        let ask = |host: Arc<VirtualHost>| async move {
+            let queues = if with_queues { host.queues(None).await? } else { Vec::new() };
+            Ok((host.totals().await?, queues))
+        };
+        let mut hosts = survey::those_that_answer(led, ask).await;
+        // One that has moved meanwhile was answered for by its new leader.
+        hosts.retain(|(host, _)| host.is_led_here());
+        let report = broker.cluster().map(|cluster| cluster.own_report());
+        Self { space: disk::space(&broker).await.ok(), broker, report, hosts }
     }
 
     pub fn totals(&self) -> impl Iterator<Item = (&str, &Totals)> {
-        self.hosts.iter().map(|(host, totals, _)| (host.name(), totals))
+        self.hosts.iter().map(|(host, (totals, _))| (host.name(), totals))
     }
 
     /// Each with the name of its virtual host.
     pub fn queues(&self) -> impl Iterator<Item = (&str, &QueueSurvey)> {
-        self.hosts.iter().flat_map(|(host, _, queues)| queues.iter().map(|it| (host.name(), it)))
+        self.hosts.iter().flat_map(|(host, (_, queues))| queues.iter().map(|it| (host.name(), it)))
     }
 
     pub fn disk(&self) -> Option<Disk> {
         let Space { total_bytes, free_bytes } = self.space?;
-        let room_bytes = self.totals().map(|(_, totals)| totals.disk_room.new_bytes).min()?;
+        let room_bytes = match &self.report {
+            // An engine goes by the fullest of the cluster's disks, and this is about one.
+            Some(report) => report.room_bytes()?,
+            None => self.totals().map(|(_, totals)| totals.disk_room.new_bytes).min()?,
+        };
         Some(Disk { total_bytes, free_bytes, room_bytes })
     }
 }

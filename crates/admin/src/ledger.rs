@@ -1,5 +1,7 @@
 //! Each queue's counts: what has entered is waiting, in flight, or has left in one of ten ways.
 
+use std::sync::Arc;
+
 use axum::extract::FromRequestParts;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::http::request::Parts;
@@ -9,6 +11,7 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 use waybill_model::{QueueStatus, Removal, spreadsheet_cell};
+use waybill_server::VirtualHost;
 
 use crate::Api;
 use crate::auth::Caller;
@@ -16,6 +19,7 @@ use crate::blocking::blocking;
 use crate::error::{ApiError, Result};
 use crate::extract::{Json, Path, Query};
 use crate::listing::{self, Listing};
+use crate::survey;
 
 pub fn routes() -> OpenApiRouter<Api> {
     OpenApiRouter::new().routes(routes!(of_all)).routes(routes!(of_host)).routes(routes!(of_queue))
@@ -141,8 +145,8 @@ async fn read(
     queue: Option<&str>,
 ) -> Result<Vec<QueueLedger>> {
     let mut ledgers = Vec::new();
-    for host in caller.hosts_named(vhost)? {
-        let mut queues = host.queues(queue.map(Into::into)).await?;
+    let ask = |host: Arc<VirtualHost>| async move { host.queues(queue.map(Into::into)).await };
+    for (host, mut queues) in survey::each(caller.hosts_named(vhost)?, ask).await? {
         queues.sort_unstable_by(|a, b| a.spec.name.cmp(&b.spec.name));
         ledgers.extend(queues.iter().map(|queue| QueueLedger {
             vhost: host.name().into(),

@@ -6,6 +6,7 @@ mod auth;
 mod backup;
 mod blocking;
 mod census;
+mod cluster;
 mod connection;
 mod console;
 mod desk;
@@ -24,6 +25,7 @@ mod properties;
 mod rabbitmq;
 mod receive;
 mod strict;
+mod survey;
 mod trace;
 mod upload;
 mod values;
@@ -119,6 +121,7 @@ fn api_routes() -> OpenApiRouter<Api> {
         .merge(auth::routes())
         .merge(alerts::routes())
         .merge(backup::routes())
+        .merge(cluster::routes())
         .merge(desk::routes())
         .merge(guarantees::routes())
         .merge(ledger::routes())

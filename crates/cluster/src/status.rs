@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use waybill_model::LogIndex;
 use waybill_model::cluster::{Membership, Node, ReplicaId};
+use waybill_model::{DiskRoom, LogIndex};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Status {
@@ -20,6 +20,8 @@ pub struct Status {
     pub members: Vec<MemberStatus>,
     /// The nodes that have answered with a journal that is not a copy of this one.
     pub strangers: Vec<Node>,
+    /// On this node's own disk, once it has been measured.
+    pub room: Option<DiskRoom>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,11 +1,14 @@
 //! The connections that have joined a virtual host.
 
-use std::collections::{BTreeMap, HashMap};
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
+use waybill_model::cluster::Node;
 use waybill_model::{
     Client, ConnectionId, Interruption, Limit, Refusal, Rights, Table, Time, service,
 };
@@ -32,6 +35,37 @@ pub struct Connected {
     pub(crate) standing: Mutex<Standing>,
     pub(crate) received_bytes: AtomicU64,
     pub(crate) sent_bytes: AtomicU64,
+}
+
+/// A [`Connected`] at one moment, as it can go to another node. It travels by field position.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ConnectionReport {
+    pub id: ConnectionId,
+    /// The one that has its socket. `None` on a single node.
+    pub node: Option<Node>,
+    /// The client's address, ` -> ` and the broker's.
+    pub name: String,
+    pub vhost: String,
+    pub client: Arc<Client>,
+    pub local: SocketAddr,
+    pub connected_at: Time,
+    pub is_tls: bool,
+    pub is_websocket: bool,
+    pub mechanism: Cow<'static, str>,
+    pub heartbeat_seconds: u32,
+    /// Since it joined, and without what TLS and WebSocket add.
+    pub received_bytes: u64,
+    pub sent_bytes: u64,
+    properties: Box<[u8]>,
+}
+
+/// The connections that meet all that is given. It travels by field position.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ConnectionFilter {
+    pub vhost: Option<String>,
+    pub user: Option<String>,
+    pub name: Option<String>,
+    pub ids: Option<BTreeSet<ConnectionId>>,
 }
 
 /// On what grounds a connection is here, and what it has been allowed.
@@ -65,26 +99,42 @@ impl Connected {
         self.host.name()
     }
 
-    /// AMQP's client properties.
-    pub fn properties(&self) -> Table {
-        service::decode(&self.properties).unwrap_or_default()
-    }
-
-    /// Since it joined, and without what TLS and WebSocket add.
-    pub fn received_bytes(&self) -> u64 {
-        self.received_bytes.load(Relaxed)
-    }
-
-    pub fn sent_bytes(&self) -> u64 {
-        self.sent_bytes.load(Relaxed)
-    }
-
     pub(crate) fn interrupt(&self, why: Interruption) {
         self.mailbox.notify(Notice::Interrupt(why));
     }
 
     pub(crate) fn standing(&self) -> MutexGuard<'_, Standing> {
         self.standing.lock().expect("a panic ends the process")
+    }
+
+    fn name(&self) -> String {
+        format!("{} -> {}", self.client.address, self.local)
+    }
+
+    fn report(&self, node: Option<&Node>) -> ConnectionReport {
+        ConnectionReport {
+            id: self.id,
+            node: node.cloned(),
+            name: self.name(),
+            vhost: self.vhost().to_owned(),
+            client: self.client.clone(),
+            local: self.local,
+            connected_at: self.connected_at,
+            is_tls: self.is_tls,
+            is_websocket: self.is_websocket,
+            mechanism: self.mechanism.into(),
+            heartbeat_seconds: self.heartbeat_seconds,
+            received_bytes: self.received_bytes.load(Relaxed),
+            sent_bytes: self.sent_bytes.load(Relaxed),
+            properties: self.properties.clone(),
+        }
+    }
+}
+
+impl ConnectionReport {
+    /// AMQP's client properties.
+    pub fn properties(&self) -> Table {
+        service::decode(&self.properties).unwrap_or_default()
     }
 }
 
@@ -107,6 +157,32 @@ impl Registry {
 
     pub fn all(&self) -> Vec<Arc<Connected>> {
         self.state().open.values().cloned().collect()
+    }
+
+    /// `node` is this one. There may be very many, so this is not for the runtime's threads.
+    pub fn report(&self, filter: &ConnectionFilter, node: Option<&Node>) -> Vec<ConnectionReport> {
+        let mut found = match &filter.ids {
+            Some(ids) => ids.iter().filter_map(|&id| self.get(id)).collect(),
+            None => self.all(),
+        };
+        found.retain(|it| {
+            filter.user.as_deref().is_none_or(|user| *it.client.user == *user)
+                && filter.vhost.as_deref().is_none_or(|vhost| it.vhost() == vhost)
+                && filter.name.as_deref().is_none_or(|name| it.name() == name)
+        });
+        found.iter().map(|connected| connected.report(node)).collect()
+    }
+
+    /// Of one user, or of all.
+    pub fn count_of(&self, user: Option<&str>) -> u64 {
+        let Some(user) = user else { return self.count() as u64 };
+        self.all().iter().filter(|it| *it.client.user == *user).count() as u64
+    }
+
+    /// Returns how many of them were still there.
+    pub fn dismiss(&self, ids: &[ConnectionId], reason: &str) -> u64 {
+        let open = ids.iter().filter_map(|&id| self.get(id));
+        open.inspect(|it| it.interrupt(Interruption::Dismissed(reason.into()))).count() as u64
     }
 
     pub fn get(&self, id: ConnectionId) -> Option<Arc<Connected>> {

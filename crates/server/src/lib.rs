@@ -55,8 +55,8 @@ pub use self::cluster::{
     ClusterConfig, ClusterHandle, Detached, JournalReport, NodeReport, Reseat, ReseatError,
     stand_alone,
 };
-pub use self::connections::Connected;
 use self::connections::Registry;
+pub use self::connections::{Connected, ConnectionFilter, ConnectionReport};
 pub use self::data_dir::DataDir;
 pub use self::directory::{
     ADMINISTRATOR, DEFAULT_HOST, Directory, Edit, EditError, Edited, Frozen, GUEST, Grant,

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use waybill_model::{Client, ConnectionId, Interruption, Limits, Login, Refusal, Rights, Time};
+use waybill_model::{Client, ConnectionId, Limits, Login, Refusal, Rights, Time};
 
 use crate::login::may_enter;
 use crate::{
-    Audit, Connected, DataDir, Directory, Edit, EditError, Edited, Frozen, Identity, Operator,
-    Peer, Sessions, Shared, VirtualHost,
+    Audit, Connected, ConnectionFilter, ConnectionReport, DataDir, Directory, Edit, EditError,
+    Edited, Frozen, Identity, Operator, Peer, Sessions, Shared, VirtualHost, off_runtime,
 };
 
 #[derive(Clone)]
@@ -92,24 +92,41 @@ impl Running {
         identity.lapse(&directory).is_none().then(rights)?
     }
 
-    /// Those that have joined a virtual host, in the order of their ids.
-    pub fn connections(&self) -> Vec<Arc<Connected>> {
+    /// Those that have joined a virtual host on this node, in the order of their ids.
+    pub fn own_connections(&self) -> Vec<Arc<Connected>> {
         self.0.registry.all()
     }
 
-    pub fn connection(&self, id: ConnectionId) -> Option<Arc<Connected>> {
-        self.0.registry.get(id)
+    /// On every node that answers, the oldest first.
+    pub async fn connections(&self, filter: ConnectionFilter) -> Vec<ConnectionReport> {
+        if let Some(cluster) = self.cluster() {
+            return cluster.connections(filter).await;
+        }
+        let registry = self.0.registry.clone();
+        off_runtime(move || registry.report(&filter, None)).await
     }
 
-    pub fn connection_count(&self) -> usize {
-        self.0.registry.count()
+    /// Of one user or of all, on every node that answers.
+    pub async fn connection_count(&self, user: Option<Arc<str>>) -> u64 {
+        match self.cluster() {
+            Some(cluster) => cluster.connection_count(user).await,
+            None => self.0.registry.count_of(user.as_deref()),
+        }
     }
 
-    /// The client is told `reason`, in its protocol's goodbye. Returns whether there was one.
-    pub fn close_connection(&self, id: ConnectionId, reason: &str) -> bool {
+    /// Each client is told `reason`, in its protocol's goodbye. Returns how many there still were, or
+    /// which node has not said that it has closed its own.
+    pub async fn close_connections(
+        &self,
+        connections: &[ConnectionReport],
+        reason: &str,
+    ) -> Result<u64, String> {
         let reason = reason.chars().take(200).map(|it| if it.is_control() { ' ' } else { it });
-        let why = Interruption::Dismissed(reason.collect::<String>().into());
-        self.connection(id).map(|connected| connected.interrupt(why)).is_some()
+        let reason: String = reason.collect();
+        if let Some(cluster) = self.cluster() {
+            return cluster.close_connections(connections, &reason).await;
+        }
+        Ok(self.0.registry.dismiss(&Vec::from_iter(connections.iter().map(|it| it.id)), &reason))
     }
 
     pub fn operator(

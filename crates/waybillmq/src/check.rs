@@ -1,11 +1,12 @@
 //! `waybill check`.
 
 use std::io::{Write, stdout};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use indicatif::{ProgressBar, ProgressStyle};
+use waybill_journal::replica::BALLOT;
 use waybill_journal::{Checked, Salvaged};
 use waybill_model::{Quoted, StoredState};
 use waybill_server::{DataDir, Error};
@@ -29,18 +30,19 @@ pub fn run(options: Options) -> Result<()> {
     let settings = Settings::load(options.config.as_deref(), &[("data_dir", options.data_dir)])?;
     let data_dir = DataDir::open(&settings.data_dir)?;
     if options.salvage {
-        ensure_owner(&data_dir)?;
+        ensure_owner(&data_dir, "salvage")?;
     }
     let format_damaged = match data_dir.check_format() {
         Err(Error::DamagedFormat(_)) if options.salvage => true,
         checked => checked.map(|_| false)?,
     };
 
+    let damaged = if is_member(&data_dir) { DAMAGED_MEMBER } else { DAMAGED };
     let journals = Journals { data_dir: &data_dir, may_salvage: options.salvage };
     let directory = match data_dir.directory_path() {
         Some(path) => {
             writeln!(stdout(), "Users and virtual hosts, in {path}:")?;
-            Some(journals.check(path, Holds::Directory)?.context(DAMAGED)?)
+            Some(journals.check(path, Holds::Directory)?.context(damaged)?)
         }
         None => None,
     };
@@ -56,11 +58,30 @@ pub fn run(options: Options) -> Result<()> {
         data_dir.write_format()?;
         writeln!(stdout(), "Rewrote the damaged file `format`.")?;
     }
-    ensure!(is_whole, DAMAGED);
+    ensure!(is_whole, damaged);
     Ok(())
 }
 
 const DAMAGED: &str = "the data is damaged. Restore a backup, or run `waybill check --salvage` to keep what can be read";
+
+const DAMAGED_MEMBER: &str = "the data is damaged. This is a cluster's member, so start it: it is then sent a \
+    new copy, and nothing is lost. A salvage makes the journal a single node's, so use `--salvage` \
+    only if no other node has a sound copy";
+
+const SALVAGED_MEMBER: &str = "This journal is now a single node's, and no longer a copy of the cluster's. \
+    If the cluster lives, wipe this node and start it. If not, go on with `waybill cluster recover`.";
+
+/// Whether any of its journals is a copy of a cluster's.
+pub fn is_member(data_dir: &DataDir) -> bool {
+    let hosts =
+        std::fs::read_dir(data_dir.path().join(DataDir::host_path(""))).into_iter().flatten();
+    let directory = data_dir.directory_path().map(|path| data_dir.path().join(path));
+    hosts.flatten().map(|entry| entry.path()).chain(directory).any(|journal| is_shared(&journal))
+}
+
+fn is_shared(journal: &Path) -> bool {
+    journal.join(BALLOT).exists()
+}
 
 struct Journals<'a> {
     data_dir: &'a DataDir,
@@ -100,10 +121,10 @@ impl Journals<'_> {
 }
 
 /// New files are private to whoever makes them, so root's would lock the broker out.
-fn ensure_owner(data_dir: &DataDir) -> Result<()> {
+pub fn ensure_owner(data_dir: &DataDir, work: &str) -> Result<()> {
     let owner = data_dir.owner()?;
     let is_owner = owner == rustix::process::geteuid().as_raw();
-    ensure!(is_owner, "run the salvage as the user who owns the data (user id {owner})");
+    ensure!(is_owner, "run the {work} as the user who owns the data (user id {owner})");
     Ok(())
 }
 
@@ -119,6 +140,7 @@ fn check_with_progress(data_dir: &DataDir, path: &str) -> Result<Checked> {
 }
 
 fn salvage(data_dir: &DataDir, path: &str, holds: Holds) -> Result<StoredState> {
+    let was_shared = is_shared(&data_dir.path().join(path));
     let spinner = ProgressBar::new_spinner().with_message("Salvaging");
     spinner.enable_steady_tick(std::time::Duration::from_millis(100));
     let salvaged = waybill_journal::salvage(data_dir.disk(path)?, &DataDir::journal_options());
@@ -131,6 +153,9 @@ fn salvage(data_dir: &DataDir, path: &str, holds: Holds) -> Result<StoredState> 
     }
     for path in &set_aside {
         writeln!(out, "Kept as it was: {path}")?;
+    }
+    if was_shared {
+        writeln!(out, "{SALVAGED_MEMBER}")?;
     }
     if holds == Holds::Directory {
         writeln!(

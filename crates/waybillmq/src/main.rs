@@ -4,6 +4,7 @@ mod backup;
 mod check;
 mod cli;
 mod log;
+mod recover;
 mod serve;
 mod settings;
 

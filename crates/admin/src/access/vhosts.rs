@@ -1,5 +1,7 @@
 //! Virtual hosts.
 
+use std::collections::BTreeMap;
+
 use axum::http::StatusCode;
 use axum::response::Response;
 use serde::{Deserialize, Serialize};
@@ -7,7 +9,7 @@ use serde_json::json;
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
-use waybill_server::{Edit, HostRecord, Permission};
+use waybill_server::{Edit, HostRecord, Permission, VirtualHost};
 
 use super::{administer, fields};
 use crate::Api;
@@ -15,6 +17,7 @@ use crate::auth::{Act, Caller};
 use crate::error::{ApiError, Result};
 use crate::extract::{Json, Path, Query};
 use crate::listing::Listing;
+use crate::rabbitmq::Whereabouts;
 use crate::values::Object;
 
 pub fn routes() -> OpenApiRouter<Api> {
@@ -29,6 +32,12 @@ pub struct VhostView {
     /// The same two again, where RabbitMQ's definitions have them.
     #[schema(value_type = Object)]
     metadata: serde_json::Value,
+    /// Only in a cluster: the node that runs it, unless none does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    leader: Option<String>,
+    /// Only in a cluster: each node with a copy, as `running`, `nodedown`, or `stopped` without a leader.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cluster_state: Option<BTreeMap<String, &'static str>>,
 }
 
 /// A field that is left out stays as it is.
@@ -63,7 +72,22 @@ impl VhostView {
             description: description.clone(),
             tags: tags.clone(),
             metadata,
+            leader: None,
+            cluster_state: None,
         }
+    }
+
+    /// With where it runs. `None` if it has just been deleted.
+    fn of_running(caller: &Caller, host: &VirtualHost) -> Option<Self> {
+        let mut view = Self::of(host.name(), caller.broker.directory().host(host.name())?);
+        if let Some(Whereabouts { leader, members, online }) = Whereabouts::of(&caller.broker, host)
+        {
+            let up = if leader.is_some() { "running" } else { "stopped" };
+            let state = |node: &String| if online.contains(node) { up } else { "nodedown" };
+            view.cluster_state = Some(members.iter().map(|it| (it.clone(), state(it))).collect());
+            view.leader = leader;
+        }
+        Some(view)
     }
 }
 
@@ -89,17 +113,14 @@ impl VhostDeclaration {
 /// The virtual hosts that the user may see
 #[utoipa::path(get, path = "/api/vhosts", params(Listing), responses((status = 200, body = [VhostView])))]
 async fn list(caller: Caller, Query(listing): Query<Listing>) -> Result<Response> {
-    let (directory, hosts) = (caller.broker.directory(), caller.hosts());
-    let views =
-        hosts.iter().filter_map(|it| Some(VhostView::of(it.name(), directory.host(it.name())?)));
-    listing.respond(views.collect(), |view| &view.name, VhostView::clone).await
+    let views = caller.hosts().iter().filter_map(|it| VhostView::of_running(&caller, it)).collect();
+    listing.respond(views, |view| &view.name, VhostView::clone).await
 }
 
 /// A virtual host
 #[utoipa::path(get, path = "/api/vhosts/{vhost}", responses((status = 200, body = VhostView)))]
 async fn show(caller: Caller, Path(name): Path<String>) -> Result<Json<VhostView>> {
-    caller.host(&name)?;
-    let view = caller.broker.directory().host(&name).map(|host| VhostView::of(&name, host));
+    let view = VhostView::of_running(&caller, &*caller.host(&name)?);
     view.map(Json).ok_or_else(|| ApiError::not_found("vhost", &name))
 }
 

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use waybill_model::Time;
+use waybill_model::cluster::Node;
 
 use super::rules::{Finding, Severity, Subject};
 use crate::values::text_of_time;
@@ -16,9 +17,9 @@ const LONGEST_CALM_MILLIS: u64 = 120_000;
 /// Trouble that returns within this time is a relapse.
 const RELAPSE_MILLIS: u64 = 600_000;
 
-const MAX_RECENT: usize = 200;
+pub const MAX_RECENT: usize = 200;
 
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Alert {
     /// The same from its beginning to its end, and never used again.
     pub id: String,
@@ -30,9 +31,11 @@ pub struct Alert {
     pub summary: String,
     pub since: String,
     pub resolved_at: Option<String>,
+    /// It has ended only because this node now watches its subject, and raises it again if need be.
+    pub moved_to: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[schema(as = AlertStatus)]
 pub enum Status {
@@ -42,8 +45,19 @@ pub enum Status {
     Resolved,
 }
 
+/// Who watches an alert's subject now.
+#[derive(Clone)]
+pub enum Custody {
+    Here,
+    /// As while a host has no leader. Nothing is known, so its alerts stay as they are.
+    Nobody,
+    PassedTo(Node),
+}
+
 #[derive(Default)]
 pub struct Board {
+    /// This one, in a cluster, where it keeps ids apart.
+    pub node: Option<Node>,
     active: BTreeMap<Subject, Active>,
     /// The latest first.
     recent: VecDeque<Alert>,
@@ -57,6 +71,8 @@ struct Active {
     last_found: Time,
     calm_millis: u64,
     has_been_critical: bool,
+    /// Nobody watches its subject.
+    is_held: bool,
 }
 
 impl Board {
@@ -69,10 +85,25 @@ impl Board {
         self.recent.iter()
     }
 
+    /// Call before each update. Returns the news: the alerts that have gone to another node.
+    pub fn follow(&mut self, custody_of: impl Fn(&Subject) -> Custody, now: Time) -> Vec<Alert> {
+        let has_moved = |subject: &Subject, active: &mut Active| {
+            match custody_of(subject) {
+                Custody::Here => active.is_held = false,
+                Custody::Nobody => (active.is_held, active.last_found) = (true, now),
+                Custody::PassedTo(node) => active.alert.moved_to = Some(node.to_string()),
+            }
+            active.alert.moved_to.is_some()
+        };
+        let moved: Vec<_> = self.active.extract_if(.., has_moved).collect();
+        moved.into_iter().map(|(_, active)| self.end(active.alert, now)).collect()
+    }
+
     /// Returns the news: the alerts that have begun, become critical or ended.
     pub fn update(&mut self, findings: Vec<Finding>, now: Time) -> Vec<Alert> {
         self.ended.retain(|_, (at, _)| now.millis_since(*at) < RELAPSE_MILLIS);
-        self.active.values_mut().for_each(|active| active.alert.status = Status::Clearing);
+        let watched = self.active.values_mut().filter(|active| !active.is_held);
+        watched.for_each(|active| active.alert.status = Status::Clearing);
         let mut news = Vec::new();
         for finding in findings {
             match self.active.get_mut(&finding.subject) {
@@ -84,15 +115,18 @@ impl Board {
         let is_over = |_: &Subject, active: &mut Active| {
             now.millis_since(active.last_found) >= active.calm_millis
         };
-        for (subject, Active { mut alert, calm_millis, .. }) in self.active.extract_if(.., is_over)
-        {
-            (alert.status, alert.resolved_at) = (Status::Resolved, Some(text_of_time(now)));
-            self.ended.insert(subject, (now, calm_millis));
-            self.recent.push_front(alert.clone());
-            self.recent.truncate(MAX_RECENT);
-            news.push(alert);
+        for (subject, active) in self.active.extract_if(.., is_over).collect::<Vec<_>>() {
+            self.ended.insert(subject, (now, active.calm_millis));
+            news.push(self.end(active.alert, now));
         }
         news
+    }
+
+    fn end(&mut self, mut alert: Alert, now: Time) -> Alert {
+        (alert.status, alert.resolved_at) = (Status::Resolved, Some(text_of_time(now)));
+        self.recent.push_front(alert.clone());
+        self.recent.truncate(MAX_RECENT);
+        alert
     }
 
     fn begin(&mut self, finding: Finding, now: Time) -> Alert {
@@ -102,8 +136,9 @@ impl Board {
             None => FIRST_CALM_MILLIS,
         };
         self.begun += 1;
+        let place = self.node.as_ref().map(|node| format!("@{node}")).unwrap_or_default();
         let alert = Alert {
-            id: format!("{}-{}", now.0, self.begun),
+            id: format!("{}-{}{place}", now.0, self.begun),
             subject: subject.clone(),
             status: Status::Firing,
             severity,
@@ -111,9 +146,15 @@ impl Board {
             summary,
             since: text_of_time(now),
             resolved_at: None,
+            moved_to: None,
         };
-        let active =
-            Active { alert: alert.clone(), last_found: now, calm_millis, has_been_critical: false };
+        let active = Active {
+            alert: alert.clone(),
+            last_found: now,
+            calm_millis,
+            has_been_critical: false,
+            is_held: false,
+        };
         self.active.insert(subject, active);
         alert
     }
@@ -142,7 +183,7 @@ mod tests {
         let mut board = Board::default();
         let round = |(second, state): (u64, char)| {
             let finding = (state != '.').then(|| Finding {
-                subject: Subject { kind: Kind::Disk, vhost: None, queue: None },
+                subject: Subject::beyond_queues(Kind::Disk, None),
                 is_breach: state != '~',
                 severity: if state == '!' { Severity::Critical } else { Severity::Warning },
                 owner: None,
@@ -165,6 +206,25 @@ mod tests {
     #[test]
     fn trouble_that_keeps_coming_back_is_soon_one_alert() {
         assert_eq!(news_of("X...X...X...X........"), "F R F               R");
+    }
+
+    #[test]
+    fn an_alert_that_nobody_watches_stays_until_another_node_has_its_subject() {
+        let (mut board, subject) = (Board::default(), Subject::beyond_queues(Kind::Depth, None));
+        let (severity, summary) = (Severity::Warning, String::new());
+        board.update(
+            vec![Finding { subject, is_breach: true, severity, owner: None, summary }],
+            Time(0),
+        );
+
+        let later = Time(LONGEST_CALM_MILLIS);
+        assert!(board.follow(|_| Custody::Nobody, later).is_empty());
+        assert!(board.update(Vec::new(), later).is_empty());
+        assert_eq!(board.active().next().unwrap().status, Status::Firing);
+
+        let news = board.follow(|_| Custody::PassedTo("b:1".into()), later);
+        assert_eq!((news[0].status, news[0].moved_to.as_deref()), (Status::Resolved, Some("b:1")));
+        assert_eq!(board.active().count(), 0);
     }
 
     #[test]

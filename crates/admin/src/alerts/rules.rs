@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use waybill_model::survey::QueueSurvey;
 use waybill_model::{Quoted, Time};
@@ -23,21 +23,26 @@ pub struct Thresholds {
     pub no_consumers: Duration,
     /// `None` suits it to the size of the disk.
     pub disk_bytes: Option<u64>,
+    /// How long trouble in a cluster has to last.
+    pub cluster: Duration,
 }
 
 /// The most pressing first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[schema(as = AlertKind)]
 pub enum Kind {
+    NoQuorum,
     Disk,
+    NodeMissing,
+    NoSpareCopy,
     DeadLetters,
     NoConsumers,
     OldestMessage,
     Depth,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Severity {
     Warning,
@@ -45,12 +50,14 @@ pub enum Severity {
 }
 
 /// What an alert is about. There is at most one for each.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[schema(as = AlertSubject)]
 pub struct Subject {
     pub kind: Kind,
     pub vhost: Option<String>,
     pub queue: Option<String>,
+    /// In a cluster: whose disk it is, which node is missing, or which has no quorum.
+    pub node: Option<String>,
 }
 
 /// A figure that is at or near its threshold.
@@ -64,17 +71,34 @@ pub struct Finding {
 }
 
 impl Kind {
-    pub const ALL: [Self; 5] =
-        [Self::Disk, Self::DeadLetters, Self::NoConsumers, Self::OldestMessage, Self::Depth];
+    pub const ALL: [Self; 8] = [
+        Self::NoQuorum,
+        Self::Disk,
+        Self::NodeMissing,
+        Self::NoSpareCopy,
+        Self::DeadLetters,
+        Self::NoConsumers,
+        Self::OldestMessage,
+        Self::Depth,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
+            Self::NoQuorum => "no_quorum",
             Self::Disk => "disk",
+            Self::NodeMissing => "node_missing",
+            Self::NoSpareCopy => "no_spare_copy",
             Self::DeadLetters => "dead_letters",
             Self::NoConsumers => "no_consumers",
             Self::OldestMessage => "oldest_message",
             Self::Depth => "depth",
         }
+    }
+}
+
+impl Subject {
+    pub fn beyond_queues(kind: Kind, node: Option<&str>) -> Self {
+        Self { kind, vhost: None, queue: None, node: node.map(Into::into) }
     }
 }
 
@@ -95,7 +119,12 @@ impl Thresholds {
             let name = &queue.spec.name;
             let place = if vhost == "/" { String::new() } else { format!(" in {}", Quoted(vhost)) };
             findings.push(Finding {
-                subject: Subject { kind, vhost: Some(vhost.into()), queue: Some(name.clone()) },
+                subject: Subject {
+                    kind,
+                    vhost: Some(vhost.into()),
+                    queue: Some(name.clone()),
+                    node: None,
+                },
                 is_breach,
                 severity: Severity::Warning,
                 owner: queue.owner.clone(),
@@ -131,19 +160,25 @@ impl Thresholds {
         }
     }
 
-    /// `room_bytes` is what messages may still use.
-    pub(super) fn judge_disk(&self, room_bytes: u64, total_bytes: u64) -> Option<Finding> {
+    /// `room_bytes` is what messages may still use. `node` is this one, in a cluster.
+    pub(super) fn judge_disk(
+        &self,
+        room_bytes: u64,
+        total_bytes: u64,
+        node: Option<&str>,
+    ) -> Option<Finding> {
         let limit = self.disk_bytes.unwrap_or((total_bytes / 10).min(1 << 30));
         let limit = Some(limit).filter(|&limit| limit > 0)?.max(FULL_BYTES);
+        let disk = node.map_or("The disk".into(), |node| format!("The disk of node {node}"));
         let (severity, summary) = match room_bytes {
-            ..FULL_BYTES => (Severity::Critical, "The disk is full: messages are refused".into()),
+            ..FULL_BYTES => (Severity::Critical, format!("{disk} is full: messages are refused")),
             _ => (
                 Severity::Warning,
-                format!("The disk has room for only {} of messages", ByteSize(room_bytes)),
+                format!("{disk} has room for only {} of messages", ByteSize(room_bytes)),
             ),
         };
         (room_bytes < limit.saturating_add(limit / 10)).then_some(Finding {
-            subject: Subject { kind: Kind::Disk, vhost: None, queue: None },
+            subject: Subject::beyond_queues(Kind::Disk, node),
             is_breach: room_bytes < limit,
             severity,
             owner: None,
@@ -157,7 +192,7 @@ fn compare(figure: u64, limit: u64) -> Option<bool> {
     (limit > 0 && figure >= limit - limit / 10).then_some(figure >= limit)
 }
 
-fn counted(count: u64, noun: &str) -> String {
+pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 

@@ -140,7 +140,11 @@ fn cause_without_url(error: &ureq::Error) -> String {
 /// For chat tools, where angle brackets would make a queue's name a link or a mention.
 fn text_of(alerts: &[Alert]) -> String {
     let line = |alert: &Alert| {
-        let status = if alert.status == Status::Resolved { "Resolved" } else { "Firing" };
+        let status = match (&alert.moved_to, alert.status) {
+            (Some(node), _) => &format!("Moved to node {node}"),
+            (None, Status::Resolved) => "Resolved",
+            (None, _) => "Firing",
+        };
         let owner = alert.owner.as_deref().map(|owner| format!(" (owner {})", Quoted(owner)));
         format!("{status}: {}{}", alert.summary, owner.unwrap_or_default())
     };
@@ -159,13 +163,14 @@ mod tests {
     fn alert(number: usize) -> Alert {
         Alert {
             id: number.to_string(),
-            subject: Subject { kind: Kind::Depth, vhost: None, queue: None },
+            subject: Subject::beyond_queues(Kind::Depth, None),
             status: Status::Firing,
             severity: Severity::Warning,
             owner: None,
             summary: String::new(),
             since: String::new(),
             resolved_at: None,
+            moved_to: None,
         }
     }
 

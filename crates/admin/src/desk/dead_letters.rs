@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use std::sync::Arc;
+
 use axum::http::StatusCode;
 use axum::response::Response;
 use serde::{Deserialize, Serialize};
@@ -9,12 +11,14 @@ use serde_json::json;
 use utoipa::ToSchema;
 use waybill_model::survey::QueueSurvey;
 use waybill_model::{Request, Time};
+use waybill_server::VirtualHost;
 
 use super::choice::{Cause, Choice, latest_death};
 use crate::auth::{Act, Caller};
 use crate::error::{ApiError, Result};
 use crate::extract::{Json, Path, Query};
 use crate::listing::{self, Listing};
+use crate::survey;
 use crate::values::text_of_time;
 
 /// Grouping reads each message, and a console asks again and again.
@@ -144,9 +148,9 @@ pub async fn set_owner(
 async fn list(caller: &Caller, vhost: Option<&str>, listing: Listing) -> Result<Response> {
     let _turn = listing::turn().await?;
     let mut listed = Vec::new();
-    for host in caller.hosts_named(vhost)? {
-        let queues =
-            host.queues(None).await?.into_iter().filter(|queue| queue.is_dead_letter_queue);
+    let ask = |host: Arc<VirtualHost>| async move { host.queues(None).await };
+    for (host, queues) in survey::each(caller.hosts_named(vhost)?, ask).await? {
+        let queues = queues.into_iter().filter(|queue| queue.is_dead_letter_queue);
         listed.extend(queues.map(|queue| DeadLetterQueue::of(host.name(), queue)));
     }
     listed.sort_unstable_by(|a, b| (&a.vhost, &a.name).cmp(&(&b.vhost, &b.name)));

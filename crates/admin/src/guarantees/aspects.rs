@@ -3,6 +3,7 @@
 use waybill_model::survey::{Habit, Manner, Receipt, Settling, Usage, Visitor};
 use waybill_model::{Client, Removal, Time};
 
+use super::copies::Copies;
 use super::report::{Aspect, Finding, Level};
 use super::words::{self, Remedies};
 
@@ -16,6 +17,8 @@ pub struct Evidence<'a> {
     usage: &'a Usage,
     habits: Vec<&'a Habit>,
     visitors: Vec<&'a Visitor>,
+    /// `None` on a single node.
+    copies: Option<Copies>,
     now: Time,
 }
 
@@ -27,7 +30,7 @@ struct Share<'a> {
 }
 
 impl<'a> Evidence<'a> {
-    pub fn new(usage: &'a Usage, now: Time) -> Self {
+    pub fn new(usage: &'a Usage, copies: Option<Copies>, now: Time) -> Self {
         let habits = usage.habits.iter();
         // A queue that is used once a week is judged by its last use.
         let latest = habits.clone().map(|habit| habit.last_at).max().unwrap_or(now);
@@ -39,7 +42,7 @@ impl<'a> Evidence<'a> {
         let latest = last_visit.filter(|_| usage.consumers.is_empty()).unwrap_or(now);
         let visitors =
             usage.visitors.iter().filter(|it| latest.millis_since(it.last_at) < MEMORY_MILLIS);
-        Self { usage, habits, visitors: visitors.collect(), now }
+        Self { usage, habits, visitors: visitors.collect(), copies, now }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -53,7 +56,7 @@ impl<'a> Evidence<'a> {
             (Aspect::Delivery, self.delivery()),
             (Aspect::Ordering, self.ordering()),
             (Aspect::Transactions, self.transactions()),
-            (Aspect::Clustering, clustering()),
+            (Aspect::Clustering, self.clustering()),
         ];
         verdicts
             .map(|(aspect, (level, finding, remedy))| Finding { aspect, level, finding, remedy })
@@ -70,8 +73,9 @@ impl<'a> Evidence<'a> {
             return weak("It ends with its connection, and so do its messages.", remedy);
         }
         if !queue.spec.durable {
+            let end = if self.copies.is_some() { "a change of leader" } else { "a restart" };
             return weak(
-                "It is not durable, so a restart takes it and its messages.",
+                format!("It is not durable, so {end} takes it and its messages."),
                 "Declare it durable.",
             );
         }
@@ -88,7 +92,7 @@ impl<'a> Evidence<'a> {
                 format!("{part} were not persistent, {senders}."),
                 Remedies::of(latest).persistence,
             ),
-            None if self.habits.is_empty() => no_publisher(),
+            None if self.habits.is_empty() => self.none_seen("No message has entered"),
             None => good("It is durable, and every message was persistent."),
         }
     }
@@ -114,7 +118,7 @@ impl<'a> Evidence<'a> {
                 ),
                 Remedies::of(latest).duplicates,
             ),
-            None if self.habits.is_empty() => no_publisher(),
+            None if self.habits.is_empty() => self.none_seen("No message has entered"),
             None if self.habits.iter().all(|habit| habit.manner.receipt == Receipt::NotNeeded) => {
                 good(
                     "Only the broker puts messages here, each in one step that a crash cannot split.",
@@ -157,11 +161,7 @@ impl<'a> Evidence<'a> {
             return caution(finding, "Give it a dead-letter exchange, by an argument or a policy.");
         }
         if !self.has_consumers() {
-            return (
-                Level::Unknown,
-                "No consumer has been seen since the broker started.".into(),
-                None,
-            );
+            return self.none_seen("No consumer has been seen");
         }
         good(
             "Every consumer acknowledges. A message may come twice, so handling it must be idempotent.",
@@ -197,9 +197,7 @@ impl<'a> Evidence<'a> {
         }
         match (by_group, usage.has_priorities) {
             (true, _) => good("Each group is with one consumer at a time, in order."),
-            _ if self.is_empty() => {
-                (Level::Unknown, "No client has been seen since the broker started.".into(), None)
-            }
+            _ if self.is_empty() => self.none_seen("No client has been seen"),
             (false, true) => {
                 good("Higher priorities go first, and each priority in its order of arrival.")
             }
@@ -227,6 +225,51 @@ impl<'a> Evidence<'a> {
         good(finding)
     }
 
+    fn clustering(&self) -> Verdict {
+        let Some(Copies { kept, caught_up, majority }) = self.copies else {
+            let remedy =
+                "Run three nodes, or use a disk that is itself replicated. Run `waybill backup`.";
+            return caution("There is one copy, on this machine's disk.", remedy);
+        };
+        const LOST: &str = "lost at a failover, and when the vhost moves to another node";
+        let queue = &self.usage.queue;
+        if !queue.spec.durable || queue.exclusive_to.is_some() {
+            let finding = format!("Only its leader has it, so it is {LOST}.");
+            return weak(finding, "Only a durable queue or a lasting subscription is replicated.");
+        }
+        if let Some(Share { part, latest, .. }) = self.share(|manner| !manner.is_persistent) {
+            let finding = format!(
+                "{part} were not persistent. Only the leader has those, so they are {LOST}."
+            );
+            return weak(finding, Remedies::of(latest).persistence);
+        }
+        let remedy = "See `waybill cluster status`, and bring back or add a node.";
+        if caught_up < majority {
+            let finding = format!(
+                "No majority of its {kept} copies is known to be caught up, so confirms wait."
+            );
+            return caution(finding, remedy);
+        }
+        let facts = format!(
+            "{caught_up} of its {kept} copies are caught up, and a confirm means synced on {majority}."
+        );
+        match caught_up - majority {
+            0 => caution(
+                format!("{facts} If another node fails, it stops until one is back."),
+                remedy,
+            ),
+            1 => good(format!("{facts} Any one node can fail.")),
+            spare => good(format!("{facts} Any {spare} nodes can fail.")),
+        }
+    }
+
+    /// An engine's memory of its clients begins with it.
+    fn none_seen(&self, finding: &str) -> Verdict {
+        let start =
+            if self.copies.is_some() { "its leader took over" } else { "the broker started" };
+        (Level::Unknown, format!("{finding} since {start}."), None)
+    }
+
     fn has_consumers(&self) -> bool {
         !self.usage.consumers.is_empty() || !self.visitors.is_empty()
     }
@@ -245,15 +288,6 @@ impl<'a> Evidence<'a> {
             latest: clients.first().copied(),
         })
     }
-}
-
-fn clustering() -> Verdict {
-    let finding = "There is one copy, on this machine's disk.";
-    caution(finding, "Use a disk that is itself replicated, and run `waybill backup`.")
-}
-
-fn no_publisher() -> Verdict {
-    (Level::Unknown, "No message has entered since the broker started.".into(), None)
 }
 
 fn good(finding: impl Into<String>) -> Verdict {

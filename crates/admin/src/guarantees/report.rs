@@ -6,6 +6,7 @@ use waybill_model::Time;
 use waybill_model::survey::Usage;
 
 use super::aspects::Evidence;
+use super::copies::Copies;
 
 #[derive(Serialize, ToSchema)]
 pub struct Guarantees {
@@ -15,7 +16,7 @@ pub struct Guarantees {
     kind: &'static str,
     /// `at most once`, `at least once` or `unknown`.
     delivery: &'static str,
-    /// The worst of the aspects, leaving out clustering, which is the same for every queue.
+    /// The worst of the aspects, leaving out clustering, which is not up to a queue's clients.
     level: Level,
     /// The same as a number to sort by: 0 is good, and 3 is weak.
     severity: u8,
@@ -57,8 +58,8 @@ pub enum Level {
 }
 
 impl Guarantees {
-    pub fn of(vhost: &str, usage: &Usage, now: Time) -> Self {
-        let evidence = Evidence::new(usage, now);
+    pub fn of(vhost: &str, usage: &Usage, copies: Option<Copies>, now: Time) -> Self {
+        let evidence = Evidence::new(usage, copies, now);
         let aspects = evidence.findings();
         let own = aspects.iter().filter(|finding| finding.aspect != Aspect::Clustering);
         let level = own.map(|finding| finding.level).max().unwrap_or(Level::Good);

@@ -7,12 +7,13 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use waybill_model::Removal;
 use waybill_model::survey::{QueueSurvey, Totals};
-use waybill_server::Running;
+use waybill_server::{ClusterHandle, NodeReport, Running};
 
 use super::page::{Page, alone};
 use super::process;
 use crate::alerts::{Alerts, Webhook};
 use crate::census::Census;
+use crate::cluster::JournalView;
 
 type Family<T> = (&'static str, &'static str, fn(&T) -> u64);
 
@@ -68,7 +69,7 @@ pub fn of_process(page: &mut Page<'_>, census: &Census) -> fmt::Result {
 }
 
 pub fn of_clients(page: &mut Page<'_>, broker: &Running) -> fmt::Result {
-    let (connections, mut counts) = (broker.connections(), BTreeMap::<_, u64>::new());
+    let (connections, mut counts) = (broker.own_connections(), BTreeMap::<_, u64>::new());
     for connection in &connections {
         let labels = [("vhost", connection.vhost()), ("protocol", connection.client.protocol)];
         *counts.entry(labels).or_default() += 1;
@@ -88,6 +89,66 @@ pub fn of_hosts(page: &mut Page<'_>, census: &Census) -> fmt::Result {
         page.counter((name, help), samples(figure))?;
     }
     Ok(())
+}
+
+/// The directory's journal has an empty `vhost`. What only a leader knows comes from it alone.
+pub fn of_cluster(page: &mut Page<'_>, cluster: &ClusterHandle, own: &NodeReport) -> fmt::Result {
+    let (roster, node) = (cluster.roster(), cluster.node());
+    let copies = own.journals.iter().filter_map(|it| Some((&it.vhost, it.status.as_ref()?)));
+    let has_quorum =
+        own.journals.iter().all(|it| it.status.as_ref().is_some_and(|it| it.leader.is_some()));
+    let is_drained = roster.seat(node).is_some_and(|seat| seat.is_drained);
+    let gauges = [
+        ("cluster_nodes", "The cluster's nodes.", roster.seats.len() as u64),
+        (
+            "cluster_nodes_reachable",
+            "Those in touch, with this one.",
+            cluster.nodes_in_touch().len() as u64,
+        ),
+        (
+            "cluster_has_quorum",
+            "1 if this node knows a leader of every journal.",
+            has_quorum.into(),
+        ),
+        ("cluster_ready", "1 if this node is ready.", own.why_unready.is_none().into()),
+        ("cluster_drained", "1 if this node is drained.", is_drained.into()),
+    ];
+    for (name, help, value) in gauges {
+        page.gauge((name, help), alone(Some(value)))?;
+    }
+
+    let each = || {
+        copies.clone().map(|(vhost, it)| ([("vhost", vhost.as_deref().unwrap_or_default())], it))
+    };
+    page.gauge(
+        ("journal_is_leader", "1 if this node leads the journal."),
+        each().map(|(labels, it)| (labels, u64::from(it.leader.as_ref() == Some(node)))),
+    )?;
+    page.gauge(
+        ("journal_has_leader", "1 if this node knows the journal's leader."),
+        each().map(|(labels, it)| (labels, u64::from(it.leader.is_some()))),
+    )?;
+    page.gauge(
+        ("journal_term", "Raft's term, which rises with each election."),
+        each().map(|(labels, it)| (labels, it.term)),
+    )?;
+
+    let views = each().map(|([vhost], status)| (vhost, JournalView::of(None, &[status], &roster)));
+    let led: Vec<_> = views.filter(|(_, view)| view.leader.is_some()).collect();
+    page.gauge(
+        ("journal_spare_copies", "Voters that are caught up, beyond a majority."),
+        led.iter()
+            .map(|(vhost, it)| ([*vhost], it.current().count().saturating_sub(it.quorum()) as u64)),
+    )?;
+    // While a node's lost copy is replaced, it is a member twice.
+    let mut lags = BTreeMap::<_, u64>::new();
+    for (vhost, view) in &led {
+        for member in view.members.iter().filter(|member| member.node != *node) {
+            let lag = lags.entry([*vhost, ("follower", &*member.node)]).or_default();
+            *lag = member.lag.unwrap_or_default().max(*lag);
+        }
+    }
+    page.gauge(("journal_follower_lag_batches", "The batches that a follower lacks."), lags)
 }
 
 pub fn of_alerts(page: &mut Page<'_>, alerts: &Alerts) -> fmt::Result {

@@ -82,6 +82,10 @@ impl Collector for Scrape {
         families::of_process(page, &self.census)?;
         families::of_clients(page, &self.census.broker)?;
         families::of_hosts(page, &self.census)?;
+        if let Some((cluster, own)) = self.census.broker.cluster().zip(self.census.report.as_ref())
+        {
+            families::of_cluster(page, &cluster, own)?;
+        }
         families::of_alerts(page, &self.alerts)?;
         families::of_queues(page, &queues)
     }

@@ -10,7 +10,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 use waybill_model::survey::ChannelSurvey;
 use waybill_model::{ChannelId, Client};
-use waybill_server::VirtualHost;
+use waybill_server::{ConnectionReport, VirtualHost};
 
 use super::connections::Wanted;
 use super::{gather, node};
@@ -38,7 +38,8 @@ struct ChannelView {
     number: u64,
     vhost: String,
     user: String,
-    node: &'static str,
+    /// The one that has its connection's socket.
+    node: String,
     state: &'static str,
     connection_details: ChannelConnection,
     consumer_count: u64,
@@ -66,17 +67,17 @@ struct ChannelTraffic {
 }
 
 impl ChannelView {
-    fn of(vhost: &str, connection: &str, channel: &ChannelSurvey) -> Self {
+    fn of(vhost: &str, connection: &ConnectionReport, channel: &ChannelSurvey) -> Self {
         let (address, number) = (channel.client.address, number_of(&channel.client, channel.id));
         Self {
-            name: name_of(connection, number),
+            name: name_of(&connection.name, number),
             number,
             vhost: vhost.into(),
             user: channel.client.user.to_string(),
-            node: node::NAME,
+            node: node::name_of(connection.node.as_ref()),
             state: "running",
             connection_details: ChannelConnection {
-                name: connection.into(),
+                name: connection.name.clone(),
                 peer_host: address.ip().to_string(),
                 peer_port: address.port(),
             },
@@ -135,10 +136,9 @@ async fn find(caller: &Caller, wanted: Wanted) -> Result<Vec<ChannelView>> {
     let channels =
         gather(hosts, survey, |a, b| (a.connection, a.id.0).cmp(&(b.connection, b.id.0))).await?;
     let render = move || {
-        let names: HashMap<_, _> =
-            connections.iter().map(|it| (it.connected.id, &it.name)).collect();
+        let by_id: HashMap<_, _> = connections.iter().map(|it| (it.id, it)).collect();
         let view = |(vhost, it): &(Arc<str>, ChannelSurvey)| {
-            Some(ChannelView::of(vhost, names.get(&it.connection)?, it))
+            Some(ChannelView::of(vhost, by_id.get(&it.connection)?, it))
         };
         channels.iter().filter_map(view).collect()
     };

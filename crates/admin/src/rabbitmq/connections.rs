@@ -11,10 +11,9 @@ use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 use waybill_model::ConnectionId;
-use waybill_server::Connected;
+use waybill_server::{ConnectionFilter, ConnectionReport, VirtualHost};
 
 use super::node;
-use crate::Api;
 use crate::auth::{Act, Caller, Role};
 use crate::blocking::blocking;
 use crate::error::{ApiError, Result};
@@ -22,6 +21,7 @@ use crate::extract::{Path, Query};
 use crate::listing::{self, Columns, Listing};
 use crate::openapi::moved;
 use crate::values::{Object, object_of};
+use crate::{Api, survey};
 
 pub fn routes() -> OpenApiRouter<Api> {
     OpenApiRouter::new()
@@ -40,11 +40,6 @@ pub struct Wanted {
     connection: Option<String>,
 }
 
-pub struct Named {
-    pub name: String,
-    pub connected: Arc<Connected>,
-}
-
 #[derive(Serialize, ToSchema)]
 #[schema(as = Connection)]
 struct ConnectionView {
@@ -55,7 +50,8 @@ struct ConnectionView {
     vhost: String,
     user: String,
     protocol: &'static str,
-    node: &'static str,
+    /// The one that has its socket.
+    node: String,
     state: &'static str,
     #[serde(rename = "type")]
     kind: &'static str,
@@ -65,7 +61,7 @@ struct ConnectionView {
     port: u16,
     ssl: bool,
     websocket: bool,
-    auth_mechanism: &'static str,
+    auth_mechanism: String,
     /// Seconds between heartbeats, or 0.
     timeout: u32,
     /// Milliseconds since 1970.
@@ -83,65 +79,58 @@ impl Wanted {
     }
 
     /// The oldest first.
-    pub async fn find(self, caller: &Caller) -> Result<Vec<Named>> {
+    pub async fn find(self, caller: &Caller) -> Result<Vec<ConnectionReport>> {
         caller.hosts_named(self.vhost.as_deref())?;
         let only = (!caller.has(Role::Monitoring)).then(|| caller.user.clone());
         if only.as_deref().zip(self.user.as_deref()).is_some_and(|(own, other)| own != other) {
             caller.require(Role::Monitoring)?;
         }
-        let broker = caller.broker.clone();
-        let find = move || {
-            let user = self.user.as_deref().or(only.as_deref());
-            let all = broker.connections().into_iter().filter(|it| {
-                user.is_none_or(|user| *it.client.user == *user)
-                    && self.vhost.as_deref().is_none_or(|vhost| it.vhost() == vhost)
-            });
-            let mut found: Vec<_> =
-                all.map(|connected| Named { name: name_of(&connected), connected }).collect();
-            let Some(name) = &self.connection else { return Ok(found) };
-            found.retain(|it| it.name == *name);
-            if found.is_empty() { Err(ApiError::not_found("connection", name)) } else { Ok(found) }
-        };
-        blocking(find).await?
+        let (vhost, user) = (self.vhost, self.user.or(only.as_deref().map(Into::into)));
+        let filter = ConnectionFilter { vhost, user, name: self.connection.clone(), ids: None };
+        let found = caller.broker.connections(filter).await;
+        match self.connection {
+            Some(name) if found.is_empty() => Err(ApiError::not_found("connection", &name)),
+            _ => Ok(found),
+        }
     }
 }
 
-impl Named {
-    fn view(&self, channels: &HashMap<ConnectionId, u64>) -> ConnectionView {
-        let (connected, client) = (&self.connected, &self.connected.client);
-        ConnectionView {
-            name: self.name.clone(),
+impl ConnectionView {
+    fn of(connection: &ConnectionReport, channels: &HashMap<ConnectionId, u64>) -> Self {
+        let client = &connection.client;
+        Self {
+            name: connection.name.clone(),
             user_provided_name: client.name.as_deref().map(Into::into),
-            vhost: connected.vhost().into(),
+            vhost: connection.vhost.clone(),
             user: client.user.to_string(),
             protocol: client.protocol,
-            node: node::NAME,
+            node: node::name_of(connection.node.as_ref()),
             state: "running",
             kind: "network",
             peer_host: client.address.ip().to_string(),
             peer_port: client.address.port(),
-            host: connected.local.ip().to_string(),
-            port: connected.local.port(),
-            ssl: connected.is_tls,
-            websocket: connected.is_websocket,
-            auth_mechanism: connected.mechanism,
-            timeout: connected.heartbeat_seconds,
-            connected_at: connected.connected_at.0,
-            channels: channels.get(&connected.id).copied().unwrap_or(0),
-            recv_oct: connected.received_bytes(),
-            send_oct: connected.sent_bytes(),
-            client_properties: object_of(&connected.properties()),
+            host: connection.local.ip().to_string(),
+            port: connection.local.port(),
+            ssl: connection.is_tls,
+            websocket: connection.is_websocket,
+            auth_mechanism: connection.mechanism.to_string(),
+            timeout: connection.heartbeat_seconds,
+            connected_at: connection.connected_at.0,
+            channels: channels.get(&connection.id).copied().unwrap_or(0),
+            recv_oct: connection.received_bytes,
+            send_oct: connection.sent_bytes,
+            client_properties: object_of(&connection.properties()),
         }
     }
+}
 
-    fn sort_key(&self, field: &str) -> Option<Value> {
-        Some(match field {
-            "name" => self.name.as_str().into(),
-            "user" => (*self.connected.client.user).into(),
-            "connected_at" => self.connected.connected_at.0.into(),
-            _ => return None,
-        })
-    }
+fn sort_key(connection: &ConnectionReport, field: &str) -> Option<Value> {
+    Some(match field {
+        "name" => connection.name.as_str().into(),
+        "user" => (*connection.client.user).into(),
+        "connected_at" => connection.connected_at.0.into(),
+        _ => return None,
+    })
 }
 
 /// Connections
@@ -154,9 +143,8 @@ async fn list(
     let _turn = listing::turn().await?;
     let channels = count_channels(&caller, wanted.vhost.as_deref()).await?;
     let found = wanted.find(&caller).await?;
-    listing
-        .respond_with_keys(found, |it| &it.name, Named::sort_key, move |it| it.view(&channels))
-        .await
+    let render = move |it: &_| ConnectionView::of(it, &channels);
+    listing.respond_with_keys(found, |it| &it.name, sort_key, render).await
 }
 
 /// A connection
@@ -167,7 +155,7 @@ async fn show(
     Query(columns): Query<Columns>,
 ) -> Result<Response> {
     let found = wanted.find(&caller).await?.swap_remove(0);
-    Ok(columns.of(found.view(&count_channels(&caller, Some(found.connected.vhost())).await?)))
+    Ok(columns.of(ConnectionView::of(&found, &count_channels(&caller, Some(&found.vhost)).await?)))
 }
 
 /// Close a connection
@@ -192,13 +180,10 @@ async fn close(
             caller.require(Role::Administrator)?;
         }
         let found = wanted.find(&caller).await?;
-        if found.iter().any(|it| it.connected.client.user != caller.user) {
+        if found.iter().any(|it| it.client.user != caller.user) {
             caller.require(Role::Administrator)?;
         }
-        Ok(found
-            .iter()
-            .filter(|it| caller.broker.close_connection(it.connected.id, &reason))
-            .count())
+        caller.broker.close_connections(&found, &reason).await.map_err(ApiError::unavailable)
     };
     caller.audited_with(act, work, |count| json!({"connections": count})).await?;
     Ok(StatusCode::NO_CONTENT)
@@ -215,29 +200,21 @@ async fn close_all_of_user(
     close(caller, wanted, headers).await
 }
 
-pub fn name_of(connected: &Connected) -> String {
-    format!("{} -> {}", connected.client.address, connected.local)
-}
-
 /// Of those that the caller may see.
-pub fn count(caller: &Caller) -> u64 {
-    if caller.has(Role::Monitoring) {
-        return caller.broker.connection_count() as u64;
-    }
-    caller.broker.connections().iter().filter(|it| it.client.user == caller.user).count() as u64
+pub async fn count(caller: &Caller) -> u64 {
+    let only = (!caller.has(Role::Monitoring)).then(|| caller.user.clone());
+    caller.broker.connection_count(only).await
 }
 
 async fn count_channels(
     caller: &Caller,
     vhost: Option<&str>,
 ) -> Result<HashMap<ConnectionId, u64>> {
-    let mut channels = Vec::new();
-    for host in caller.hosts_named(vhost)? {
-        channels.push(host.channels().await.unwrap_or_default());
-    }
+    let ask = |host: Arc<VirtualHost>| async move { host.channels().await };
+    let surveys = survey::those_that_answer(caller.hosts_named(vhost)?, ask).await;
     let count = move || {
-        let mut counts = HashMap::new();
-        channels.iter().flatten().for_each(|it| *counts.entry(it.connection).or_default() += 1);
+        let (mut counts, channels) = (HashMap::new(), surveys.iter().flat_map(|(_, all)| all));
+        channels.for_each(|it| *counts.entry(it.connection).or_default() += 1);
         counts
     };
     blocking(count).await

@@ -1,5 +1,6 @@
 //! The consumers of queues, in any protocol.
 
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use axum::response::Response;
@@ -7,12 +8,14 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
+use waybill_model::ConnectionId;
 use waybill_model::survey::{ConsumerSurvey, Settling};
-use waybill_server::{Running, VirtualHost};
+use waybill_server::{ConnectionFilter, Running, VirtualHost};
 
-use super::{channels, connections, gather};
+use super::{channels, gather};
 use crate::Api;
 use crate::auth::Caller;
+use crate::blocking::blocking;
 use crate::error::Result;
 use crate::extract::{Path, Query, Scope};
 use crate::listing::{self, Listing};
@@ -61,12 +64,22 @@ struct ConsumerChannel {
     peer_port: u16,
 }
 
+/// An engine knows a consumer's connection only by its id.
+pub struct ConnectionNames(HashMap<ConnectionId, String>);
+
+impl ConnectionNames {
+    pub async fn of(broker: &Running, ids: BTreeSet<ConnectionId>) -> Result<Self> {
+        let filter = ConnectionFilter { ids: Some(ids), ..ConnectionFilter::default() };
+        let found = broker.connections(filter).await;
+        blocking(move || Self(found.into_iter().map(|it| (it.id, it.name)).collect())).await
+    }
+}
+
 impl ConsumerView {
-    pub fn of(broker: &Running, vhost: &str, consumer: &ConsumerSurvey) -> Self {
+    pub fn of(names: &ConnectionNames, vhost: &str, consumer: &ConsumerSurvey) -> Self {
         let (client, number) =
             (&consumer.client, channels::number_of(&consumer.client, consumer.channel));
-        let connection_name =
-            broker.connection(consumer.connection).map(|it| connections::name_of(&it));
+        let connection_name = names.0.get(&consumer.connection).cloned();
         Self {
             consumer_tag: consumer.tag.clone(),
             queue: QueueName { vhost: vhost.into(), name: consumer.queue.name.clone() },
@@ -105,11 +118,13 @@ async fn list(
         (&a.queue.name, a.connection.0, &a.tag).cmp(&(&b.queue.name, b.connection.0, &b.tag))
     });
     let consumers = consumers.await?;
+    let ids = consumers.iter().map(|(_, consumer)| consumer.connection).collect();
+    let names = ConnectionNames::of(&caller.broker, ids).await?;
     listing
         .respond(
             consumers,
             |it| &it.1.queue.name,
-            move |(vhost, it)| ConsumerView::of(&caller.broker, vhost, it),
+            move |(vhost, it)| ConsumerView::of(&names, vhost, it),
         )
         .await
 }

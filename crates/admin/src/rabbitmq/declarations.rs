@@ -8,7 +8,6 @@ use waybill_model::{
     Quoted, Request, Table, text_of_bytes,
 };
 
-use super::node;
 use crate::error::{ApiError, Result};
 use crate::lenient;
 use crate::values::{Object, object_of, table_of};
@@ -126,9 +125,20 @@ impl QueuePlan {
 }
 
 impl QueueDeclaration {
-    pub fn plan(&self) -> Result<QueuePlan> {
+    pub fn plan(&self, nodes: &[String]) -> Result<QueuePlan> {
+        self.check_node(nodes)?;
         let owner = self.owner.is_some().then(|| name("owner", &self.owner)).transpose()?;
         Ok(QueuePlan { spec: self.spec()?, owner, paused: self.paused })
+    }
+
+    /// Any of the nodes will do, as each has every durable queue.
+    fn check_node(&self, nodes: &[String]) -> Result<()> {
+        match self.node.as_ref().filter(|name| !name.is_empty() && !nodes.contains(name)) {
+            Some(_) => {
+                Err(ApiError::bad_field("node", format_args!("expected {}", nodes.join(" or "))))
+            }
+            None => Ok(()),
+        }
     }
 
     fn spec(&self) -> Result<QueueSpec> {
@@ -136,12 +146,6 @@ impl QueueDeclaration {
             return Err(ApiError::bad_field(
                 "exclusive",
                 "only a connection can have such a queue",
-            ));
-        }
-        if self.node.as_deref().is_some_and(|name| ![node::NAME, ""].contains(&name)) {
-            return Err(ApiError::bad_field(
-                "node",
-                format_args!("the only one is {}", node::NAME),
             ));
         }
         let mut arguments = arguments("arguments", &self.arguments)?;

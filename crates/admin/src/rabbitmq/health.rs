@@ -1,5 +1,7 @@
 //! RabbitMQ's health checks: 200 if one passes, and 503 with the reason if not.
 
+use std::sync::Arc;
+
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
@@ -8,24 +10,28 @@ use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 use waybill_model::{Quoted, Request};
-use waybill_server::Running;
+use waybill_server::{Running, VirtualHost};
 
 use super::node;
-use crate::Api;
 use crate::auth::Caller;
+use crate::cluster::ClusterView;
 use crate::error::{ApiError, Result};
 use crate::extract::{Json, Path};
 use crate::openapi::moved;
+use crate::{Api, survey};
+
+const DISK_FULL: &str = "is full, down to disk_reserve_bytes";
 
 pub fn routes() -> OpenApiRouter<Api> {
     OpenApiRouter::new()
         .routes(routes!(alarms))
-        .routes(moved(routes!(alarms), "/api/health/checks/local-alarms"))
-        .routes(moved(routes!(alarms), "/api/healthchecks/node"))
+        .routes(routes!(local_alarms))
+        .routes(moved(routes!(local_alarms), "/api/healthchecks/node"))
         .routes(routes!(alarms_of_node))
         .routes(routes!(hosts))
-        .routes(moved(routes!(hosts), "/api/health/checks/is-in-service"))
-        .routes(moved(routes!(hosts), "/api/health/checks/ready-to-serve-clients"))
+        .routes(routes!(in_service))
+        .routes(moved(routes!(in_service), "/api/health/checks/ready-to-serve-clients"))
+        .routes(routes!(quorum_critical))
         .routes(routes!(port))
         .routes(routes!(protocols))
         .routes(routes!(aliveness))
@@ -53,41 +59,88 @@ impl IntoResponse for Health {
     }
 }
 
-/// What new messages may take. All hosts are on one disk, so any of them can tell.
+/// What new messages may take of this node's disk. All hosts are on it, so any of them can tell.
 pub async fn room_bytes(broker: &Running) -> Option<u64> {
-    Some(broker.hosts().first()?.totals().await.ok()?.disk_room.new_bytes)
+    match broker.cluster() {
+        Some(cluster) => cluster.own_report().room_bytes(),
+        None => Some(broker.hosts().first()?.totals().await.ok()?.disk_room.new_bytes),
+    }
 }
 
 pub async fn is_disk_full(broker: &Running) -> bool {
     room_bytes(broker).await == Some(0)
 }
 
-/// Whether the disk has room for messages
+/// Whether the disk of every node that can be reached has room for messages
 #[utoipa::path(get, path = "/api/health/checks/alarms",
     responses((status = 200, body = Health), (status = 503, description = "Failed.", body = Health)))]
 async fn alarms(caller: Caller) -> Health {
-    let is_full = is_disk_full(&caller.broker).await;
-    Health::unless(is_full.then(|| "the disk is full, down to disk_reserve_bytes".into()))
+    let Some(cluster) = caller.broker.cluster() else { return local_alarms(caller).await };
+    let nodes = ClusterView::gather(&cluster).await.nodes;
+    let full = nodes.iter().find(|node| node.disk_room_bytes == Some(0));
+    Health::unless(full.map(|node| format!("the disk of node {} {DISK_FULL}", node.name)))
 }
 
-/// Whether the node's disk has room for messages
+/// Whether this node's disk has room for messages
+#[utoipa::path(get, path = "/api/health/checks/local-alarms",
+    responses((status = 200, body = Health), (status = 503, description = "Failed.", body = Health)))]
+async fn local_alarms(caller: Caller) -> Health {
+    Health::unless(is_disk_full(&caller.broker).await.then(|| format!("the disk {DISK_FULL}")))
+}
+
+/// Whether a node can be reached, and its disk has room for messages
 #[utoipa::path(get, path = "/api/healthchecks/node/{name}",
     responses((status = 200, body = Health), (status = 503, description = "Failed.", body = Health)))]
 async fn alarms_of_node(caller: Caller, Path(name): Path<String>) -> Result<Health> {
-    node::check_name(&name)?;
-    Ok(alarms(caller).await)
+    if name == node::own_name(&caller.broker) {
+        return Ok(local_alarms(caller).await);
+    }
+    let unknown = || ApiError::not_found("node", &name);
+    let mut reports = caller.broker.cluster().ok_or_else(unknown)?.reports().await.into_iter();
+    let (_, report) = reports.find(|it| node::name_of(Some(&it.0)) == name).ok_or_else(unknown)?;
+    Ok(Health::unless(match report {
+        Ok(report) => (report.room_bytes() == Some(0)).then(|| format!("the disk {DISK_FULL}")),
+        Err(cause) => Some(format!("it cannot be reached: {cause}")),
+    }))
 }
 
-/// Whether the broker is ready, and every virtual host answers
+/// Whether every virtual host answers
 #[utoipa::path(get, path = "/api/health/checks/virtual-hosts",
     responses((status = 200, body = Health), (status = 503, description = "Failed.", body = Health)))]
 async fn hosts(caller: Caller) -> Health {
-    for host in caller.broker.hosts() {
-        if host.totals().await.is_err() && caller.broker.host(host.name()).is_some() {
-            return Health::unless(Some("a virtual host has stopped".into()));
-        }
+    let broker = &caller.broker;
+    let is_silent = |host: Arc<VirtualHost>| async move {
+        Ok(host.totals().await.is_err() && broker.host(host.name()).is_some())
+    };
+    let outcomes = survey::those_that_answer(broker.hosts(), is_silent).await;
+    let has_failed = outcomes.iter().any(|(_, is_silent)| *is_silent);
+    Health::unless(has_failed.then(|| "a virtual host has stopped, or has no leader".into()))
+}
+
+/// Whether this node takes clients, as `/health/ready` says
+#[utoipa::path(get, path = "/api/health/checks/is-in-service",
+    responses((status = 200, body = Health), (status = 503, description = "Failed.", body = Health)))]
+async fn in_service(caller: Caller) -> Health {
+    match caller.broker.cluster() {
+        Some(cluster) => Health::unless(cluster.why_unready()),
+        None => hosts(caller).await,
     }
-    Health::unless(None)
+}
+
+/// Whether every journal would keep a majority that is caught up, if this node stopped now
+#[utoipa::path(get, path = "/api/health/checks/node-is-quorum-critical",
+    responses((status = 200, body = Health), (status = 503, description = "Failed.", body = Health)))]
+async fn quorum_critical(caller: Caller) -> Health {
+    // A single node passes in RabbitMQ too, or it could never be restarted by this check.
+    let Some(cluster) = caller.broker.cluster() else { return Health::unless(None) };
+    let journals = ClusterView::gather(&cluster).await.journals;
+    let critical = journals.iter().filter(|journal| journal.depends_on(cluster.node())).count();
+    Health::unless((critical > 0).then(|| {
+        format!(
+            "without this node, {critical} of {} journals would have no majority",
+            journals.len()
+        )
+    }))
 }
 
 /// Whether the broker listens on a port

@@ -16,6 +16,7 @@ mod publish;
 mod queue_view;
 mod queues;
 mod rates;
+mod whereabouts;
 
 use std::cmp::Ordering;
 use std::sync::Arc;
@@ -25,9 +26,10 @@ use utoipa_axum::router::OpenApiRouter;
 use waybill_server::{HostGone, VirtualHost};
 
 pub use self::node::Node;
-use crate::Api;
+pub use self::whereabouts::Whereabouts;
 use crate::blocking::blocking;
 use crate::error::Result;
+use crate::{Api, survey};
 
 pub fn routes() -> OpenApiRouter<Api> {
     OpenApiRouter::new()
@@ -51,17 +53,14 @@ fn status_of_put(existed: bool) -> StatusCode {
 }
 
 /// The items of several hosts, each with its host's name, in the order of hosts and then `order`.
-/// A host that is deleted meanwhile has none.
 async fn gather<T: Send + 'static, F: Future<Output = Result<Vec<T>, HostGone>>>(
     hosts: Vec<Arc<VirtualHost>>,
-    survey: impl Fn(Arc<VirtualHost>) -> F,
+    ask: impl Fn(Arc<VirtualHost>) -> F,
     order: fn(&T, &T) -> Ordering,
 ) -> Result<Vec<(Arc<str>, T)>> {
-    let mut surveys = Vec::new();
-    for host in hosts {
-        surveys.push((Arc::<str>::from(host.name()), survey(host).await.unwrap_or_default()));
-    }
-    let in_order = move |(vhost, mut items): (Arc<str>, Vec<T>)| {
+    let surveys = survey::each(hosts, ask).await?;
+    let in_order = move |(host, mut items): (Arc<VirtualHost>, Vec<T>)| {
+        let vhost = Arc::<str>::from(host.name());
         items.sort_unstable_by(order);
         items.into_iter().map(move |item| (vhost.clone(), item))
     };

@@ -1,4 +1,4 @@
-//! The broker as RabbitMQ's clients expect it: a cluster of one node.
+//! The nodes, as RabbitMQ's clients expect them. A single one is a cluster of one.
 
 use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
@@ -10,7 +10,8 @@ use tokio::time::{MissedTickBehavior, interval, sleep};
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
-use waybill_server::{Handle, Port, Running};
+use waybill_model::cluster::Node as PeerAddress;
+use waybill_server::{ClusterHandle, Handle, NodeReport, Port, Running};
 
 use super::health::is_disk_full;
 use super::rates::{HostHistory, QueueHistory};
@@ -20,13 +21,16 @@ use crate::extract::{Json, Path, Query};
 use crate::listing::{Columns, Listing};
 use crate::{Api, disk};
 
-/// Of the node, and of its cluster.
-pub const NAME: &str = "waybill@localhost";
+/// Of a single node, and of its cluster of one.
+const SINGLE_NAME: &str = "waybill@localhost";
+
+/// It is the same on every node, whichever come and go.
+const CLUSTER_NAME: &str = "waybill";
 
 /// Frameworks refuse a broker without these.
 const FEATURE_FLAGS: [(&str, &str); 3] = [
     ("implicit_default_bindings", "Each queue is bound to the default exchange by its name."),
-    ("quorum_queue", "Queues of the type quorum can be declared. They are on one node."),
+    ("quorum_queue", "Queues of the type quorum can be declared. They are like any other."),
     (
         "stream_queue",
         "Listed for clients that ask before they start. Declaring a stream is refused.",
@@ -51,7 +55,7 @@ pub struct Node {
 
 #[derive(Clone, Serialize, ToSchema)]
 pub struct Listener {
-    node: &'static str,
+    pub node: String,
     /// `amqp`, `amqp/ssl`, `mqtt`, `http`, `https` and so on.
     pub protocol: String,
     pub ip_address: String,
@@ -59,24 +63,31 @@ pub struct Listener {
     tls: bool,
 }
 
-#[derive(Clone, Serialize, ToSchema)]
+/// Of a node that cannot be reached, the figures are left out.
+#[derive(Clone, Default, Serialize, ToSchema)]
 #[schema(as = Node)]
 struct NodeView {
-    name: &'static str,
+    name: String,
     #[serde(rename = "type")]
     kind: &'static str,
+    /// As far as the node that answers can tell.
     running: bool,
+    being_drained: bool,
     /// Milliseconds.
-    uptime: u64,
-    os_pid: String,
-    /// Resident bytes, where the system tells.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    uptime: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    os_pid: Option<String>,
+    /// Resident bytes of the node that answers, where the system tells.
     #[serde(skip_serializing_if = "Option::is_none")]
     mem_used: Option<u64>,
     /// Never: past its budget, Waybill keeps messages on disk and blocks nobody.
     mem_alarm: bool,
-    disk_free: u64,
-    /// Whether publishes are being refused for lack of space.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    disk_free: Option<u64>,
+    /// Whether publishes are being refused for lack of space on it.
     disk_free_alarm: bool,
+    /// None: a minority does not go on by itself.
     partitions: Vec<String>,
 }
 
@@ -104,6 +115,11 @@ impl Node {
 
     pub fn set_listeners(&self, listeners: impl Iterator<Item = (&'static Port, SocketAddr)>) {
         self.listeners.get_or_init(|| listeners.map(|(port, at)| Listener::of(port, at)).collect());
+    }
+
+    /// This node's, under its name.
+    pub(super) fn named_listeners(&self, node: &str) -> Vec<Listener> {
+        self.listeners().iter().map(|it| Listener { node: node.into(), ..it.clone() }).collect()
     }
 
     pub(super) fn listeners(&self) -> &[Listener] {
@@ -137,7 +153,7 @@ impl Listener {
             name => name.into(),
         };
         Self {
-            node: NAME,
+            node: SINGLE_NAME.into(),
             protocol,
             ip_address: address.ip().to_string(),
             port: address.port(),
@@ -147,32 +163,53 @@ impl Listener {
 }
 
 impl NodeView {
-    async fn of(broker: &Running) -> Result<Self> {
+    async fn all(broker: &Running) -> Result<Vec<Self>> {
+        let Some(cluster) = broker.cluster() else { return Ok(vec![Self::single(broker).await?]) };
+        let roster = cluster.roster();
+        let view = |(node, report): (PeerAddress, Result<NodeReport, _>)| Self {
+            name: name_of(Some(&node)),
+            kind: "disc",
+            being_drained: roster.seat(&node).is_some_and(|seat| seat.is_drained),
+            mem_used: (node == *cluster.node()).then(resident_bytes).flatten(),
+            ..report.as_ref().map(Self::figures_in).unwrap_or_default()
+        };
+        Ok(cluster.reports().await.into_iter().map(view).collect())
+    }
+
+    async fn single(broker: &Running) -> Result<Self> {
         Ok(Self {
-            name: NAME,
+            name: SINGLE_NAME.into(),
             kind: "disc",
             running: true,
-            uptime: waybill_server::now().millis_since(broker.started_at()),
-            os_pid: std::process::id().to_string(),
+            uptime: Some(waybill_server::now().millis_since(broker.started_at())),
+            os_pid: Some(std::process::id().to_string()),
             mem_used: resident_bytes(),
-            mem_alarm: false,
-            disk_free: disk::space(broker).await?.free_bytes,
+            disk_free: Some(disk::space(broker).await?.free_bytes),
             disk_free_alarm: is_disk_full(broker).await,
-            partitions: Vec::new(),
+            ..Self::default()
         })
+    }
+
+    fn figures_in(report: &NodeReport) -> Self {
+        Self {
+            running: true,
+            uptime: Some(waybill_server::now().millis_since(report.started_at)),
+            os_pid: Some(report.process_id.to_string()),
+            disk_free: report.free_bytes,
+            disk_free_alarm: report.room_bytes() == Some(0),
+            ..Self::default()
+        }
     }
 }
 
-/// The one node
+/// The nodes
 #[utoipa::path(get, path = "/api/nodes", params(Listing), responses((status = 200, body = [NodeView])))]
 async fn list(caller: Caller, Query(listing): Query<Listing>) -> Result<Response> {
     caller.require(Role::Monitoring)?;
-    listing
-        .respond(vec![NodeView::of(&caller.broker).await?], |node| node.name, NodeView::clone)
-        .await
+    listing.respond(NodeView::all(&caller.broker).await?, |node| &node.name, NodeView::clone).await
 }
 
-/// The node, by its name
+/// A node, by its name
 #[utoipa::path(get, path = "/api/nodes/{name}", params(Columns), responses((status = 200, body = NodeView)))]
 async fn show(
     caller: Caller,
@@ -180,14 +217,14 @@ async fn show(
     Query(columns): Query<Columns>,
 ) -> Result<Response> {
     caller.require(Role::Monitoring)?;
-    check_name(&name)?;
-    Ok(columns.of(NodeView::of(&caller.broker).await?))
+    let found = NodeView::all(&caller.broker).await?.into_iter().find(|node| node.name == name);
+    Ok(columns.of(found.ok_or_else(|| ApiError::not_found("node", &name))?))
 }
 
-/// The cluster's name, which is the node's
+/// The cluster's name, which on a single node is the node's
 #[utoipa::path(get, path = "/api/cluster-name", responses((status = 200, body = ClusterName)))]
-async fn cluster_name(_: Caller) -> Json<ClusterName> {
-    Json(ClusterName { name: NAME })
+async fn cluster_name(caller: Caller) -> Json<ClusterName> {
+    Json(ClusterName { name: name_of_cluster(&caller.broker) })
 }
 
 /// The flags that RabbitMQ's clients look for
@@ -203,8 +240,24 @@ async fn feature_flags(_: Caller, Query(listing): Query<Listing>) -> Result<Resp
     listing.respond(FEATURE_FLAGS.into(), |flag| flag.0, render).await
 }
 
-pub fn check_name(name: &str) -> Result<()> {
-    if name == NAME { Ok(()) } else { Err(ApiError::not_found("node", name)) }
+/// `None` stands for a single node.
+pub fn name_of(node: Option<&PeerAddress>) -> String {
+    node.map_or_else(|| SINGLE_NAME.into(), |node| format!("waybill@{node}"))
+}
+
+pub fn own_name(broker: &Running) -> String {
+    name_of(broker.cluster().as_ref().map(ClusterHandle::node))
+}
+
+pub fn names(broker: &Running) -> Vec<String> {
+    match broker.cluster() {
+        Some(cluster) => cluster.roster().nodes().map(Some).map(name_of).collect(),
+        None => vec![name_of(None)],
+    }
+}
+
+pub fn name_of_cluster(broker: &Running) -> &'static str {
+    if broker.cluster().is_some() { CLUSTER_NAME } else { SINGLE_NAME }
 }
 
 fn resident_bytes() -> Option<u64> {

@@ -1,5 +1,7 @@
 //! `/api/overview`: the totals of the virtual hosts that the caller may see.
 
+use std::sync::Arc;
+
 use axum::extract::State;
 use axum::response::Response;
 use serde::Serialize;
@@ -8,6 +10,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 use waybill_model::ExchangeKind;
 use waybill_model::survey::Totals;
+use waybill_server::VirtualHost;
 
 use super::node::{self, Listener};
 use super::rates::{Details, HostCounts, Sampling};
@@ -16,7 +19,7 @@ use crate::auth::{Caller, Role};
 use crate::error::Result;
 use crate::extract::Query;
 use crate::listing::Columns;
-use crate::{Api, disk};
+use crate::{Api, disk, survey};
 
 /// The version whose routes and shapes these are. Frameworks decide by it whether to start.
 pub const RABBITMQ_VERSION: &str = "4.0.0";
@@ -35,7 +38,8 @@ struct Overview {
     rabbitmq_version: &'static str,
     management_version: &'static str,
     cluster_name: &'static str,
-    node: &'static str,
+    /// The one that answers, whose uptime, listeners and disk these are.
+    node: String,
     /// Milliseconds.
     uptime: u64,
     rates_mode: &'static str,
@@ -105,7 +109,7 @@ struct DiskSpace {
 
 #[derive(Serialize, ToSchema)]
 struct WebContext {
-    node: &'static str,
+    node: String,
     description: &'static str,
     path: &'static str,
     ip: String,
@@ -120,30 +124,36 @@ async fn show(
     Query(sampling): Query<Sampling>,
     Query(columns): Query<Columns>,
 ) -> Result<Response> {
-    let (hosts, mut totals, mut now) = (caller.hosts(), Vec::new(), HostCounts::default());
-    for host in &hosts {
-        totals.extend(host.totals().await);
-    }
+    let ask = |host: Arc<VirtualHost>| async move { host.totals().await };
+    let answers = survey::those_that_answer(caller.hosts(), ask).await;
+    let (hosts, totals): (Vec<_>, Vec<_>) = answers.into_iter().unzip();
+    let mut now = HostCounts::default();
     totals.iter().for_each(|totals| now.add(&totals.into()));
     let sum = |count: fn(&Totals) -> u64| totals.iter().map(count).sum();
     let readings = api.node.hosts.readings(&hosts, now);
     let length = |count: fn(&HostCounts) -> u64| Details::of(&readings, sampling.lengths(), count);
-    let flow = |count: fn(&HostCounts) -> u64| Details::of(&readings, sampling.messages(), count);
+    let flow = |count: fn(&HostCounts) -> u64| {
+        Details::of(&readings, sampling.messages(), count).never_falling()
+    };
 
+    let connection_count = connections::count(&caller).await;
     let space = disk::space(&caller.broker).await?;
     let room_bytes = match totals.iter().map(|it| it.disk_room.new_bytes).min() {
         Some(bytes) => bytes,
         None => health::room_bytes(&caller.broker).await.unwrap_or(space.free_bytes),
     };
-    let listeners = if caller.has(Role::Monitoring) { api.node.listeners() } else { &[] };
+    let name = node::own_name(&caller.broker);
+    let listeners =
+        if caller.has(Role::Monitoring) { api.node.named_listeners(&name) } else { Vec::new() };
     let web = listeners.iter().filter(|listener| listener.protocol.starts_with("http"));
+    let contexts = web.map(WebContext::of).collect();
     Ok(columns.of(Overview {
         product_name: PRODUCT,
         product_version: env!("CARGO_PKG_VERSION"),
         rabbitmq_version: RABBITMQ_VERSION,
         management_version: RABBITMQ_VERSION,
-        cluster_name: node::NAME,
-        node: node::NAME,
+        cluster_name: node::name_of_cluster(&caller.broker),
+        node: name,
         uptime: waybill_server::now().millis_since(caller.broker.started_at()),
         rates_mode: "basic",
         default_queue_type: "classic",
@@ -151,7 +161,7 @@ async fn show(
             .map(|(_, name)| ExchangeType { name, enabled: true })
             .into(),
         object_totals: ObjectTotals {
-            connections: connections::count(&caller),
+            connections: connection_count,
             channels: sum(|it| it.channels),
             consumers: sum(|it| it.consumers),
             exchanges: sum(|it| it.exchanges + 1),
@@ -184,14 +194,20 @@ async fn show(
             room_bytes,
             total_bytes: space.total_bytes,
         },
-        listeners: listeners.into(),
-        contexts: web.map(WebContext::of).collect(),
+        listeners,
+        contexts,
     }))
 }
 
 impl WebContext {
     fn of(listener: &Listener) -> Self {
         let (ip, port) = (listener.ip_address.clone(), listener.port.to_string());
-        Self { node: node::NAME, description: "Waybill's console and API", path: "/", ip, port }
+        Self {
+            node: listener.node.clone(),
+            description: "Waybill's console and API",
+            path: "/",
+            ip,
+            port,
+        }
     }
 }

@@ -9,14 +9,15 @@ use waybill_model::survey::QueueSurvey;
 use waybill_model::{Policy, QueueSpec};
 
 use super::consumers::ConsumerView;
-use super::node;
 use super::rates::{Details, QueueCounts, Reading, Sampling, Span};
+use super::{Whereabouts, node};
 use crate::ledger::LedgerView;
 use crate::values::{Object, object_of, text_of_time};
 
 /// What is known of a queue, before it is rendered.
 pub struct Observed {
     pub vhost: Arc<str>,
+    pub whereabouts: Option<Arc<Whereabouts>>,
     pub queue: QueueSurvey,
     /// The present counts and earlier ones, if there are any.
     pub readings: Option<[Reading<QueueCounts>; 2]>,
@@ -35,7 +36,17 @@ pub struct QueueView {
     exclusive: bool,
     #[schema(value_type = Object)]
     arguments: Object,
-    node: &'static str,
+    /// In a cluster, its leader.
+    node: Option<String>,
+    /// Only in a cluster, as are the next two.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    leader: Option<String>,
+    /// The nodes that keep a copy. Of a queue that is not durable, only the leader does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    members: Option<Vec<String>>,
+    /// Those of them that are in touch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    online: Option<Vec<String>>,
     state: &'static str,
     policy: Option<String>,
     #[schema(value_type = Object)]
@@ -101,6 +112,10 @@ impl Observed {
         let (queue, spec, status) = (&self.queue, &self.queue.spec, &self.queue.status);
         let (counts, lengths, flows) =
             (QueueCounts::from(queue), sampling.lengths(), sampling.messages());
+        let whereabouts = self.whereabouts.as_deref().map(|of_host| {
+            let is_stored = spec.durable && queue.exclusive_to.is_none();
+            if is_stored { of_host.clone() } else { of_host.on_leader_alone() }
+        });
         QueueView {
             vhost: self.vhost.to_string(),
             name: spec.name.clone(),
@@ -109,7 +124,13 @@ impl Observed {
             auto_delete: spec.auto_delete,
             exclusive: spec.exclusive,
             arguments: object_of(&spec.arguments),
-            node: node::NAME,
+            node: self
+                .whereabouts
+                .as_ref()
+                .map_or(Some(node::name_of(None)), |it| it.leader.clone()),
+            leader: whereabouts.as_ref().and_then(|it| it.leader.clone()),
+            members: whereabouts.as_ref().map(|it| it.members.clone()),
+            online: whereabouts.map(|it| it.online),
             state: "running",
             policy: queue.policy.as_ref().map(|policy| policy.name.clone()),
             effective_policy_definition: definition_for_queue(queue.policy.as_deref()),

@@ -13,18 +13,18 @@ use utoipa_axum::routes;
 use waybill_model::{Reply, Request};
 use waybill_server::VirtualHost;
 
-use super::consumers::ConsumerView;
+use super::consumers::{ConnectionNames, ConsumerView};
 use super::declarations::{QueueDeclaration, fill};
 use super::queue_view::{Observed, QueueView};
 use super::rates::Sampling;
-use super::{Node, status_of_put};
+use super::{Node, Whereabouts, node, status_of_put};
 use crate::auth::{Act, Caller};
 use crate::blocking::blocking;
 use crate::error::{ApiError, Result};
 use crate::extract::{Json, Path, Query, Scope};
 use crate::listing::{self, Columns, Listing};
 use crate::openapi::moved;
-use crate::{Api, lenient};
+use crate::{Api, lenient, survey};
 
 pub fn routes() -> OpenApiRouter<Api> {
     OpenApiRouter::new()
@@ -64,7 +64,7 @@ async fn list(
     Query(sampling): Query<Sampling>,
 ) -> Result<Response> {
     let _turn = listing::turn().await?;
-    let queues = observe(&api.node, &caller.hosts_named(scope.vhost.as_deref())?, None).await?;
+    let queues = observe(&api.node, &caller, scope.vhost.as_deref(), None).await?;
     let render = move |queue: &Observed| queue.view(&sampling);
     listing.respond_with_keys(queues, |it| &it.queue.spec.name, Observed::sort_key, render).await
 }
@@ -78,13 +78,14 @@ async fn show(
     Query(sampling): Query<Sampling>,
     Query(columns): Query<Columns>,
 ) -> Result<Response> {
-    let hosts = [caller.host(&vhost)?];
-    let queue = observe(&api.node, &hosts, Some(&name)).await?.pop();
+    let queue = observe(&api.node, &caller, Some(&vhost), Some(&name)).await?.pop();
     let mut view = queue.ok_or_else(|| ApiError::not_found("queue", &name))?.view(&sampling);
-    let consumers = hosts[0].consumers(Some(name)).await?;
+    let consumers = caller.host(&vhost)?.consumers(Some(name)).await?;
+    let ids = consumers.iter().map(|consumer| consumer.connection).collect();
+    let names = ConnectionNames::of(&caller.broker, ids).await?;
     let render = move || {
         view.consumer_details =
-            Some(consumers.iter().map(|it| ConsumerView::of(&caller.broker, &vhost, it)).collect());
+            Some(consumers.iter().map(|it| ConsumerView::of(&names, &vhost, it)).collect());
         columns.of(view)
     };
     blocking(render).await
@@ -100,7 +101,7 @@ async fn declare(
 ) -> Result<StatusCode> {
     fill("vhost", &mut wanted.vhost, &vhost)?;
     fill("name", &mut wanted.name, &name)?;
-    let plan = wanted.plan()?;
+    let plan = wanted.plan(&node::names(&caller.broker))?;
     let act =
         Act { action: "queue.declare", vhost: Some(&vhost), target: &name, details: json!(wanted) };
     let work = async {
@@ -178,23 +179,25 @@ fn messages_removed(reply: &Reply) -> serde_json::Value {
 /// In the order of hosts and then names.
 async fn observe(
     node: &Arc<Node>,
-    hosts: &[Arc<VirtualHost>],
+    caller: &Caller,
+    vhost: Option<&str>,
     name: Option<&str>,
 ) -> Result<Vec<Observed>> {
-    let mut surveys = Vec::new();
-    for host in hosts {
-        // One that has just been deleted has no queues.
-        let queues = host.queues(name.map(Into::into)).await.unwrap_or_default();
-        surveys.push((Arc::<str>::from(host.name()), queues, waybill_server::now()));
-    }
-    let node = node.clone();
+    let ask = |host: Arc<VirtualHost>| async move {
+        Ok((host.queues(name.map(Into::into)).await?, waybill_server::now()))
+    };
+    let surveys = survey::each(caller.hosts_named(vhost)?, ask).await?;
+    let (node, broker) = (node.clone(), caller.broker.clone());
     let note = move || {
-        let mut observed = Vec::with_capacity(surveys.iter().map(|survey| survey.1.len()).sum());
-        for (vhost, mut queues, at) in surveys {
+        let mut observed = Vec::with_capacity(surveys.iter().map(|(_, it)| it.0.len()).sum());
+        for (host, (mut queues, at)) in surveys {
+            let vhost = Arc::<str>::from(host.name());
+            let whereabouts = Whereabouts::of(&broker, &host).map(Arc::new);
             queues.sort_by_cached_key(|queue| queue.spec.name.clone());
             observed.extend(queues.into_iter().map(|queue| Observed {
                 vhost: vhost.clone(),
-                readings: node.queues.note(&queue, at),
+                whereabouts: whereabouts.clone(),
+                readings: node.queues.note(&host, &queue, at),
                 queue,
             }));
         }

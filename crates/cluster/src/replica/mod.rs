@@ -277,6 +277,7 @@ impl Replica {
             membership: self.membership.clone(),
             members: self.member_statuses(),
             strangers: strangers.map(|(node, _)| node.clone()).collect(),
+            room: self.room,
         }
     }
 

@@ -1,5 +1,6 @@
 //! What one node asks of another, or of itself.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,15 +9,15 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 use waybill_cluster::{Standing, TICK};
-use waybill_model::LogIndex;
 use waybill_model::cluster::Node;
+use waybill_model::{ConnectionId, LogIndex};
 
 use super::group::{Amended, Event, HostEvent, Inquiry};
 use super::mesh::GroupName;
 use super::{Cluster, NodeReport, Reseat};
 use crate::directory::Entry;
 use crate::virtual_host::post;
-use crate::{Answer, DataDir, Question, Shared};
+use crate::{Answer, ConnectionFilter, ConnectionReport, DataDir, Question, Shared, off_runtime};
 
 /// Founding takes a few syncs and a small copy, for perhaps hundreds of hosts at once.
 const FOUNDING_PATIENCE: Duration = Duration::from_secs(20);
@@ -41,6 +42,13 @@ pub enum Call {
     /// Become the first leader of the new virtual host with this folder.
     Found(String),
     Report,
+    Connections(ConnectionFilter),
+    /// Of one user, or of all.
+    CountConnections(Option<Arc<str>>),
+    /// With what their clients are told.
+    CloseConnections(Vec<ConnectionId>, String),
+    /// Its own, and those of these virtual hosts.
+    Alerts(BTreeSet<String>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -50,6 +58,10 @@ pub enum Reply {
     Index(LogIndex),
     Amended(Amended),
     Report(Box<NodeReport>),
+    Connections(Vec<ConnectionReport>),
+    Count(u64),
+    /// As the HTTP interface has written them.
+    Alerts(String),
 }
 
 impl Cluster {
@@ -133,7 +145,22 @@ impl Shared {
             Call::Reseat(reseat) => cluster.directory.reseat(reseat).await.map(Reply::Amended),
             Call::AwaitEdition(index) => cluster.await_edition(index).await.then_some(Reply::Done),
             Call::Found(folder) => cluster.found(&folder).await.map(|()| Reply::Done),
-            Call::Report => Some(Reply::Report(Box::new(cluster.report(&self)))),
+            Call::Report => Some(Reply::Report(Box::new(cluster.full_report(&self).await))),
+            Call::Connections(filter) => {
+                let (registry, node) = (self.registry.clone(), cluster.node().clone());
+                let found = off_runtime(move || registry.report(&filter, Some(&node))).await;
+                Some(Reply::Connections(found))
+            }
+            Call::CountConnections(user) => {
+                Some(Reply::Count(self.registry.count_of(user.as_deref())))
+            }
+            Call::CloseConnections(ids, reason) => {
+                Some(Reply::Count(self.registry.dismiss(&ids, &reason)))
+            }
+            Call::Alerts(hosts) => {
+                let write = cluster.alerts.get()?.clone();
+                Some(Reply::Alerts(off_runtime(move || write(&hosts)).await))
+            }
         }
     }
 }

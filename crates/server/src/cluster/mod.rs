@@ -74,6 +74,7 @@ pub(crate) struct Cluster {
     advertised_host: String,
     /// Each by its setting.
     ports: OnceLock<Vec<(String, u16)>>,
+    alerts: OnceLock<report::WriteAlerts>,
 }
 
 impl Cluster {
@@ -86,7 +87,7 @@ impl Cluster {
         grounds.sockets.set_aside(KEPT_HANDLES).into_iter().for_each(OwnedSemaphorePermit::forget);
         let site = Arc::new(Site::new(node, peers, credentials, grounds));
         let directory = DirectoryGroup::start(&site).await?;
-        let (hosts, adopted, is_current, is_stopping, ports) = Default::default();
+        let (hosts, adopted, is_current, is_stopping, ports, alerts) = Default::default();
         Ok((
             Arc::new(Self {
                 site,
@@ -97,6 +98,7 @@ impl Cluster {
                 is_stopping,
                 advertised_host,
                 ports,
+                alerts,
             }),
             listener,
         ))

@@ -19,6 +19,9 @@ pub enum Exit {
     NothingReceived = 7,
     Unbalanced = 8,
     BelowRequirement = 9,
+    NoQuorum = 10,
+    /// The change is made, and the cluster has yet to follow it.
+    StillWaiting = 11,
     /// What a shell reports for a program that SIGPIPE has ended.
     OutputClosed = 141,
 }

@@ -184,6 +184,8 @@ settings! {
     /// Less room for messages on the disk raises an alert. `auto` is 1GiB or a tenth of the disk,
     /// whichever is less, and 0 turns it off.
     alert_disk_bytes: OrAuto<Size<0, { u64::MAX }>> = "auto";
+    /// How long a node must be missing, or a journal short of copies, to raise an alert. 0 turns these off.
+    alert_cluster: Interval<0, YEAR_MILLIS> = "30s";
     /// Where to [post alerts](monitoring.md#the-webhook) as they begin and end.
     alert_webhook_url: Option<WebhookUrl> = "";
 

@@ -53,6 +53,7 @@ impl Settings {
             depth: self.alert_depth.0,
             no_consumers: self.alert_no_consumers.0,
             disk_bytes: self.alert_disk_bytes.0.as_ref().map(|size| size.0),
+            cluster: self.alert_cluster.0,
         }
     }
 

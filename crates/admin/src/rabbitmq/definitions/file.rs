@@ -48,7 +48,7 @@ pub struct Topology {
 
 impl File {
     /// With `into`, all that is in it goes into that virtual host.
-    pub fn read(bytes: Vec<u8>, into: Option<&str>) -> Result<Self> {
+    pub fn read(bytes: Vec<u8>, into: Option<&str>, nodes: &[String]) -> Result<Self> {
         let mut sections: Object = parse(&utf8_of(bytes)?)?;
         check_outline(&sections, into)?;
         let mut take = |name: &str| match sections.remove(name) {
@@ -65,7 +65,8 @@ impl File {
             file.add("exchange", entry, into, ExchangeDeclaration::spec, |it| &mut it.exchanges);
         }
         for entry in take("queues")? {
-            file.add("queue", entry, into, QueueDeclaration::plan, |it| &mut it.queues);
+            let plan = |queue: &QueueDeclaration| queue.plan(nodes);
+            file.add("queue", entry, into, plan, |it| &mut it.queues);
         }
         for entry in take("bindings")? {
             file.add("binding", entry, into, BindingDeclaration::spec, |it| &mut it.bindings);
@@ -94,7 +95,7 @@ impl File {
         kind: &str,
         entry: Value,
         into: Option<&str>,
-        check: fn(&D) -> Result<T>,
+        check: impl Fn(&D) -> Result<T>,
         list: fn(&mut Topology) -> &mut Vec<(SkippedEntry, T)>,
     ) {
         let label = label(kind, &entry, into);

@@ -55,8 +55,9 @@ async fn upload(
     caller.hosts_named(vhost.as_deref())?;
     let mut upload = Upload::read(request, MAX_FILE_BYTES, "so import it in parts").await?;
     let (bytes, into) = (upload.decode(Ok).await?, vhost.clone());
+    let nodes = super::node::names(&caller.broker);
     // Even a small file may have patterns that are slow to compile.
-    let file = blocking(move || File::read(bytes, into.as_deref())).await??;
+    let file = blocking(move || File::read(bytes, into.as_deref(), &nodes)).await??;
 
     let (vhost, details) = (vhost.as_deref(), json!({}));
     let act = Act { action: "definitions.import", vhost, target: "definitions", details };

@@ -8,6 +8,7 @@ use waybill_model::survey::Totals;
 use waybill_server::VirtualHost;
 
 use super::Reading;
+use crate::survey;
 
 const KEPT_MILLIS: u64 = 15 * 60_000;
 
@@ -61,6 +62,16 @@ impl HostCounts {
         self.redelivered += other.redelivered;
         self.acknowledged += other.acknowledged;
     }
+
+    /// A new leader counts from zero.
+    fn have_restarted_since(&self, earlier: &Self) -> bool {
+        self.published < earlier.published || self.delivered < earlier.delivered
+    }
+
+    fn forget_traffic(&mut self) {
+        let Self { ready, waiting, in_flight, .. } = *self;
+        *self = Self { ready, waiting, in_flight, ..Self::default() };
+    }
 }
 
 impl From<&Totals> for HostCounts {
@@ -86,10 +97,8 @@ impl HostHistory {
         if !self.past().is_due(at) {
             return;
         }
-        let mut read = Vec::new();
-        for host in hosts {
-            read.extend(host.totals().await.ok().map(|totals| (host, HostCounts::from(&totals))));
-        }
+        let ask = |host: Arc<VirtualHost>| async move { Ok((&host.totals().await?).into()) };
+        let read = survey::those_that_answer(hosts, ask).await;
         self.past().add(at, read);
     }
 
@@ -142,6 +151,9 @@ impl Past {
             let changes = earlier.remove(host.name()).filter(|changes| changes.are_of(&host));
             let mut readings = changes.unwrap_or_default().readings;
             readings.drain(..readings.partition_point(|it| it.at <= oldest).saturating_sub(1));
+            if readings.back().is_some_and(|last| counts.have_restarted_since(&last.counts)) {
+                readings.iter_mut().for_each(|reading| reading.counts.forget_traffic());
+            }
             if readings.back().is_none_or(|last| last.counts != counts) {
                 readings.push_back(Reading { at, counts });
             }

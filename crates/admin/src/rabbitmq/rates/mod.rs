@@ -114,6 +114,11 @@ impl Details {
         }
     }
 
+    /// For a count that falls only when it begins again.
+    pub fn never_falling(self) -> Self {
+        Self { rate: self.rate.max(0.0), avg_rate: self.avg_rate.map(|it| it.max(0.0)), ..self }
+    }
+
     pub fn rate(&self) -> f64 {
         self.rate
     }

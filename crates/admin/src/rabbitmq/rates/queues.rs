@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use waybill_model::survey::QueueSurvey;
 use waybill_model::{QueueSpec, Removal, Time};
+use waybill_server::VirtualHost;
 
 use super::{RATE_MILLIS, Reading};
 
@@ -25,10 +26,17 @@ pub struct QueueCounts {
     pub acknowledged: u64,
 }
 
-/// A queue is known by the address of its declaration, which a new queue of the same name does not
-/// share. Each entry's `Weak` keeps that address from being used again.
 #[derive(Default)]
-pub struct QueueHistory(Mutex<HashMap<usize, Seen>>);
+pub struct QueueHistory(Mutex<HashMap<Key, Seen>>);
+
+#[derive(PartialEq, Eq, Hash)]
+enum Key {
+    /// The address of its declaration, which a new queue of the same name does not share. Each
+    /// entry's `Weak` keeps that address from being used again.
+    Here(usize),
+    /// Its host's folder and its name, as each answer from another node is a new copy.
+    Elsewhere(Box<(String, String)>),
+}
 
 struct Seen {
     _queue: Weak<QueueSpec>,
@@ -54,14 +62,28 @@ impl From<&QueueSurvey> for QueueCounts {
 impl QueueHistory {
     /// Returns the reading of `at`, and an earlier one. That is `None` for a queue that has had
     /// messages and has not been seen lately, as its rates are unknown.
-    pub fn note(&self, queue: &QueueSurvey, at: Time) -> Option<[Reading<QueueCounts>; 2]> {
+    pub fn note(
+        &self,
+        host: &VirtualHost,
+        queue: &QueueSurvey,
+        at: Time,
+    ) -> Option<[Reading<QueueCounts>; 2]> {
         let present = Reading { at, counts: QueueCounts::from(queue) };
+        let key = match host.is_led_here() {
+            true => Key::Here(Arc::as_ptr(&queue.spec).addr()),
+            false => Key::Elsewhere((host.folder().into(), queue.spec.name.clone()).into()),
+        };
         let mut all = self.seen();
-        let seen = all.entry(Arc::as_ptr(&queue.spec).addr()).or_insert_with(|| Seen {
+        let seen = all.entry(key).or_insert_with(|| Seen {
             _queue: Arc::downgrade(&queue.spec),
             later: present,
             earlier: present,
         });
+        // Its counts have begun again, in a new queue or on a new leader.
+        let (now, then) = (present.counts, seen.later.counts);
+        if at > seen.later.at && (now.entered < then.entered || now.delivered < then.delivered) {
+            (seen.earlier, seen.later) = (present, present);
+        }
         if at.0.abs_diff(seen.later.at.0) >= RATE_MILLIS {
             (seen.earlier, seen.later) = (seen.later, present);
         }
@@ -76,7 +98,7 @@ impl QueueHistory {
         all.shrink_to_fit();
     }
 
-    fn seen(&self) -> MutexGuard<'_, HashMap<usize, Seen>> {
+    fn seen(&self) -> MutexGuard<'_, HashMap<Key, Seen>> {
         self.0.lock().expect("nothing panics while it is held")
     }
 }

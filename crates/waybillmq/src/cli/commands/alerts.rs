@@ -7,7 +7,7 @@ use crate::cli::client::{Client, route};
 use crate::cli::output::Kind::{Rare, Text, Verdict};
 use crate::cli::output::{Column, ListFormat, Output, note};
 
-const COLUMNS: [Column; 7] = [
+const COLUMNS: [Column; 8] = [
     Column("Severity", "severity", Verdict),
     Column("Status", "status", Text),
     Column("Kind", "kind", Text),
@@ -15,6 +15,7 @@ const COLUMNS: [Column; 7] = [
     Column("Ended", "resolved_at", Rare(&Text)),
     Column("Owner", "owner", Rare(&Text)),
     Column("Summary", "summary", Text),
+    Column("Moved to", "moved_to", Rare(&Text)),
 ];
 
 #[derive(clap::Args)]

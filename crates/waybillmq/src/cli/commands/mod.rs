@@ -3,6 +3,7 @@
 mod alerts;
 mod audit;
 mod browse;
+mod cluster;
 mod dead_letters;
 mod definitions;
 mod guarantees;
@@ -58,6 +59,8 @@ pub enum Command {
     Vhosts(Connected<vhosts::Options>),
     /// List, set or remove policies, which change the settings of live queues
     Policies(Connected<policies::Options>),
+    /// Show a cluster's nodes and journals, change its nodes, or recover from a lost majority
+    Cluster(cluster::Options),
     /// Write the definitions as JSON: users, queues, exchanges, bindings and policies
     Export(Connected<definitions::Export>),
     /// Create what a definitions file describes, Waybill's or RabbitMQ's
@@ -98,6 +101,7 @@ impl Command {
             Self::Users(it) => it.run(users::run),
             Self::Vhosts(it) => it.run(vhosts::run),
             Self::Policies(it) => it.run(policies::run),
+            Self::Cluster(options) => cluster::run(options),
             Self::Export(it) => it.run(definitions::export),
             Self::Import(it) => it.run(definitions::import),
         }
