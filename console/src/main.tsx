@@ -8,6 +8,7 @@ import "./styles/dialog.css";
 import "./styles/chart.css";
 import "./styles/timeline.css";
 import "./styles/diagram.css";
+import "./styles/cluster.css";
 
 import { render } from "preact";
 import { App } from "./shell/app";

@@ -11,8 +11,10 @@ export async function logOut(): Promise<void> {
   session.value = null;
 }
 
+export type Role = "administrator" | "monitoring" | "policymaker";
+
 /** Only decides what to offer. The broker decides what is allowed. */
-export function useRole(role: "administrator" | "policymaker"): boolean {
+export function useRole(role: Role): boolean {
   const tags = useStore(session)?.tags ?? [];
   return tags.includes(role) || tags.includes("administrator");
 }

@@ -222,6 +222,7 @@ export interface Alert {
   summary: string;
   since: string;
   resolved_at: string | null;
+  moved_to?: string | null;
 }
 
 export interface Alerts {
@@ -237,6 +238,46 @@ export interface Connection extends Named {
   channels?: number;
   connected_at?: number;
   user_provided_name?: string | null;
+}
+
+export interface ClusterNode {
+  name: string;
+  reachable: boolean;
+  ready: boolean;
+  why_not_ready: string | null;
+  drained: boolean;
+  version: string | null;
+  started_at: string | null;
+  connections: number | null;
+  disk_room_bytes: number | null;
+  leads: string[];
+  leads_directory: boolean;
+}
+
+export interface JournalMember {
+  node: string;
+  id: string;
+  voter: boolean;
+  state: "leader" | "caught_up" | "behind" | "copying" | "missing" | "unknown";
+  lag: number | null;
+}
+
+export interface Journal {
+  /** Null for the directory of users and virtual hosts. */
+  vhost: string | null;
+  term: number;
+  has_quorum: boolean;
+  can_lose_node: boolean;
+  members: JournalMember[];
+}
+
+export interface Cluster {
+  clustered: boolean;
+  node: string | null;
+  has_quorum: boolean;
+  can_lose_node: boolean;
+  nodes: ClusterNode[];
+  journals: Journal[];
 }
 
 export interface User {

@@ -45,7 +45,8 @@ function Entry({ alert }: { alert: Alert }) {
         {alert.owner && <Text value={`${alert.owner} · `} />}
         {resolved ? (
           <>
-            ended <Time at={resolved} /> after {duration(lastedMs)}
+            {alert.moved_to ? <Text value={`moved to ${alert.moved_to}`} /> : "ended"}{" "}
+            <Time at={resolved} /> after {duration(lastedMs)}
           </>
         ) : (
           <>
@@ -87,7 +88,7 @@ export function AlertsPage() {
   return (
     <Page
       title="Alerts"
-      about="Dead letters, old messages, deep queues, missing consumers and a full disk."
+      about="Dead letters, old messages, deep queues, missing consumers or nodes, and a full disk."
       actions={<ScopeSelector />}
     >
       <Loaded from={useAlerts()}>

@@ -1,8 +1,10 @@
 // Every page, by the first segment of its address.
 
 import type { VNode } from "preact";
+import type { Role } from "../api/session";
 import { AlertsPage } from "../pages/alerts";
 import { AuditPage } from "../pages/audit";
+import { ClusterPage } from "../pages/cluster/cluster";
 import { ConnectionsPage } from "../pages/connections";
 import { DeskPage } from "../pages/dead-letters/desk";
 import { DeadLettersPage } from "../pages/dead-letters/list";
@@ -26,7 +28,7 @@ export interface Section {
   /** Given the segments that follow `path`. */
   page: (rest: string[]) => VNode;
   /** Who is offered it. */
-  role?: "administrator" | "policymaker";
+  role?: Role;
 }
 
 export const GROUPS: Record<string, Section[]> = {
@@ -51,6 +53,13 @@ export const GROUPS: Record<string, Section[]> = {
       title: "Connections",
       icon: "connection",
       page: () => <ConnectionsPage />,
+    },
+    {
+      path: "cluster",
+      title: "Cluster",
+      icon: "cluster",
+      role: "monitoring",
+      page: () => <ClusterPage />,
     },
   ],
   Account: [

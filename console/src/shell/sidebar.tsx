@@ -45,7 +45,11 @@ function AlertCount() {
 export function Sidebar({ user, current }: { user: Session; current: Section | undefined }) {
   const [isOpen, setOpen] = useState(false);
   useEffect(() => setOpen(false), [useRoute()]);
-  const roles = { administrator: useRole("administrator"), policymaker: useRole("policymaker") };
+  const roles = {
+    administrator: useRole("administrator"),
+    monitoring: useRole("monitoring"),
+    policymaker: useRole("policymaker"),
+  };
   const groups = Object.entries(GROUPS)
     .map(([title, all]) => ({ title, sections: all.filter(({ role }) => !role || roles[role]) }))
     .filter(({ sections }) => sections.length > 0);

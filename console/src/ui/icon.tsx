@@ -7,6 +7,7 @@ const ICONS = {
   bell: "M6 16v-5a6 6 0 0 1 12 0v5l1.5 2h-15zM10 21h4",
   check: "m5 12.5 4.5 4.5L19 7.5",
   close: "M6 6l12 12M18 6 6 18",
+  cluster: "M9 3h6v6H9zM3 15h6v6H3zM15 15h6v6h-6zM10.5 9 7 15M13.5 9l3.5 6M9 18h6",
   connection: "M9 3v5M15 3v5M6 8h12v3a6 6 0 0 1-12 0zM12 17v4",
   download: "M12 4v11M7.5 11l4.5 4.5 4.5-4.5M5 20h14",
   good: `${RING}M8 12.5l3 3 5-6`,
