@@ -27,11 +27,17 @@ class IsolatedBroker(Broker):
         return "/health/ready" in self.stdout
 
 
-@contextlib.contextmanager
-def isolated_broker(folder):
+def new_network():
+    """Runs the command that follows it in one. Skips the test where that is not allowed."""
     wrapper = [*NEW_NETWORK, *WITH_LOOPBACK]
     if not shutil.which("unshare") or subprocess.run([*wrapper, "true"], check=False).returncode:
         pytest.skip("making a network namespace is not allowed here")
+    return wrapper
+
+
+@contextlib.contextmanager
+def isolated_broker(folder):
+    wrapper = new_network()
     broker = IsolatedBroker(folder / "broker")
     broker.port_lock.close()
     try:
