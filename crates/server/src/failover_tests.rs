@@ -35,6 +35,7 @@ async fn start(folder: &tempfile::TempDir) -> Broker {
         busy_poll: Duration::ZERO,
         max_virtual_hosts: limit,
         audit_log_bytes: 1 << 20,
+        cluster: None,
     };
     let data_dir = Box::leak(Box::new(DataDir::create_or_open(folder.path()).unwrap()));
     Broker::start(config, data_dir, Sockets::within(None), Handle::default()).await.unwrap().0
