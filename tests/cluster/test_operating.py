@@ -285,6 +285,22 @@ def test_replacing_the_leader_with_a_new_node(cluster):
     assert taken_from(new, "orders") == ["kept"]
 
 
+def test_removed_node_takes_no_clients_until_it_is_added_again(cluster):
+    stayer, leaver = cluster.leader(), cluster.followers()[0]
+    waybill = Waybill(stayer)
+    waybill("cluster", "remove", leaver.node)
+    assert "from 2 to 7 nodes" in waybill.fails(6, "cluster", "remove", stayer.node)
+    leaver.stop()
+    fill(stayer, "orders", "sent meanwhile")
+
+    leaver.start(wait=False)
+    wait_until(lambda: leaver.stdout, "it has started")
+    wait_until(lambda: "not in the cluster" in leaver.http_get("/health/ready")[1], "it says why")
+    waybill("cluster", "add", leaver.node)
+    await_spare(cluster)
+    assert taken_from(leaver, "orders") == ["sent meanwhile"]
+
+
 def test_recovering_from_a_lost_majority(cluster):
     survivor = cluster.leader()
     fill(survivor, "orders", "one", "two")
@@ -302,7 +318,15 @@ def test_recovering_from_a_lost_majority(cluster):
     del survivor.settings["peers"]
     survivor.start()
     assert Api(survivor, "ann", "a-secret").get("cluster")["clustered"] is False
-    assert taken_from(survivor, "orders") == ["one", "two"]
+    assert Api(survivor).get("queues", "/", "orders")["messages"] == 2
+
+    survivor.stop()
+    survivor.settings["peers"] = cluster.peers
+    others = [node for node in cluster.nodes if node is not survivor]
+    for node in others:
+        node.wipe()
+    cluster.start()
+    assert taken_from(others[0], "orders") == ["one", "two"]
 
 
 def test_check_advises_starting_a_damaged_member(cluster):
