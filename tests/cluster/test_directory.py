@@ -73,6 +73,17 @@ def test_node_that_was_away_lets_in_nobody_who_was_deleted_meanwhile(cluster):
         wait_until(lambda node=node: folders_of(node) == {"default", "kept", "new"}, "it is gone")
 
 
+def test_node_that_is_out_of_touch_lets_a_stored_user_only_diagnose(cluster):
+    first, *others = cluster.nodes
+    add_user(first, "ann")
+    Api(first).put("users", "ann", tags="administrator")
+    for other in others:
+        other.kill()
+    ann = Api(first, "ann", "secret")
+    wait_until(lambda: ann.send("GET", "/api/users").status_code == 503, "she is turned away")
+    assert ann.send("GET", "/api/cluster").ok
+
+
 def test_leaders_spread_and_spread_again_after_a_restart(cluster):
     vhosts = ["/", *(f"v{number}" for number in range(5))]
     Api(cluster.nodes[1]).post("definitions", vhosts=[{"name": name} for name in vhosts])

@@ -115,7 +115,7 @@ def test_node_without_a_majority_confirms_nothing_and_says_why(cluster):
     assert "majority" in wait_until(lambda: why_unready(leader), "it is not ready")
     response = Api(leader).send("PUT", "/api/users/ann", json={"password": "p", "tags": ""})
     assert (response.status_code, "majority" in response.text) == (503, True)
-    with pytest.raises(AMQPConnectionError, match="majority"):
+    with pytest.raises(AMQPConnectionError, match=r"320.*majority"):
         connect(leader.url)
 
     followers[0].start()

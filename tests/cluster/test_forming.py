@@ -64,28 +64,32 @@ def test_node_whose_cluster_never_formed_can_be_alone_again(new_broker, new_clus
     single.stop()
     new_cluster(grown_from=single)
     single.start(wait=False)
-    wait_until(lambda: "waits for empty nodes" in why_unready(single), "it waits")
+    wait_until(lambda: "once all its nodes are up" in why_unready(single), "it waits")
     single.stop()
 
     single.settings = {}
     assert take_all(single.start()) == ["mine"]
 
 
-def test_two_nodes_with_data_form_nothing_and_lose_nothing(new_cluster):
-    cluster = new_cluster()
-    _, second, third = cluster.nodes
-    for node in (second, third):
-        settings, node.settings = node.settings, {}
-        put(node.start(), node.node)
-        node.stop()
-        node.settings = settings
-        node.start(wait=False)
-    wait_until(lambda: f"{third.node} has other data" in why_unready(second), "it is noticed")
+def test_node_with_data_of_its_own_is_not_overwritten(cluster):
+    leader, (stranger, other) = cluster.leader(), cluster.followers()
+    put(leader, "the cluster's")
+    stranger.kill()
+    stranger.wipe()
+    settings, stranger.settings = stranger.settings, {}
+    put(stranger.start(), "its own")
+    stranger.stop()
+    stranger.settings = settings
+    stranger.start(wait=False)
+    wait_until(lambda: "has other data for vhost '/'" in why_unready(stranger), "it is noticed")
+    assert take_all(other) == ["the cluster's"]
 
-    for node in (second, third):
-        node.stop()
-        node.settings = {}
-        assert take_all(node.start()) == [node.node]
+    stranger.stop()
+    assert (
+        run_waybill("cluster", "recover", "--data-dir", stranger.data_dir, "--yes").returncode == 0
+    )
+    stranger.settings = {}
+    assert take_all(stranger.start()) == ["its own"]
 
 
 def test_member_is_not_started_alone(cluster):
@@ -101,7 +105,7 @@ def test_node_with_another_secret_is_kept_out(cluster):
     third.settings |= {"cluster_secret": "not what the others know"}
     third.start(wait=False)
     await_log(first, "different secrets")
-    with pytest.raises(AMQPConnectionError, match="majority"):
+    with pytest.raises(AMQPConnectionError, match=r"320.*majority"):
         connect(third.url)
     assert "what the others know" not in first.stderr + third.stderr + third.stdout
 

@@ -3,20 +3,31 @@
 import shutil
 
 import pytest
+from pika.exceptions import ConnectionClosedByBroker
 
-from cluster.stock import put, take_all, url_of, why_unready
+from cluster.stock import QUEUE, put, take_all, url_of, why_unready
 from support.api import Api
 from support.broker import run_waybill
+from support.client import Consumer, confirming_channel
 from support.waiting import wait_until
 
 BODIES = [f"order {number:03} " * 20 for number in range(20)]
+# They fill several logs, and most are not kept in memory.
+LARGE_BODIES = [f"<{number:03}>" + "x" * 10_000 for number in range(400)]
 
 
-def flip_a_bit_of_a_message(node):
-    [log] = node.journal_dir.glob("*.log")
-    data = bytearray(log.read_bytes())
-    data[data.index(BODIES[10].encode())] ^= 4
-    log.write_bytes(data)
+def flip_a_bit_of_a_message(node, body=BODIES[10]):
+    logs = sorted(node.journal_dir.glob("*.log"))
+    with next(log for log in logs if body.encode() in log.read_bytes()).open("r+b") as log:
+        log.seek(log.read().index(body.encode()))
+        log.write(bytes([body.encode()[0] ^ 4]))
+
+
+def await_checkpoint(node):
+    """Then a start reads only the last log."""
+    last = max(node.journal_dir.glob("*.log")).stat().st_mtime
+    checkpoint = node.journal_dir / "checkpoint"
+    wait_until(lambda: checkpoint.stat().st_mtime > last, "there is a checkpoint")
 
 
 def lose_the_ballot(node):
@@ -53,6 +64,43 @@ def test_harmed_node_is_sent_a_new_copy(cluster, harm):
     cluster.start()
     assert "has a copy of vhost '/'" in victim.stderr_since_start
     assert only_copy_of(cluster, victim) == BODIES
+
+
+def test_leader_that_meets_damage_hands_over_and_is_repaired(cluster):
+    victim, (near, _) = cluster.leader(), cluster.followers()
+    put(victim, *LARGE_BODIES)
+    await_checkpoint(victim)
+    flip_a_bit_of_a_message(victim, LARGE_BODIES[80])
+    with pytest.raises(ConnectionClosedByBroker), confirming_channel(near.url) as channel:
+        Consumer(channel, QUEUE).take(len(LARGE_BODIES))
+
+    wait_until(lambda: "has a copy of vhost '/'" in victim.stderr, "it is replaced")
+    cluster.wait_ready()
+    assert only_copy_of(cluster, victim) == LARGE_BODIES
+
+
+def test_damaged_leader_keeps_its_vote_until_a_wiped_node_has_one(cluster):
+    victim, (wiped, sound) = cluster.leader(), cluster.followers()
+    put(victim, *LARGE_BODIES)
+    await_checkpoint(victim)
+    flip_a_bit_of_a_message(victim, LARGE_BODIES[80])
+    wiped.kill()
+    wiped.wipe()
+
+    wiped.start(wait=False)
+    wait_until(lambda: "has a copy of vhost '/'" in victim.stderr, "both are replaced")
+    cluster.wait_ready()
+    assert take_all(sound) == LARGE_BODIES
+
+
+def test_damaged_single_node_is_not_shared(new_broker, new_cluster):
+    single = new_broker().start()
+    put(single, *LARGE_BODIES)
+    single.stop()
+    flip_a_bit_of_a_message(single, LARGE_BODIES[80])
+    new_cluster(grown_from=single).start(wait=False)
+    wait_until(lambda: not single.running, "it refuses")
+    assert "waybill check --salvage" in single.stderr
 
 
 def test_node_whose_disk_was_rolled_back_is_noticed(cluster, tmp_path):

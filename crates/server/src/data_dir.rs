@@ -203,6 +203,20 @@ impl DataDir {
         Ok([self.disk(&Self::host_path(folder))?, self.disk(&format!("{SPILL}/{folder}"))?])
     }
 
+    pub(crate) fn is_directory_unborn(&self) -> Result<bool, Error> {
+        let has_checkpoint = self.path.join(DIRECTORY).join("checkpoint").exists();
+        Ok(!has_checkpoint && self.check_format()? != Some(VERSION))
+    }
+
+    /// Under a name that belongs to no host, which a start leaves alone and warns of.
+    pub(crate) fn set_host_aside(&self, folder: &str) -> Result<(), Error> {
+        let hosts = OsDisk::at(self.path.join(HOSTS));
+        match hosts.rename(folder, &format!("unlisted.{folder}")) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            renamed => renamed.and_then(|()| hosts.sync()).map_err(unusable(&self.path)),
+        }
+    }
+
     pub(crate) fn has_replica(&self, folder: &str) -> bool {
         self.path.join(Self::host_path(folder)).join(replica::BALLOT).exists()
     }

@@ -16,7 +16,7 @@ impl Handle {
     /// `None` if this node can serve clients.
     pub fn why_unready(&self) -> Option<String> {
         match self.0.get().filter(|_| self.is_running()) {
-            Some(shared) => shared.cluster.as_ref()?.why_unready(),
+            Some(shared) => shared.cluster.as_ref()?.why_unready(shared),
             None => Some("the broker is starting or stopping".into()),
         }
     }

@@ -61,10 +61,13 @@ impl Grounds {
     }
 
     pub async fn create_host(&self, name: &str, folder: &str) -> Result<Arc<VirtualHost>, Error> {
-        let data_dir = self.data_dir;
-        let reserve_bytes = self.disk_reserve_bytes;
-        off_runtime(move || data_dir.check_room_for_host(reserve_bytes)).await?;
+        self.check_room_for_host().await?;
         self.start_host(name, folder, false, &mut Recovered::default()).await
+    }
+
+    pub async fn check_room_for_host(&self) -> Result<(), Error> {
+        let (data_dir, reserve_bytes) = (self.data_dir, self.disk_reserve_bytes);
+        off_runtime(move || data_dir.check_room_for_host(reserve_bytes)).await
     }
 
     async fn start_host(

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use waybill_amqp091::{AmqpConnection, AmqpFormat};
 use waybill_host::NewService;
-use waybill_model::{Format, Formats};
+use waybill_model::{Format, Formats, Refusal};
 use waybill_mqtt::{MqttConnection, MqttFormat};
 use waybill_resp::{RespConnection, RespFormat};
 use waybill_stomp::{StompConnection, StompFormat};
@@ -117,11 +117,24 @@ pub fn services() -> &'static [NewService] {
     &SERVICES
 }
 
+/// A node that takes no clients says so before the login, as clients take any end during it for a
+/// wrong password, and some then never try again.
 fn serve_amqp(client: Client) {
+    match client.shared.cluster.clone() {
+        None => drive_amqp(client, None),
+        Some(cluster) => drop(tokio::spawn(async move {
+            let refusal = cluster.admit(&client.peer).await.err();
+            drive_amqp(client, refusal);
+        })),
+    }
+}
+
+fn drive_amqp(client: Client, refusal: Option<Refusal>) {
     let heartbeat_seconds = client.shared.heartbeat_seconds;
     let has_certificate = client.peer.certified_name().is_some();
     client.drive(|setup| {
         AmqpConnection::new(setup.limits, setup.formats, heartbeat_seconds, setup.nonce)
             .offer_external(has_certificate)
+            .refuse_with(refusal)
     });
 }

@@ -68,6 +68,11 @@ impl Running {
         self.0.clone().log_in(login, peer.clone()).await.map(|welcome| welcome.identity)
     }
 
+    /// False on a member of a cluster that may have missed changes to the users.
+    pub fn knows_current_users(&self) -> bool {
+        self.0.cluster.as_ref().is_none_or(|cluster| cluster.is_current())
+    }
+
     pub fn log_in_by_token(&self, token: &[u8]) -> Result<Identity, Refusal> {
         self.0.log_in_by_token(token)
     }

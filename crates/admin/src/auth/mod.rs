@@ -84,7 +84,9 @@ impl FromRequestParts<Api> for Monitor {
 }
 
 impl Caller {
-    fn new(Visitor { broker, peer, trail, .. }: Visitor, identity: Identity) -> Result<Self> {
+    fn new(visitor: Visitor, identity: Identity) -> Result<Self> {
+        visitor.check_currency(&identity)?;
+        let Visitor { broker, peer, trail, .. } = visitor;
         let (user, tags) = (identity.name.clone(), identity.tags(&broker.directory()));
         let caller = Self { broker, user, tags, identity, peer, trail };
         caller.require(Role::Management).map(|()| caller)

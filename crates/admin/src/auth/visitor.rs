@@ -23,6 +23,7 @@ pub struct Visitor {
     pub trail: Trail,
     headers: HeaderMap,
     is_change: bool,
+    is_diagnosis: bool,
     is_foreign: bool,
 }
 
@@ -39,6 +40,7 @@ impl FromRequestParts<Api> for Visitor {
             peer,
             trail: parts.extensions.get().cloned().unwrap_or_default(),
             headers: parts.headers.clone(),
+            is_diagnosis: is_diagnosis(parts),
             is_change: !parts.method.is_safe(),
             is_foreign: api.origins.is_foreign(&parts.headers),
         })
@@ -118,6 +120,16 @@ impl Visitor {
         cookies.find(|(name, _)| name.trim() == own).map(|(_, value)| value.trim())
     }
 
+    /// A node that is out of touch cannot know that a stored user still exists.
+    pub fn check_currency(&self, identity: &Identity) -> Result<()> {
+        let is_known = self.broker.knows_current_users()
+            || self.broker.directory().is_from_settings(&identity.name);
+        if is_known || self.is_diagnosis {
+            return Ok(());
+        }
+        Err(ApiError::unavailable("this node cannot reach a majority of the cluster"))
+    }
+
     /// A browser lends its cookies, passwords and certificates to any page's requests. The page cannot
     /// read the answer, so it is enough that it cannot change anything.
     fn check_page(&self) -> Result<()> {
@@ -141,6 +153,15 @@ impl From<Refusal> for ApiError {
             _ => not_authenticated(refusal),
         }
     }
+}
+
+/// What an operator needs to find out what is wrong with a cluster.
+fn is_diagnosis(parts: &Parts) -> bool {
+    const READS: [&str; 5] =
+        ["/api/cluster", "/api/nodes", "/api/health", "/api/whoami", "/metrics"];
+    let path = parts.uri.path();
+    path == "/api/session"
+        || parts.method.is_safe() && READS.iter().any(|read| path.starts_with(read))
 }
 
 fn not_authenticated(reason: impl std::fmt::Display) -> ApiError {

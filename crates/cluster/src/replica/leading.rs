@@ -95,11 +95,13 @@ impl Replica {
         self.raft.raft.bcast_append();
     }
 
-    /// The least that a member has which is expected to keep up.
+    /// The least that a voter has which is expected to keep up. Draining a node takes it out of this.
     pub fn least_room(&self) -> Option<DiskRoom> {
-        let followers = self.leading.iter().flat_map(|leading| &leading.followers);
+        let voters = self.membership.iter().flat_map(|membership| membership.voters());
+        let counted =
+            voters.filter(|it| self.is_live(it.id) && self.roster().is_in_service(&it.node));
         let rooms =
-            followers.filter(|(id, _)| self.is_live(**id)).filter_map(|(_, it)| it.echo?.room);
+            counted.filter_map(|it| self.leading.as_ref()?.followers.get(&it.id)?.echo?.room);
         let least = |a: DiskRoom, b: DiskRoom| DiskRoom {
             new_bytes: a.new_bytes.min(b.new_bytes),
             moved_bytes: a.moved_bytes.min(b.moved_bytes),

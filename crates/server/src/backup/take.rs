@@ -17,6 +17,8 @@ use crate::{DataDir, Running, clock, off_runtime};
 /// A download that takes longer over one chunk is ended, as it keeps disk space from being freed.
 const PATIENCE: Duration = Duration::from_secs(60);
 
+const ATTEMPTS: usize = 3;
+
 static TURN: Semaphore = Semaphore::const_new(1);
 
 /// What a backup is to have, at one moment.
@@ -36,28 +38,15 @@ impl Running {
     ) -> Result<u64, BackupError> {
         let turn = TURN.try_acquire().map_err(|_| BackupError::Busy)?;
         let (data_dir, at, runtime) = (self.data_dir(), clock::now(), Handle::current());
-        let mut is_whole = true;
-        for flushed in self.hosts().iter().map(|host| host.flush()).collect::<Vec<_>>() {
-            // A host that has just been deleted is not among those below.
-            is_whole &= flushed.await.unwrap_or(false);
-        }
-        let mut journals = Vec::new();
-        if let Some(cluster) = &self.0.cluster {
-            let directory = cluster.directory_archive().filter(|_| is_whole);
-            let is_current = cluster.catch_up(&self.0).await;
-            journals.push((
-                DIRECTORY.to_owned(),
-                directory.filter(|_| is_current).ok_or(BackupError::Behind)?,
-            ));
-        }
-        let frozen = self.freeze_directory().await;
-        for host in self.hosts() {
-            let archive = host.archive().map_err(|_| BackupError::Behind)?;
-            journals.push((DataDir::host_path(host.folder()), archive));
-        }
+        let mut attempts = 0..ATTEMPTS;
+        let sources = loop {
+            attempts.next().ok_or(BackupError::Behind)?;
+            if let Some(sources) = self.gather_sources(with_history).await? {
+                break sources;
+            }
+        };
         off_runtime(move || {
-            let (_turn, sources) = (turn, Sources::gather(data_dir, journals, with_history)?);
-            drop(frozen);
+            let _turn = turn;
             let manifest = BackupManifest {
                 format: archive::VERSION,
                 waybill: env!("CARGO_PKG_VERSION").to_owned(),
@@ -76,6 +65,37 @@ impl Running {
             Ok(sent_bytes)
         })
         .await
+    }
+
+    /// `None` if this node is behind its cluster, or another has changed the list of hosts meanwhile.
+    async fn gather_sources(&self, with_history: bool) -> Result<Option<Sources>, BackupError> {
+        let (data_dir, mut is_whole) = (self.data_dir(), true);
+        for flushed in self.hosts().iter().map(|host| host.flush()).collect::<Vec<_>>() {
+            // A host that has just been deleted is not among those below.
+            is_whole &= flushed.await.unwrap_or(false);
+        }
+        let mut journals = Vec::new();
+        if let Some(cluster) = &self.0.cluster {
+            let is_current = is_whole && cluster.catch_up(&self.0).await;
+            let Some(archive) = cluster.directory_archive().filter(|_| is_current) else {
+                return Ok(None);
+            };
+            journals.push((DIRECTORY.to_owned(), archive));
+        }
+        let (_frozen, directory) = (self.freeze_directory().await, self.directory());
+        for (name, record) in directory.hosts() {
+            let host = self.host(name).filter(|host| host.folder() == record.folder);
+            let Some(archive) = host.and_then(|host| host.archive().ok()) else { return Ok(None) };
+            journals.push((DataDir::host_path(&record.folder), archive));
+        }
+        let sources =
+            off_runtime(move || Sources::gather(data_dir, journals, with_history)).await?;
+        Ok(match &self.0.cluster {
+            Some(cluster) if cluster.last_edition_on_disk().await != Some(directory.edition) => {
+                None
+            }
+            _ => Some(sources),
+        })
     }
 }
 

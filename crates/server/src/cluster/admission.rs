@@ -6,11 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use tokio::time::{Instant, timeout_at};
 use waybill_cluster::Standing;
-use waybill_model::{Interruption, Refusal};
+use waybill_model::{Interruption, Quoted, Refusal};
 
 use super::group::Group;
-use super::{Cluster, LEADER_PATIENCE, NO_LEADER};
-use crate::{Peer, Shared, VirtualHost, clock};
+use super::{Cluster, LEADER_PATIENCE, lock};
+use crate::{Peer, Shared, clock};
 
 const NO_QUORUM: &str = "this node cannot reach a majority of the cluster";
 
@@ -30,35 +30,46 @@ impl Cluster {
         self.directory.group.view.borrow().is_hopeless()
     }
 
+    /// Whether the users that this node knows are known to be the cluster's.
+    pub fn is_current(&self) -> bool {
+        *self.is_current.borrow()
+    }
+
     pub async fn admit(&self, peer: &Peer) -> Result<(), Refusal> {
         self.await_current().await;
-        let why = self.why_closed().or((!*self.is_current.borrow()).then_some(NO_QUORUM));
-        why.map_or(Ok(()), |why| Err(self.unavailable(why, peer)))
+        let is_hopeless =
+            || lock(&self.hosts).values().all(|host| host.group.view.borrow().is_hopeless());
+        match self.why_dismissing().or_else(|| is_hopeless().then_some(NO_QUORUM)) {
+            Some(why) => Err(self.unavailable(why, peer)),
+            None => Ok(()),
+        }
     }
 
-    pub fn admit_to(&self, host: &VirtualHost, peer: &Peer) -> Result<(), Refusal> {
-        let is_leaderless = host.group().is_some_and(|it| it.group.view.borrow().is_hopeless());
-        let why = self.why_closed().or(is_leaderless.then_some(NO_LEADER));
-        why.map_or(Ok(()), |why| Err(self.unavailable(why, peer)))
+    /// For a virtual host that the directory lists, and that this node has not been able to open.
+    pub fn refuse_missing_host(&self, peer: &Peer) -> Refusal {
+        self.unavailable("this node cannot open that vhost; see its log", peer)
     }
 
-    /// A node is ready if it can serve clients, and has a vote in every journal. So whoever restarts
-    /// nodes one after another can go by that.
-    pub fn why_unready(&self) -> Option<String> {
+    /// A node is ready if it can serve clients, and has caught up and has a vote in every journal. So
+    /// whoever restarts nodes one after another can go by that.
+    pub fn why_unready(&self, shared: &Shared) -> Option<String> {
         if let Some(why) = self.why_closed() {
             return Some(why.into());
         }
-        let groups = self.site.groups.all();
-        let listed = || groups.iter().filter(|group| group.is_listed());
-        let hosts = || listed().filter(|group| group.name != self.directory.group.name);
-        // An empty journal waits for every node, and says the least about what is wrong.
-        let is_blank =
-            |group: &&Arc<Group>| group.status().is_none_or(|it| it.standing == Standing::Blank);
-        let mut by_interest = listed().filter(|group| !is_blank(group)).chain(listed());
-        by_interest.find_map(|group| why_voteless(group)).or_else(|| {
-            let has_route = hosts().any(|group| group.view.borrow().cut_off_since.is_none());
-            (!has_route || !*self.is_current.borrow()).then(|| NO_QUORUM.into())
-        })
+        let mut groups = self.site.groups.all();
+        groups.retain(|group| group.is_listed());
+        if let Some(why) = groups.iter().find_map(|group| why_voteless(group)) {
+            return Some(why);
+        }
+        let mut hosts = groups.iter().filter(|group| group.vhost().is_some());
+        if !self.is_current() || hosts.all(|group| group.view.borrow().cut_off_since.is_some()) {
+            return Some(NO_QUORUM.into());
+        }
+        let current = shared.current();
+        let missing =
+            current.directory.hosts().find(|(name, _)| !current.hosts.contains_key(*name));
+        missing
+            .map(|(name, _)| format!("this node cannot open vhost {}; see its log", Quoted(name)))
     }
 
     /// The same kind of port on another node, by preference on one that is in touch.
@@ -80,7 +91,7 @@ impl Cluster {
 
     /// If this node takes none.
     pub(super) fn dismiss_clients(&self, shared: &Shared) {
-        let Some(why) = self.why_closed().map(Arc::<str>::from) else { return };
+        let Some(why) = self.why_dismissing().map(Arc::<str>::from) else { return };
         for connected in shared.registry.all() {
             connected.interrupt(Interruption::Failover { why: why.clone(), elsewhere: None });
         }
@@ -97,6 +108,10 @@ impl Cluster {
         }
     }
 
+    fn why_dismissing(&self) -> Option<&'static str> {
+        self.why_closed().or((!self.is_current()).then_some(NO_QUORUM))
+    }
+
     fn unavailable(&self, why: &str, peer: &Peer) -> Refusal {
         Refusal::Unavailable { why: why.into(), elsewhere: self.elsewhere(peer) }
     }
@@ -111,8 +126,16 @@ fn why_voteless(group: &Group) -> Option<String> {
             "node {node} has other data for {title} than this node; only one node may bring data \
              into a cluster"
         ),
-        (Standing::Follower | Standing::Candidate | Standing::Leader, ..) => return None,
-        (Standing::Learner, ..) => format!("this node is catching up on {title}"),
+        _ if group.is_damaged() => format!("this node's copy of {title} is damaged"),
+        (Standing::Follower | Standing::Candidate | Standing::Leader, ..)
+            if lock(&group.condition).has_caught_up =>
+        {
+            return None;
+        }
+        (Standing::Follower | Standing::Candidate, _, None) => NO_QUORUM.into(),
+        (Standing::Learner | Standing::Follower | Standing::Candidate | Standing::Leader, ..) => {
+            format!("this node is catching up on {title}")
+        }
         (Standing::Blank | Standing::Ruined, _, Some(_)) => {
             format!("this node is being sent {title}")
         }

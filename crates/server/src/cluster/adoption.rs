@@ -5,16 +5,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use waybill_model::LogIndex;
 
 use super::group::{Edition, HostGroup};
 use super::{Call, Cluster, LEADER_PATIENCE, Reply, lock};
+use crate::data_dir::is_folder_name;
 use crate::virtual_host::post;
-use crate::{Directory, Error, Shared, VirtualHost, off_runtime};
+use crate::{DataDir, Directory, Error, Shared, VirtualHost, off_runtime};
 
 /// What could not be done, for lack of file handles or space, is tried again this often.
 const RETRY_EVERY: Duration = Duration::from_secs(1);
+
+const RENEW_EVERY: Duration = Duration::from_millis(500);
+
+/// Several elections fit into it.
+const CURRENT_FOR: Duration = Duration::from_secs(5);
 
 impl Cluster {
     /// Waits until all that has been committed so far is in force here. Returns whether it is.
@@ -52,15 +58,20 @@ impl Cluster {
         }
     }
 
-    /// A node that has been away must not let in a user who has been deleted meanwhile.
+    /// A node that has been away, or whose disk is stuck, must not serve a user who has been deleted
+    /// meanwhile. So it serves only for a while after it has last been seen to be up to date.
     pub(super) async fn stay_current(self: Arc<Self>, shared: Arc<Shared>) {
+        let mut current_until = Instant::now();
         loop {
-            if self.is_directory_hopeless() {
-                self.is_current.send_if_modified(std::mem::take);
-            } else if !*self.is_current.borrow() && self.catch_up(&shared).await {
-                self.is_current.send_replace(true);
+            let began = Instant::now();
+            let has_caught_up = timeout(RENEW_EVERY, self.catch_up(&shared)).await == Ok(true);
+            if has_caught_up {
+                current_until = began + CURRENT_FOR;
             }
-            sleep(waybill_cluster::TICK).await;
+            let is_current = Instant::now() < current_until;
+            self.is_current
+                .send_if_modified(|was| std::mem::replace(was, is_current) != is_current);
+            sleep(if has_caught_up { RENEW_EVERY } else { waybill_cluster::TICK }).await;
         }
     }
 
@@ -80,6 +91,10 @@ impl Cluster {
             }
             None => earlier,
         };
+        // Hosts are founded with the directory's roster, and none is before that is certain.
+        if directory.edition == LogIndex(0) {
+            return Ok(());
+        }
         let (mut old, mut hosts) = (shared.current().hosts.clone(), BTreeMap::new());
         let mut has_changed = is_new;
         for (name, record) in directory.hosts() {
@@ -142,9 +157,9 @@ impl Cluster {
         let (data_dir, directory) = (shared.grounds.data_dir, shared.directory());
         let folders = off_runtime(move || data_dir.host_folders()).await.unwrap_or_default();
         for folder in folders.into_iter().filter(|folder| !directory.has_folder(folder)) {
-            if !data_dir.has_replica(&folder) {
+            if !is_folder_name(&folder) || !data_dir.has_replica(&folder) {
                 tracing::warn!("hosts/{folder} belongs to no virtual host, and is left as it is");
-            } else if self.site.groups.get(&crate::DataDir::host_path(&folder)).is_none() {
+            } else if self.site.groups.get(&DataDir::host_path(&folder)).is_none() {
                 remove(shared, folder).await;
             }
         }

@@ -22,6 +22,9 @@ use crate::{Answer, ConnectionFilter, ConnectionReport, DataDir, Question, Share
 /// Founding takes a few syncs and a small copy, for perhaps hundreds of hosts at once.
 const FOUNDING_PATIENCE: Duration = Duration::from_secs(20);
 
+/// A leader whose followers answer, but cannot write, keeps its place and commits nothing.
+const COMMIT_PATIENCE: Duration = Duration::from_secs(10);
+
 const ADOPTION_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Travels by variant number, as does [`Reply`]: add variants at the end only.
@@ -80,7 +83,8 @@ impl Cluster {
     }
 
     pub async fn call_directory_leader(&self, shared: &Arc<Shared>, call: Call) -> Option<Reply> {
-        self.call(shared, &self.directory.group.leader()?, call).await.ok()
+        let leader = self.directory.group.leader()?;
+        timeout(COMMIT_PATIENCE, self.call(shared, &leader, call)).await.ok()?.ok()
     }
 
     /// Asks each node of the roster at once.

@@ -7,6 +7,7 @@
 mod admission;
 mod adoption;
 mod calls;
+mod condition;
 mod copies;
 mod group;
 mod mesh;
@@ -68,7 +69,7 @@ pub(crate) struct Cluster {
     hosts: Mutex<BTreeMap<String, Arc<HostGroup>>>,
     /// The edition of the directory that is in force on this node.
     adopted: watch::Sender<LogIndex>,
-    /// It has caught up with the directory's leader, and has not been without one for long since.
+    /// It has lately been seen to have all of the directory that is committed.
     is_current: watch::Sender<bool>,
     is_stopping: AtomicBool,
     advertised_host: String,
@@ -136,6 +137,10 @@ impl Cluster {
 
     pub fn directory_archive(&self) -> Option<waybill_journal::Archive> {
         self.directory.group.archive()
+    }
+
+    pub async fn last_edition_on_disk(&self) -> Option<LogIndex> {
+        self.directory.last().await
     }
 
     /// Gives up what this node leads, and then its clients. It goes on voting and storing.

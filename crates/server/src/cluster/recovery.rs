@@ -3,6 +3,7 @@
 use waybill_journal::{Options, check, replica};
 use waybill_model::{Quoted, Role, StoredState};
 
+use crate::directory::Store;
 use crate::{DataDir, Error};
 
 pub struct Detached {
@@ -23,13 +24,23 @@ pub fn stand_alone(data_dir: &DataDir) -> Result<Vec<Detached>, Error> {
             .map_or(Ok(checked.state), |damage| Err(Error::NoCopy(title, damage)))
     };
     let directory_path = data_dir.directory_path();
+    // A node may belong to a cluster and not have been sent anything yet.
+    let is_unborn = data_dir.is_directory_unborn()?;
+    let born_path = directory_path.filter(|_| !is_unborn);
     let committed =
-        directory_path.map(|path| sound_state("the users and vhosts".into(), path)).transpose()?;
+        born_path.map(|path| sound_state("the users and vhosts".into(), path)).transpose()?;
     // Nothing is changed until it is known that all can be.
     for (name, path) in data_dir.hosts_listed_in(committed.flatten().as_ref())? {
         sound_state(format!("vhost {}", Quoted(&name)), &path)?;
     }
+    if let Some(path) = directory_path.filter(|_| is_unborn) {
+        replica::detach(data_dir.disk(path)?, &data_dir.directory_options()?)?;
+    }
     let directory = directory_path.map(|path| detach(data_dir, path)).transpose()?;
+    // This node may have missed that one was finished. The next start would remove it.
+    for folder in directory.iter().flat_map(Store::unfinished_in) {
+        data_dir.set_host_aside(&folder)?;
+    }
     let detach_host = |(vhost, path): (String, String)| {
         let state = detach(data_dir, &path)?;
         let queues = || state.queues.values().filter(|queue| queue.role == Role::Ordinary);

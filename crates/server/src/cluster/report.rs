@@ -216,7 +216,7 @@ impl Cluster {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             started_at: shared.started_at,
             process_id: std::process::id(),
-            why_unready: self.why_unready(),
+            why_unready: self.why_unready(shared),
             connections: shared.registry.count() as u64,
             free_bytes: None,
             journals: groups

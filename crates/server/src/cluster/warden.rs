@@ -9,12 +9,12 @@ use waybill_model::cluster::Node;
 
 use super::group::{Event, HostEvent};
 use super::mesh::Beacon;
-use super::{Cluster, lock};
+use super::{Cluster, condition, lock};
 use crate::data_dir::DEFAULT_FOLDER;
 use crate::virtual_host::post;
 use crate::{Shared, VirtualHost, off_runtime};
 
-const ROUND: Duration = Duration::from_millis(200);
+const ROUND: Duration = Duration::from_millis(100);
 
 /// Moving a host ends its connections, so a node has to be up for a while before it is given one,
 /// and each move is seen to have worked before the next.
@@ -68,15 +68,21 @@ impl Warden {
     fn exchange_beacons(&self) {
         let (cluster, site) = (&self.cluster, &self.cluster.site);
         let mut nodes: BTreeSet<_> = site.roster().nodes().cloned().collect();
+        let mut beacons = Vec::new();
         for heard in site.mesh.last_beacons().into_iter().filter(|heard| heard.is_in_touch) {
             heard
                 .beacon
                 .roster
                 .iter()
                 .for_each(|(lineage, roster)| site.learn_roster(*lineage, roster, false));
-            nodes.insert(heard.node);
+            nodes.insert(heard.node.clone());
+            beacons.push((heard.node, heard.beacon));
         }
+        let groups = site.groups.all();
+        let (caught_up, damaged) = condition::announce(&groups);
         let beacon = Arc::new(Beacon {
+            caught_up,
+            damaged,
             roster: site.own_roster(),
             takes_clients: cluster.why_closed().is_none() && cluster.ports.get().is_some(),
             host: cluster.advertised_host.clone(),
@@ -85,6 +91,8 @@ impl Warden {
         nodes.remove(site.node());
         nodes.iter().for_each(|node| site.mesh.send_beacon(node, beacon.clone()));
         site.mesh.close_unused();
+        beacons.push((site.node().clone(), beacon));
+        groups.iter().for_each(|group| condition::review(group, &beacons));
     }
 
     /// Only the busiest node gives one away, so that several do not all give to the same.

@@ -225,6 +225,6 @@ impl Shared {
     }
 }
 
-fn failed(error: Error) -> EditError {
+pub fn failed(error: Error) -> EditError {
     if error.is_disk_full() { EditError::DiskFull } else { EditError::Failed(error.to_string()) }
 }

@@ -12,6 +12,7 @@ use futures_util::future::join_all;
 use tokio::time::{Instant, sleep};
 use waybill_cluster::TICK;
 
+use super::commit::failed;
 use super::edit::Outcome;
 use super::{Directory, Edit, EditError};
 use crate::cluster::{Amended, Call, Cluster, Reply};
@@ -58,6 +59,7 @@ impl Shared {
                 }
                 continue;
             }
+            self.grounds.check_room_for_host().await.map_err(failed)?;
             let mut marked = Directory::clone(&earlier);
             marked.unfinished.extend(wanted.values().cloned());
             if self

@@ -55,6 +55,12 @@ impl Store {
         Some(directory.hosts().map(|(name, host)| (name.into(), host.folder.clone())).collect())
     }
 
+    pub fn unfinished_in(state: &StoredState) -> Vec<String> {
+        let directory =
+            state.tables.get(&TABLE).and_then(|it| Directory::from_entries(it, Arc::default()));
+        directory.into_iter().flat_map(|directory| directory.unfinished).collect()
+    }
+
     /// A failure here harms nothing, unlike one of [`Self::write`].
     pub fn create_if_missing(&mut self) -> Result<(), Error> {
         if self.journal.is_none() {

@@ -105,11 +105,11 @@ impl<P: Connection> Driver<P> {
         if let Some(lapse) = identity.lapse(directory) {
             return Err(Refusal::Lapsed(lapse));
         }
-        let unknown = || Refusal::UnknownVirtualHost(vhost.to_owned());
-        let host = current.hosts.get(vhost).ok_or_else(unknown)?;
-        if let Some(cluster) = &self.shared.cluster {
-            cluster.admit_to(host, &self.peer)?;
-        }
+        let missing = || match self.shared.cluster.as_ref().zip(directory.host(vhost)) {
+            Some((cluster, _)) => cluster.refuse_missing_host(&self.peer),
+            None => Refusal::UnknownVirtualHost(vhost.to_owned()),
+        };
+        let host = current.hosts.get(vhost).ok_or_else(missing)?;
         let Introduction { protocol, name, mechanism, heartbeat_seconds, properties } =
             self.protocol.introduce();
         let rights = self.shared.logins.rights(directory, identity, vhost, name.as_deref());

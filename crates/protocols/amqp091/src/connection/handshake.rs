@@ -43,6 +43,7 @@ pub struct Client {
     pub wants_blocked_notices: bool,
     wants_login_failure: bool,
     has_certificate: bool,
+    refusal: Option<Box<Refusal>>,
     /// Until the connection opens.
     introduction: Option<Box<Introduction>>,
 }
@@ -60,6 +61,7 @@ impl Client {
             wants_blocked_notices: false,
             wants_login_failure: false,
             has_certificate: false,
+            refusal: None,
             introduction: None,
         }
     }
@@ -158,6 +160,12 @@ impl AmqpConnection {
         self
     }
 
+    /// The client gets this in place of `connection.start`.
+    pub fn refuse_with(mut self, refusal: Option<Refusal>) -> Self {
+        self.client.refusal = refusal.map(Box::new);
+        self
+    }
+
     pub(super) fn take_protocol_header(&mut self, input: &[u8], effects: &mut Effects) -> usize {
         let header = &input[..input.len().min(PROTOCOL_HEADER.len())];
         if !PROTOCOL_HEADER.starts_with(header) && !OLD_PROTOCOL_HEADER.starts_with(header) {
@@ -169,6 +177,11 @@ impl AmqpConnection {
         }
         if header.len() < PROTOCOL_HEADER.len() {
             return 0;
+        }
+        if let Some(refusal) = self.client.refusal.take() {
+            self.phase = Phase::Handshake(Step::StartOk);
+            self.fail((*refusal).into(), effects);
+            return header.len();
         }
         let properties = encode_table(&server_properties());
         let start = Method::ConnectionStart {

@@ -46,6 +46,8 @@ enum Request {
     Amend(LogIndex, Vec<Entry>, oneshot::Sender<Amended>),
     Reseat(Reseat, oneshot::Sender<Amended>),
     Latest(oneshot::Sender<LogIndex>),
+    /// Any node answers this one.
+    Last(oneshot::Sender<LogIndex>),
     BeginStop,
     FinishStop,
 }
@@ -96,6 +98,11 @@ impl DirectoryGroup {
     /// The last batch that has been committed anywhere.
     pub async fn latest(&self) -> Option<LogIndex> {
         self.ask(Request::Latest).await
+    }
+
+    /// The last batch that this node has, committed or not.
+    pub async fn last(&self) -> Option<LogIndex> {
+        self.ask(Request::Last).await
     }
 
     pub fn begin_stop(&self) {
@@ -157,6 +164,7 @@ impl Runner {
                 replica.begin_stop();
                 return replica.hand_over(replica.successors().first());
             }
+            Request::Last(answer) => return answer.send(last).unwrap_or(()),
             Request::Latest(answer) if reign.is_some() && replica.has_lease(now) => {
                 return answer.send(replica.applied()).unwrap_or(());
             }
@@ -182,10 +190,8 @@ impl Runner {
     fn tick(&mut self, now: Uptime) {
         if let Some(replica) = &mut self.replica {
             replica.handle_tick(now);
-            if replica.is_unfit_to_lead()
-                && let Some(successor) = replica.successors().first()
-            {
-                replica.hand_over(Some(successor));
+            if let Some(successor) = self.member.wanted_successor(replica) {
+                replica.hand_over(Some(&successor));
             }
         }
         let status = self.replica.as_ref().map(Replica::status);

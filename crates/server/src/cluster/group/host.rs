@@ -285,9 +285,14 @@ impl Runner {
         if let Some(replicated) = &mut self.replicated {
             self.member.site.show_roster(&mut replicated.replica);
             replicated.handle_tick(now);
+            if let Some(successor) = self.member.wanted_successor(&replicated.replica) {
+                replicated.hand_over(Some(successor), now);
+            }
         }
         self.steer();
-        self.front.give_up_waiting(LEADER_PATIENCE, NO_LEADER);
+        let is_hopeless = self.member.group.view.borrow().is_hopeless();
+        self.front
+            .give_up_waiting(if is_hopeless { Duration::ZERO } else { LEADER_PATIENCE }, NO_LEADER);
         self.inquiries.give_up_waiting();
         self.member.note_clients(self.front.has_clients());
         let status = self.replicated.as_ref().map(|replicated| replicated.replica.status());
@@ -363,6 +368,7 @@ impl Runner {
 
     fn handle_turn(&mut self, turn: Turn) {
         match turn {
+            Turn::Elected { .. } if self.member.group.is_damaged() => {}
             Turn::Elected { term, state, last } => {
                 self.member.read(Reading::NewHost(term));
                 self.start_host(term, state, last);

@@ -3,32 +3,28 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::time::Duration;
 
-use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
-use tokio::time::{Instant, Sleep, sleep, sleep_until};
+use tokio::time::{Instant, Sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 use waybill_cluster::{Config, CopyOrder, Founding, Rebirth, Replica, Status, TICK, Uptime, Work};
-use waybill_journal::replica::{self, Opened};
+use waybill_journal::replica::{Contents, Opened};
 use waybill_journal::{Disk, Options};
 use waybill_model::cluster::Node;
 
+use super::passage::{Files, Surgery, pass};
 use super::storage::{Reading, Storage};
 use super::{Event, Group, HostEvent, View};
 use crate::cluster::copies::{self, CopyError};
 use crate::cluster::{Site, lock};
 use crate::data_dir::DIRECTORY;
 use crate::virtual_host::{Crew, post, report_torn_tail};
-use crate::{Error, clock, off_runtime};
-
-const FULL_DISK_PAUSE: Duration = Duration::from_secs(1);
+use crate::{Error, clock};
 
 pub struct Member {
     pub site: Arc<Site>,
     pub group: Arc<Group>,
-    spill: Arc<dyn Disk>,
-    options: Options,
+    files: Files,
     life: Option<Life>,
     /// From the end of one life until the next has been opened.
     passage: Option<JoinHandle<()>>,
@@ -40,6 +36,7 @@ struct Life {
     storage: Storage,
     crew: Arc<Crew>,
     over: CancellationToken,
+    is_unshared: bool,
 }
 
 /// What an event means for the replica's owner.
@@ -52,13 +49,6 @@ pub enum Outcome {
     ForHost(HostEvent),
 }
 
-/// What is done to the files between two lives.
-enum Surgery {
-    None,
-    Rebirth(Rebirth),
-    Install(CopyOrder, oneshot::Sender<bool>),
-}
-
 impl Member {
     /// The first replica comes as an event, like every later one.
     pub fn start(
@@ -69,16 +59,9 @@ impl Member {
     ) -> Self {
         site.groups.insert(group.clone());
         let tick = Box::pin(sleep_until(Instant::now()));
-        let mut member = Self {
-            site,
-            group,
-            spill,
-            options,
-            life: None,
-            passage: None,
-            tick,
-            logged_leader: None,
-        };
+        let files = Files { disk: group.disk.clone(), spill, options };
+        let mut member =
+            Self { site, group, files, life: None, passage: None, tick, logged_leader: None };
         member.pass_on(Surgery::None);
         member
     }
@@ -118,14 +101,26 @@ impl Member {
             }
             (Event::Failed(error, over), _) if !over.is_cancelled() => return self.fail(*error),
             (Event::Found, Some(replica)) => replica.set_founding(Founding::WithMajority),
-            (Event::CopyArrived(..) | Event::Failed(..), _) => {}
+            (Event::Disown, _) if self.group.is_damaged() => {
+                self.report_damage("it is damaged");
+                return self.pass_on(Surgery::Rebirth(Rebirth::Disown));
+            }
+            (Event::CopyArrived(..) | Event::Failed(..) | Event::Disown, _) => {}
         }
         Outcome::Handled
     }
 
-    /// Damage costs this node its copy, which the others then replace. Anything else ends the process.
+    /// Damage ends the replica's threads, so it starts again, and is given up once it can be spared.
+    /// Anything else ends the process.
     pub fn fail(&mut self, error: Error) -> Outcome {
+        let title = self.group.title();
         let cause = match &error {
+            Error::Journal(waybill_journal::Error::Damaged(damage))
+                if self.files.is_spill(&damage.path) =>
+            {
+                tracing::error!("starting {title} again, without its transient messages: {damage}");
+                return self.pass_on(Surgery::None);
+            }
             Error::Journal(waybill_journal::Error::Damaged(damage)) => damage.to_string(),
             Error::LostMessage(lost) => lost.to_string(),
             _ => {
@@ -133,8 +128,11 @@ impl Member {
                 return Outcome::Handled;
             }
         };
-        self.report_damage(&cause);
-        self.pass_on(Surgery::Rebirth(Rebirth::Disown))
+        tracing::error!(
+            "this node's copy of {title} is damaged, and is replaced once the others can spare it: {cause}"
+        );
+        lock(&self.group.condition).damaged_since.get_or_insert_with(Instant::now);
+        self.pass_on(Surgery::None)
     }
 
     pub fn carry_out(&mut self, work: Work) -> Outcome {
@@ -146,6 +144,7 @@ impl Member {
         work.reads.into_iter().for_each(|first| life.storage.read(Reading::Entries(first)));
         work.copies.into_iter().for_each(|order| self.send_copy(order, life.over.clone()));
         let Some(rebirth) = work.rebirth else { return Outcome::Handled };
+        let is_unshared = life.is_unshared;
         match rebirth {
             Rebirth::Found { .. } => {
                 tracing::info!("sharing {} with the other nodes", self.group.title())
@@ -154,7 +153,14 @@ impl Member {
                 self.report_damage("it lacks batches that this node has acknowledged")
             }
         }
-        self.pass_on(Surgery::Rebirth(rebirth))
+        self.pass_on(if is_unshared { Surgery::Share(rebirth) } else { Surgery::Rebirth(rebirth) })
+    }
+
+    /// The node to hand over to, if this one leads and should not.
+    pub fn wanted_successor(&self, replica: &Replica) -> Option<Node> {
+        let is_unfit =
+            replica.is_unfit_to_lead() || replica.reign().is_some() && self.group.is_damaged();
+        is_unfit.then(|| replica.successors().into_iter().next())?
     }
 
     pub fn read(&self, reading: Reading) {
@@ -187,7 +193,7 @@ impl Member {
     pub async fn end(mut self, is_abandoned: bool) {
         self.site.groups.remove(&self.group.name);
         lock(&self.group.archive).take();
-        if let Some(Life { storage, crew, over }) = self.life.take() {
+        if let Some(Life { storage, crew, over, .. }) = self.life.take() {
             over.cancel();
             if is_abandoned {
                 crew.abandon();
@@ -210,8 +216,15 @@ impl Member {
         let token = over.clone();
         let crew =
             Crew::new(move |error| post(&events, Event::Failed(Box::new(error), token.clone())));
-        let storage = Storage::start(writer, workers, &self.group.events, &crew)?;
-        (self.life, self.passage) = (Some(Life { storage, crew, over }), None);
+        let mut condition = lock(&self.group.condition);
+        condition.has_caught_up = false;
+        condition.damaged_since.take_if(|_| workers.is_none());
+        // It would only meet the damage again.
+        let has_keeper = condition.damaged_since.is_none();
+        drop(condition);
+        let storage = Storage::start(writer, workers, has_keeper, &self.group.events, &crew)?;
+        let is_unshared = matches!(contents, Contents::Unshared);
+        (self.life, self.passage) = (Some(Life { storage, crew, over, is_unshared }), None);
 
         let config = Config {
             node: self.site.node().clone(),
@@ -234,38 +247,20 @@ impl Member {
             crew.abandon();
             crew
         });
-        let (site, group) = (self.site.clone(), self.group.clone());
-        let (spill, options) = (self.spill.clone(), self.options.clone());
+        let passing = pass(self.site.clone(), self.group.clone(), self.files.clone(), surgery);
         self.passage = Some(tokio::spawn(async move {
             if let Some(crew) = crew {
                 crew.ended().await;
             }
-            let mut surgery = surgery;
-            while site.groups.get(&group.name).is_some() {
-                let (disk, spill) = (group.disk.clone(), spill.clone());
-                let options = Options { seed: clock::random(), ..options.clone() };
-                let operating = move || {
-                    (
-                        surgery
-                            .perform(&disk, &options)
-                            .and_then(|()| replica::open(disk, spill, &options)),
-                        surgery,
-                    )
-                };
-                let opened;
-                (opened, surgery) = off_runtime(operating).await;
-                match opened {
-                    Ok(opened) => return post(&group.events, Event::Opened(Box::new(opened))),
-                    Err(error) if error.is_disk_full() => sleep(FULL_DISK_PAUSE).await,
-                    Err(error) => return post(&site.grounds.failures, error.into()),
-                }
-            }
+            passing.await;
         }));
         Outcome::Died
     }
 
     fn send_copy(&self, order: CopyOrder, over: CancellationToken) {
-        let Some(archive) = self.group.archive() else { return };
+        let Some(archive) = self.group.archive().filter(|_| !self.group.is_damaged()) else {
+            return post(&self.group.events, Event::CopyEnded(order, false));
+        };
         let turns = self.site.mesh.copy_turns(&order.node);
         let (dialler, group) = (self.site.mesh.dialler.clone(), self.group.clone());
         tokio::spawn(over.clone().run_until_cancelled_owned(async move {
@@ -291,29 +286,5 @@ impl Member {
              new ones",
             self.group.title()
         );
-    }
-}
-
-impl Surgery {
-    /// Only giving up is tried again after a full disk. The others are asked for again if they matter.
-    fn perform(
-        &mut self,
-        disk: &Arc<dyn Disk>,
-        options: &Options,
-    ) -> Result<(), waybill_journal::Error> {
-        let (disk, seed) = (disk.clone(), clock::random());
-        match std::mem::replace(self, Self::None) {
-            Self::None => Ok(()),
-            Self::Rebirth(Rebirth::Found { id, membership }) => {
-                replica::found(disk, &Options { seed, ..options.clone() }, id, membership)
-            }
-            again @ Self::Rebirth(Rebirth::Disown) => {
-                replica::disown(disk, seed).inspect_err(|_| *self = again)
-            }
-            Self::Install(order, answer) => {
-                let _ = answer.send(replica::install(disk, order.lineage, order.term, seed)?);
-                Ok(())
-            }
-        }
     }
 }

@@ -5,6 +5,7 @@ mod front;
 mod host;
 mod inquiries;
 mod member;
+mod passage;
 mod storage;
 
 use std::collections::BTreeMap;
@@ -25,6 +26,7 @@ pub use self::directory::{Amended, DirectoryGroup, Edition};
 pub use self::front::Outlet;
 pub use self::host::{HostEvent, HostGroup};
 pub use self::inquiries::Inquiry;
+use super::condition::Condition;
 use super::mesh::GroupName;
 use super::{LEADER_PATIENCE, lock};
 use crate::Error;
@@ -37,6 +39,7 @@ pub struct Group {
     /// Held while a copy arrives.
     pub copy_turn: tokio::sync::Mutex<()>,
     pub view: watch::Sender<View>,
+    pub condition: Mutex<Condition>,
     /// The virtual host's name, once the directory lists it.
     listed_as: watch::Sender<Option<Arc<str>>>,
     archive: Mutex<Option<Archive>>,
@@ -66,6 +69,8 @@ pub enum Event {
     Opened(Box<Opened>),
     /// This is a new virtual host, and this node is to be its first leader.
     Found,
+    /// Its files are damaged, and the other voters can do without it.
+    Disown,
     /// The files are about to be deleted.
     Abandon,
     Host(HostEvent),
@@ -78,8 +83,11 @@ impl Group {
     fn new(name: GroupName, disk: Arc<dyn Disk>) -> (Arc<Self>, UnboundedReceiver<Event>) {
         let (events, received) = mpsc::unbounded_channel();
         let view = watch::Sender::new(View { status: None, cut_off_since: Some(Instant::now()) });
-        let (copy_turn, listed_as, archive) = Default::default();
-        (Arc::new(Self { name, events, disk, copy_turn, view, listed_as, archive }), received)
+        let (copy_turn, condition, listed_as, archive) = Default::default();
+        (
+            Arc::new(Self { name, events, disk, copy_turn, view, condition, listed_as, archive }),
+            received,
+        )
     }
 
     /// For messages.
@@ -99,6 +107,10 @@ impl Group {
     /// Not so while a virtual host is being made.
     pub fn is_listed(&self) -> bool {
         &*self.name == DIRECTORY || self.listed_as.borrow().is_some()
+    }
+
+    pub fn is_damaged(&self) -> bool {
+        lock(&self.condition).damaged_since.is_some()
     }
 
     pub async fn opened(&self) -> Status {

@@ -37,11 +37,16 @@ impl Storage {
     pub fn start(
         writer: Writer,
         workers: Option<Workers>,
+        has_keeper: bool,
         events: &UnboundedSender<Event>,
         crew: &Arc<Crew>,
     ) -> Result<Self, Error> {
         let (keeper, readers) = workers.map(|it| (it.keeper, (it.cold_store, it.archive))).unzip();
-        let orders = start_writing(ReplicaPen { writer, events: events.clone() }, keeper, crew)?;
+        let orders = start_writing(
+            ReplicaPen { writer, events: events.clone() },
+            keeper.filter(|_| has_keeper),
+            crew,
+        )?;
         let (readings, received) = mpsc::channel();
         if let Some((mut cold_store, archive)) = readers {
             let events = events.clone();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use waybill_cluster::{CopyOrder, Envelope};
 use waybill_host::{Input, Mail};
-use waybill_model::cluster::{Lineage, Node, Roster};
+use waybill_model::cluster::{Lineage, Node, ReplicaId, Roster};
 use waybill_model::{Client, ConnectionId, Rights};
 
 use crate::cluster::calls::{Call, Reply};
@@ -49,6 +49,10 @@ pub struct Beacon {
     pub host: String,
     /// Each by its setting.
     pub ports: Vec<(String, u16)>,
+    /// Among the replicas of the journals that it leads.
+    pub caught_up: Vec<ReplicaId>,
+    /// Among its own replicas.
+    pub damaged: Vec<ReplicaId>,
 }
 
 /// From the node that has a client to the node that leads its virtual host.
@@ -60,8 +64,8 @@ pub enum Up {
 
 #[derive(Serialize, Deserialize)]
 pub enum Deed {
-    Connect(Arc<Client>, Rights),
-    Rights(Rights),
+    Connect(Arc<Client>, #[serde(with = "super::rights")] Rights),
+    Rights(#[serde(with = "super::rights")] Rights),
     Input(Input),
     Gone,
 }

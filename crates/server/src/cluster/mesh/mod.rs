@@ -5,6 +5,7 @@ mod listen;
 mod peer;
 mod pump;
 mod relay;
+mod rights;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
