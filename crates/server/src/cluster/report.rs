@@ -80,7 +80,7 @@ impl ClusterHandle {
     }
 
     pub fn why_unready(&self) -> Option<String> {
-        self.cluster.why_unready()
+        self.cluster.why_unready(&self.shared)
     }
 
     /// Those of the roster that have been heard from just now, counting this one.

@@ -29,13 +29,13 @@ pub struct Pacer {
 }
 
 impl Pacer {
-    pub fn new(grounds: &Grounds, busy_poll: Duration) -> Self {
+    pub fn new(grounds: &Grounds) -> Self {
         Self {
             flush: Box::pin(sleep_until(Instant::now())),
             is_flush_armed: false,
             alarm: Box::pin(sleep_until(Instant::now())),
             alarm_set_for: None,
-            vigil: Vigil::new(busy_poll),
+            vigil: Vigil::new(grounds.busy_poll),
             share: Share::new(grounds.memory.clone()),
         }
     }

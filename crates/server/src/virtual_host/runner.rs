@@ -59,7 +59,7 @@ impl VirtualHost {
         let runner = Runner {
             host,
             storage: Storage::start(writer, keeper, cold_store, reports, &crew)?,
-            pacer: Pacer::new(grounds, grounds.busy_poll),
+            pacer: Pacer::new(grounds),
             flushes: Flushes::default(),
             mailboxes: FxHashMap::default(),
             unabsorbed: unabsorbed.clone(),

@@ -1,9 +1,7 @@
 //! This node's part in each replicated journal: one task, which owns the replica.
 
 mod directory;
-mod front;
 mod host;
-mod inquiries;
 mod member;
 mod passage;
 mod storage;
@@ -23,9 +21,7 @@ use waybill_model::cluster::Node;
 use waybill_model::{DiskRoom, LogIndex, Quoted};
 
 pub use self::directory::{Amended, DirectoryGroup, Edition};
-pub use self::front::Outlet;
-pub use self::host::{HostEvent, HostGroup};
-pub use self::inquiries::Inquiry;
+pub use self::host::{HostEvent, HostGroup, Inquiry, Outlet};
 use super::condition::Condition;
 use super::mesh::GroupName;
 use super::{LEADER_PATIENCE, lock};

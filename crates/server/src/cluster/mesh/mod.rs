@@ -3,6 +3,8 @@
 mod frames;
 mod listen;
 mod peer;
+#[cfg(test)]
+mod pinned;
 mod pump;
 mod relay;
 mod rights;
