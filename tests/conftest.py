@@ -15,12 +15,20 @@ from support.api import Api  # noqa: E402
 from support.broker import Broker  # noqa: E402
 from support.client import connect, declare_queue  # noqa: E402
 from support.features import publish  # noqa: E402
+from support.follower import ONLY_FOR_A_SINGLE_NODE, followers_in  # noqa: E402
 from support.raw import RawClient  # noqa: E402
 
 
 def pytest_addoption(parser):
     parser.addoption("--amqp-url", help="test the broker at this URL instead of starting Waybill")
     parser.addoption("--kill-rounds", type=int, default=100, help="rounds of kill -9 under load")
+    parser.addoption("--fault-rounds", type=int, help="faults in a cluster (default: one of each)")
+    parser.addoption("--fault-seed", type=int, default=1, help="picks those faults")
+    parser.addoption(
+        "--through-follower",
+        action="store_true",
+        help="make each test's broker a node of three that does not lead",
+    )
 
 
 def pytest_configure():
@@ -34,6 +42,9 @@ def pytest_runtest_setup(item):
     needs_waybill = item.get_closest_marker("waybill_only") or starts_waybill
     if needs_waybill and item.config.getoption("amqp_url"):
         pytest.skip("only for a Waybill that the test starts")
+    reason = ONLY_FOR_A_SINGLE_NODE.get(item.originalname)
+    if reason and item.config.getoption("through_follower"):
+        pytest.skip(reason)
 
 
 @contextlib.contextmanager
@@ -53,9 +64,14 @@ def brokers_in(folder):
     assert not [broker for broker in brokers if "panicked" in broker.stderr]
 
 
+@pytest.fixture(scope="session")
+def through_follower(pytestconfig):
+    return pytestconfig.getoption("through_follower")
+
+
 @pytest.fixture
-def new_broker(tmp_path):
-    with brokers_in(tmp_path) as new:
+def new_broker(tmp_path, through_follower):
+    with (followers_in if through_follower else brokers_in)(tmp_path) as new:
         yield new
 
 
@@ -70,9 +86,10 @@ def api(broker):
 
 
 @pytest.fixture(scope="module")
-def shared_broker(tmp_path_factory):
+def shared_broker(tmp_path_factory, through_follower):
     """For a module of many short tests that cannot disturb each other."""
-    with brokers_in(tmp_path_factory.mktemp("shared")) as new:
+    folder = tmp_path_factory.mktemp("shared")
+    with (followers_in if through_follower else brokers_in)(folder) as new:
         yield new().start()
 
 

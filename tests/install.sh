@@ -50,6 +50,18 @@ need_rust() {
     need cc build-essential
 }
 
+need_waybill() {
+    if [[ -z ${TEST_WAYBILL_BIN:-} ]]; then
+        need_rust
+        cargo build --release --locked
+    fi
+}
+
+need_network_tools() {
+    need ip iproute2
+    need nft nftables
+}
+
 need_fuzzer() {
     need c++ build-essential
     cargo fuzz --version >/dev/null 2>&1 || cargo install --locked cargo-fuzz@0.13.2
@@ -144,7 +156,7 @@ install_test_tools() {
     need chromium chromium
     if [[ $OSTYPE == linux* ]]; then
         need strace strace
-        need ip iproute2
+        need_network_tools
     fi
     unless_current build_java_client tests/clients/java/pom.xml \
         tests/clients/java/src/main/java/tutorials/*.java

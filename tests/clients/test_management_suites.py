@@ -43,12 +43,12 @@ users.set_permission("admin", "/")
 """
 
 
-def check_amqpstorm(suite, folder, parts):
+def check_amqpstorm(suite, folder, parts, through_follower):
     """Its cases mostly sleep, so the parts, and the rest, run at once on a broker each."""
 
     def run(number, part):
         (folder / str(number)).mkdir()
-        with isolated_broker(folder / str(number)) as broker:
+        with isolated_broker(folder / str(number), through_follower) as broker:
             add_user = [*broker.beside, sys.executable, "-c", ADD_USER]
             subprocess.run(add_user, env=os.environ | DIRECTLY, check=True)
             variables = AMQPSTORM_VARIABLES | DIRECTLY
@@ -61,17 +61,16 @@ def check_amqpstorm(suite, folder, parts):
         assert sum(pool.map(run, range(len(parts)), parts)) == suite.passing_count
 
 
-def test_amqpstorm_functional_suite(tmp_path):
+def test_amqpstorm_functional_suite(tmp_path, through_follower):
     files = sorted(map(str, FUNCTIONAL.glob("test_*.py")))
     assert files
     suite = PythonSuite("amqpstorm", files, passing_count=95, deselected={"ssl": "needs TLS"})
 
-    check_amqpstorm(
-        suite, tmp_path, ["UntilEmptySelect or UntilEmptyPoll", "ReliabilityFunctionalTests"]
-    )
+    parts = ["UntilEmptySelect or UntilEmptyPoll", "ReliabilityFunctionalTests"]
+    check_amqpstorm(suite, tmp_path, parts, through_follower)
 
 
-def test_amqpstorm_management_suite(tmp_path):
+def test_amqpstorm_management_suite(tmp_path, through_follower):
     suite = PythonSuite(
         "amqpstorm",
         [str(FUNCTIONAL / "management")],
@@ -84,13 +83,13 @@ def test_amqpstorm_management_suite(tmp_path):
         },
     )
 
-    check_amqpstorm(suite, tmp_path, ["test_api_connection"])
+    check_amqpstorm(suite, tmp_path, ["test_api_connection"], through_follower)
 
 
-def test_amqp091_go_recovery_suite(tmp_path):
+def test_amqp091_go_recovery_suite(tmp_path, through_follower):
     def check(case):
         (tmp_path / case).mkdir()
-        with isolated_broker(tmp_path / case) as broker:
+        with isolated_broker(tmp_path / case, through_follower) as broker:
             url = "amqp://guest:guest@127.0.0.1:5672/"
             RECOVERY.check([case], wrapper=broker.beside, AMQP_URL=url)
 
@@ -98,5 +97,6 @@ def test_amqp091_go_recovery_suite(tmp_path):
     assert len(cases) == 17
 
     # They mostly wait for their client's next attempt, so each gets a broker and all run at once.
-    with ThreadPoolExecutor(len(cases)) as pool:
+    # So many clusters at once would starve each other into elections.
+    with ThreadPoolExecutor(4 if through_follower else len(cases)) as pool:
         list(pool.map(check, cases))

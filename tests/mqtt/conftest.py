@@ -7,7 +7,6 @@ checked by the raw client, on each one that it reads.
 
 import pytest
 
-from support.broker import Broker
 from support.client import unique
 from support.mqtt import Clients
 from support.mqtt.wire import V5
@@ -27,11 +26,8 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(scope="module")
-def broker(tmp_path_factory):
-    broker = Broker(tmp_path_factory.mktemp("mqtt") / "broker").start()
-    yield broker
-    broker.kill()
-    broker.port_lock.close()
+def broker(shared_broker):
+    return shared_broker
 
 
 @pytest.fixture

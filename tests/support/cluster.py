@@ -1,7 +1,8 @@
 """Several `waybill` processes that are each other's peers."""
 
-import re
+import requests
 
+from support.api import Api, path
 from support.broker import Broker
 from support.waiting import wait_until
 
@@ -86,11 +87,14 @@ class Cluster:
 
 
 def leader_known_to(node, vhost="/"):
-    """The name of the leader as the node sees it, or `None`."""
-    title = re.escape(f"vhost '{vhost}'")
-    news = re.findall(rf"(\S+) leads {title}|{title} has no leader", node.stderr_since_start)
-    name = news[-1] if news else ""
-    return node.node if name == "node" else name or None
+    """The name of the leader as the node reports it, or `None`."""
+    login = [node.settings.get(setting, "guest") for setting in ("user", "password")]
+    try:
+        response = Api(node, *login).send("GET", path("cluster"))
+    except requests.ConnectionError:
+        return None
+    journals = response.json()["journals"] if response.ok else []
+    return next((journal["leader"] for journal in journals if journal["vhost"] == vhost), None)
 
 
 def _why(node):

@@ -1,0 +1,1 @@
+"""A cluster under load and faults, and the history by which it is judged."""
