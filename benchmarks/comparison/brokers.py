@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import os
+import shutil
 import socket
 import tempfile
 from abc import ABC, abstractmethod
@@ -17,6 +18,7 @@ from .scenarios import Protocol
 
 LOOPBACK = "127.0.0.1"
 USUAL_PORTS = {Protocol.AMQP: 5672, Protocol.MQTT: 1883, Protocol.STOMP: 61613}
+PEER_PORT = 25672
 
 
 class Broker(ABC):
@@ -31,31 +33,43 @@ class Broker(ABC):
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
+        with self.starting():
+            self.wait_ready()
+            yield
+
+    @contextlib.contextmanager
+    def starting(self) -> Iterator[None]:
         with contextlib.ExitStack() as self._cleanup:
             directory = tempfile.TemporaryDirectory(prefix="data-", dir=WORK_DIR)
             self._directory = Path(self._cleanup.enter_context(directory))
             self._prepare()
             self.start()
-            self.server.wait_until(self._is_ready, "became ready")
             yield
+
+    def wait_ready(self) -> float:
+        """Returns the seconds since its start."""
+        return self.server.wait_until(self.is_ready, "became ready")
 
     def start(self) -> None:
         """Starts the broker's process without waiting for it. Also restarts a killed one."""
         for port in self.ports.values():
             _require_free(port)
-        self.server = self._spawn(self._command(), self._environment())
+        self.server = self._spawn(self._command())
 
-    def _spawn(self, command: list[str], variables: dict[str, str]) -> Server:
+    def _spawn(self, command: list[str]) -> Server:
+        log = self._directory / f"{Path(command[0]).name}.log"
+        server = Server(command, self._whole_environment(), log)
+        self._cleanup.callback(server.kill)
+        return server
+
+    def _whole_environment(self) -> dict[str, str]:
         # The caller's settings would take a broker off its defaults.
         inherited = {
             name: value
             for name, value in os.environ.items()
             if not name.startswith(("WAYBILL_", "RABBITMQ_", "ERL_"))
         }
-        log = self._directory / f"{Path(command[0]).name}.log"
-        server = Server(command, inherited | variables, log)
-        self._cleanup.callback(server.kill)
-        return server
+        return inherited | self._environment()
 
     def _environment(self) -> dict[str, str]:
         return {}
@@ -70,7 +84,7 @@ class Broker(ABC):
     def _command(self) -> list[str]: ...
 
     @abstractmethod
-    def _is_ready(self) -> bool: ...
+    def is_ready(self) -> bool: ...
 
 
 class Waybill(Broker):
@@ -79,28 +93,31 @@ class Waybill(Broker):
     def __init__(self, binary: Path, port_offset: int, **settings: str) -> None:
         super().__init__(port_offset, Protocol)
         self._settings = settings
-        self._binary = binary
+        self.binary = binary
         self._port_offset = port_offset
         self.http_port = 15672 + port_offset
 
     def twin(self, **settings: str) -> "Waybill":
         """The same program on other ports, to run at the same time."""
-        return Waybill(self._binary, self._port_offset + 2, **settings)
+        return Waybill(self.binary, self._port_offset + 2, **settings)
+
+    def wipe(self) -> None:
+        shutil.rmtree(self._directory / "data")
 
     def _environment(self) -> dict[str, str]:
         return {f"WAYBILL_{name.upper()}": value for name, value in self._settings.items()}
 
     def version(self) -> str:
-        return run([self._binary, "--version"]).split()[-1]
+        return run([self.binary, "--version"]).split()[-1]
 
     def _prepare(self) -> None:
         _require_free(self.http_port)
 
     def _command(self) -> list[str]:
         data_dir, offset = str(self._directory / "data"), str(self._port_offset)
-        return [str(self._binary), "serve", "--data-dir", data_dir, "--port-offset", offset]
+        return [str(self.binary), "serve", "--data-dir", data_dir, "--port-offset", offset]
 
-    def _is_ready(self) -> bool:
+    def is_ready(self) -> bool:
         connection = http.client.HTTPConnection(LOOPBACK, self.http_port, timeout=10)
         with contextlib.closing(connection), contextlib.suppress(OSError):
             connection.request("GET", "/health/ready")
@@ -110,31 +127,34 @@ class Waybill(Broker):
 
 class RabbitMQ(Broker):
     name = "RabbitMQ"
+    node_name = "rabbit@localhost"
+    _runs_epmd = True
 
     def __init__(self, home: Path, port_offset: int, protocols: Iterable[Protocol]) -> None:
         super().__init__(port_offset, {Protocol.AMQP, *protocols})
-        self._home = home
+        self.home = home
         self._script = home / "lib" / "rabbitmq" / "sbin" / "rabbitmq-server"
         self._epmd_port = 4369 + port_offset
-        self._distribution_port = 25672 + port_offset
+        self._distribution_port = PEER_PORT + port_offset
         if not self._script.exists():
             raise ComparisonError(f"{home} is not a conda environment with rabbitmq-server")
 
     def version(self) -> str:
-        rabbitmq = _package_version(self._home, "rabbitmq-server")
-        return f"{rabbitmq} on Erlang {_package_version(self._home, 'erlang')}"
+        rabbitmq = _package_version(self.home, "rabbitmq-server")
+        return f"{rabbitmq} on Erlang {_package_version(self.home, 'erlang')}"
 
     def _prepare(self) -> None:
-        _require_free(self._epmd_port)
         _require_free(self._distribution_port)
         settings = f"listeners.tcp.1 = {LOOPBACK}:{self.ports[Protocol.AMQP]}\n"
         if Protocol.STOMP in self.ports:
             settings += f"stomp.listeners.tcp.1 = {LOOPBACK}:{self.ports[Protocol.STOMP]}\n"
             (self._directory / "enabled_plugins").write_text("[rabbitmq_stomp].\n")
         (self._directory / "rabbitmq.conf").write_text(settings)
-        # Left to itself, Erlang starts its port mapper as a daemon that outlives the broker.
-        epmd = self._spawn([str(self._home / "bin" / "epmd")], self._environment())
-        epmd.wait_until(lambda: _is_listening(self._epmd_port), "listened")
+        if self._runs_epmd:
+            _require_free(self._epmd_port)
+            # Left to itself, Erlang starts its port mapper as a daemon that outlives the broker.
+            epmd = self._spawn([str(self.home / "bin" / "epmd")])
+            epmd.wait_until(lambda: _is_listening(self._epmd_port), "listened")
 
     def _command(self) -> list[str]:
         return [str(self._script)]
@@ -142,13 +162,13 @@ class RabbitMQ(Broker):
     def _environment(self) -> dict[str, str]:
         directory = self._directory
         return {
-            "PATH": f"{self._home / 'bin'}:{os.environ['PATH']}",
+            "PATH": f"{self.home / 'bin'}:{os.environ['PATH']}",
             # Erlang writes its cookie there.
             "HOME": str(directory),
             "ERL_EPMD_ADDRESS": LOOPBACK,
             "ERL_EPMD_PORT": str(self._epmd_port),
             "ERL_AFLAGS": "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
-            "RABBITMQ_NODENAME": "rabbit@localhost",
+            "RABBITMQ_NODENAME": self.node_name,
             "RABBITMQ_DIST_PORT": str(self._distribution_port),
             "RABBITMQ_CONFIG_FILE": str(directory / "rabbitmq.conf"),
             "RABBITMQ_CONFIG_FILES": str(directory / "conf.d"),
@@ -159,7 +179,7 @@ class RabbitMQ(Broker):
             "RABBITMQ_LOG_BASE": str(directory / "log"),
         }
 
-    def _is_ready(self) -> bool:
+    def is_ready(self) -> bool:
         is_listening = all(map(_is_listening, self.ports.values()))
         return is_listening and probe.accepts_login(self.ports[Protocol.AMQP])
 
@@ -183,7 +203,7 @@ class Mosquitto(Broker):
     def _command(self) -> list[str]:
         return [str(self._binary), "--port", str(self.ports[Protocol.MQTT])]
 
-    def _is_ready(self) -> bool:
+    def is_ready(self) -> bool:
         return _is_listening(self.ports[Protocol.MQTT])
 
 

@@ -9,18 +9,19 @@ from pathlib import Path
 
 from . import programs, scenarios
 from .brokers import USUAL_PORTS, Broker, Mosquitto, RabbitMQ, Waybill
+from .clusters import NODE_OFFSETS, Cluster, RabbitMQCluster, WaybillCluster
 from .crowds import measure_idle, measure_unrelated
 from .errors import ComparisonError
 from .features import measure_delayed, measure_history, measure_selector, measure_share
 from .machine import describe_machine
 from .measure import measure_backlog, measure_scenario
 from .processes import Command, run
+from .replication import measure_cluster
 from .scenarios import Client, Peer, Row
 from .table import format_tables
 from .watching import measure_watched
 
-# Waybill's twin is 2 further on.
-MAX_PORT_OFFSET = 65535 - max(USUAL_PORTS.values()) - 2
+MAX_PORT_OFFSET = 65535 - max(USUAL_PORTS.values()) - max(NODE_OFFSETS)
 
 
 def main() -> int:
@@ -151,7 +152,8 @@ def _compare(arguments: argparse.Namespace) -> None:
     print(format_tables(theirs, ours))
     print(f"\n- Machine: {describe_machine(programs.WORK_DIR)}")
     print(f"- Versions: {'; '.join(versions)}")
-    if _timed_scenarios(arguments.scenarios):
+    replicated = {each.scenario.name for each in scenarios.REPLICATED}
+    if _timed_scenarios(arguments.scenarios) or replicated & arguments.scenarios:
         print(
             f"- Timed rows: the median of {arguments.repeats} x {arguments.seconds:g} s after a "
             "warm-up, with 100-byte bodies; in AMQP and STOMP, prefetch 2,000 and one "
@@ -186,7 +188,15 @@ def _measure(
         figures |= measure_idle(broker)
     if isinstance(broker, Waybill):
         figures |= _measure_features(broker, clients, arguments)
+    if cluster := _cluster_of(broker, arguments.port_offset):
+        figures |= measure_cluster(cluster, names, clients, arguments.seconds, arguments.repeats)
     return figures
+
+
+def _cluster_of(broker: Broker, port_offset: int) -> Cluster | None:
+    if isinstance(broker, Waybill):
+        return WaybillCluster(broker.binary, port_offset)
+    return RabbitMQCluster(broker.home, port_offset) if isinstance(broker, RabbitMQ) else None
 
 
 def _measure_features(

@@ -14,11 +14,19 @@ from .errors import ComparisonError
 Command = Sequence[str | Path]
 
 
-def run(command: Command, *, cwd: Path | None = None, show_progress: bool = False) -> str:
+def run(
+    command: Command,
+    *,
+    cwd: Path | None = None,
+    environment: Mapping[str, str] | None = None,
+    show_progress: bool = False,
+) -> str:
     """Runs a command to its end, and returns its standard output."""
     stderr = None if show_progress else subprocess.PIPE
     try:
-        done = subprocess.run(command, cwd=cwd, stdout=subprocess.PIPE, stderr=stderr, text=True)
+        done = subprocess.run(
+            command, cwd=cwd, env=environment, stdout=subprocess.PIPE, stderr=stderr, text=True
+        )
     except FileNotFoundError:
         raise ComparisonError(f"cannot find {command[0]}; is it installed?") from None
     if done.returncode != 0:

@@ -13,6 +13,7 @@ class Unit(Enum):
     MEBIBYTES = " MiB"
     PERCENT = "%"
     SECONDS = " s"
+    COUNT = ""
 
 
 class Protocol(Enum):
@@ -81,6 +82,24 @@ class Watched:
     queues: int
     share: Row
     cpu: Row
+
+
+@dataclass(frozen=True)
+class Replicated:
+    """A scenario on three nodes, with its client on the queue's leader or on a follower."""
+
+    scenario: Scenario
+    is_on_leader: bool
+
+
+@dataclass(frozen=True)
+class Failover:
+    """From `kill -9` of the leader of a queue with so many messages, until confirms flow again."""
+
+    name: str
+    messages: int
+    median: Row
+    worst: Row
 
 
 def _connections(count: int) -> str:
@@ -212,7 +231,49 @@ IDLE_SUBSCRIBED_MEMORY = _mqtt_row(
     f"{_IDLE} with a subscription: memory each", Unit.KIBIBYTES, ceiling=8
 )
 
+
+def _replicated(name: str, confirms: int, factor: float | None, *, on_leader: bool) -> Replicated:
+    in_flight = "one confirm" if confirms == 1 else f"{confirms:,} confirms"
+    place, where = ("leader", "the leader") if on_leader else ("follower", "a follower")
+    row = Row(f"3 nodes: {in_flight} in flight, on {where}", "quorum", Unit.PER_SECOND, factor)
+    flags = f"--persistent --confirms {confirms}"
+    return Replicated(Scenario(f"cluster-{name}-{place}", row, flags), on_leader)
+
+
+def _failover(name: str, title: str, messages: int) -> Failover:
+    median, worst = (
+        Row(f"3 nodes: failover, {title}: {which} of {KILLS}", "quorum", Unit.SECONDS, ceiling=2)
+        for which in ("median", "worst")
+    )
+    return Failover(f"cluster-failover-{name}", messages, median, worst)
+
+
+REPLICATED = [
+    _replicated("persistent", 1000, factor=5, on_leader=True),
+    _replicated("persistent", 1000, factor=5, on_leader=False),
+    _replicated("confirm", 1, factor=None, on_leader=True),
+    _replicated("confirm", 1, factor=None, on_leader=False),
+]
+
+KILLS = 5
+FAILOVERS = [
+    # `waybill bench` cannot make a queue without a message.
+    _failover("empty", "nothing queued", 1),
+    _failover("backlog", "1M queued", BACKLOG_MESSAGES),
+]
+
 # What follows runs on Waybill alone.
+
+ELECTIONS = "cluster-elections"
+FULL_LOAD_SECONDS = 30
+ELECTION_COUNT = Row(
+    f"3 nodes: elections in {FULL_LOAD_SECONDS} s of full load", None, Unit.COUNT, ceiling=0
+)
+
+CATCH_UP = "cluster-catch-up"
+_CATCH_UP = "3 nodes: a wiped one catches up on 1M"
+CATCH_UP_TIME = Row(f"{_CATCH_UP}: time", None, Unit.SECONDS)
+CATCH_UP_STALL = Row(f"{_CATCH_UP}: slowest confirm meanwhile", None, Unit.MILLISECONDS)
 
 
 def _share_of_persistent(name: str, title: str, flags: str) -> Share:
@@ -283,8 +344,12 @@ WAYBILL_ONLY = [
     UNRELATED,
     DELAYED,
     SELECTOR,
+    ELECTIONS,
+    CATCH_UP,
 ]
 PEERS = {scenario.name: scenario.row.peer for scenario in SCENARIOS} | {
+    **{each.scenario.name: Peer.RABBITMQ for each in REPLICATED},
+    **{failover.name: Peer.RABBITMQ for failover in FAILOVERS},
     BACKLOG: Peer.RABBITMQ,
     IDLE: Peer.MOSQUITTO,
 }
@@ -293,6 +358,8 @@ THROUGH_GO = [
     *(scenario.name for scenario in SCENARIOS if scenario.client is Client.GO),
     DELAYED,
     SELECTOR,
+    *(failover.name for failover in FAILOVERS),
+    CATCH_UP,
 ]
 ROWS = [
     *(scenario.row for scenario in SCENARIOS),
@@ -309,4 +376,9 @@ ROWS = [
     DELAYED_WORST,
     SELECTOR_SEARCH,
     SELECTOR_STALL,
+    *(each.scenario.row for each in REPLICATED),
+    *(row for failover in FAILOVERS for row in (failover.median, failover.worst)),
+    ELECTION_COUNT,
+    CATCH_UP_TIME,
+    CATCH_UP_STALL,
 ]

@@ -45,6 +45,7 @@ var scenarios = map[string]func(workload) (report, error){
 	"throughput": measureThroughput,
 	"delayed":    measureDelayed,
 	"selector":   measureSelector,
+	"pulse":      measurePulse,
 }
 
 func main() {
@@ -56,7 +57,8 @@ func main() {
 	flag.BoolVar(&load.persistent, "persistent", false, "throughput: mark the messages as persistent")
 	flag.IntVar(&load.count, "count", 1_000_000, "delayed, selector: persistent messages to queue")
 	flag.DurationVar(&load.lead, "lead", 40*time.Second, "delayed: the time until the first falls due")
-	scenario := flag.String("scenario", "throughput", "throughput, delayed or selector")
+	queue := flag.String("queue", "", "a queue that exists, to use and keep (default: make and remove one)")
+	scenario := flag.String("scenario", "throughput", "throughput, delayed, selector or pulse")
 	seconds := flag.Float64("seconds", 10, "throughput: publish for this long; delayed: fall due over this long")
 	version := flag.Bool("version", false, "print the versions of the client library and of Go")
 	flag.Parse()
@@ -72,28 +74,36 @@ func main() {
 	}
 	measure, known := scenarios[*scenario]
 	if !known || load.count < 1 {
-		log.Fatal("expected a --scenario of throughput, delayed or selector, and a positive --count")
+		log.Fatal("expected a --scenario of throughput, delayed, selector or pulse, and a positive --count")
 	}
-	if err := runOnOwnQueue(load, measure); err != nil {
+	var figures report
+	var err error
+	if *queue == "" {
+		figures, err = runOnOwnQueue(load, measure)
+	} else {
+		load.queue = *queue
+		figures, err = measure(load)
+	}
+	if err == nil {
+		err = json.NewEncoder(os.Stdout).Encode(figures)
+	}
+	if err != nil {
 		log.Fatalf("error: %q", err)
 	}
 }
 
-func runOnOwnQueue(load workload, measure func(workload) (report, error)) error {
+func runOnOwnQueue(load workload, measure func(workload) (report, error)) (report, error) {
 	channel, err := openChannel(load.url)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	arguments := amqp.Table{"x-queue-type": load.queueType}
 	if _, err := channel.QueueDeclare(load.queue, true, false, false, false, arguments); err != nil {
-		return err
+		return nil, err
 	}
 	figures, err := measure(load)
 	_, removalErr := channel.QueueDelete(load.queue, false, false, false)
-	if err := errors.Join(err, removalErr); err != nil {
-		return err
-	}
-	return json.NewEncoder(os.Stdout).Encode(figures)
+	return figures, errors.Join(err, removalErr)
 }
 
 func millis(duration time.Duration) float64 {
