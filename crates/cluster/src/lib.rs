@@ -7,6 +7,8 @@
 
 mod log;
 mod message;
+#[cfg(test)]
+mod pinned;
 mod regroup;
 mod replica;
 mod replicated;

@@ -39,12 +39,13 @@ reached! {
     MqttLinkReplaced MqttSentAgain MqttRepeatIgnored MqttRefused MqttRetained MqttWill
 
     Founded FoundedWithData FoundedWithAbsentNode Detached StrangerSeen
-    Election HostStarted Deposed HandedOver Failover StaleLeaderProbed MailWithheld
+    Election HostStarted Deposed HandedOver Failover StaleLeaderProbed ServedWithoutLease
     Truncation EntriesRead CopyInstalled CopyBrokenOff CopyDeclined BodyInParts
     CrashInFounding CrashInTruncation CrashInCopy CrashInInstall CrashInDetach PowerCutEverywhere
     MessageLost MessageRepeated MessageDelayed SplitInHalves SplitOneWay SplitAtRandom LeaderAlone Pause
     Wiped BallotDamaged RuinedAtStart DisownedForDamage
-    NodeAdded NodeRemoved NodeReplaced NodeDrained GrewToFive ShrankToThree Regrouped
+    NodeAdded NodeRemoved NodeReplaced NodeDrained GrewToFive ShrankToThree RegroupAppended Regrouped
+    CommitInDoubt PrepareInDoubt
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -57,8 +58,8 @@ impl Default for Tally {
 }
 
 impl Reached {
-    /// Whether only a cluster can reach it.
-    pub fn needs_cluster(self) -> bool {
+    /// Whether it is left to the runs of clusters to reach it.
+    pub fn is_for_clusters(self) -> bool {
         self as usize >= Self::Founded as usize
     }
 }

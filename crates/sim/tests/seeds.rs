@@ -8,7 +8,7 @@ fn every_promise_holds_and_every_fault_is_reached() {
     // The other kinds have no rare cases of their own.
     let is_varied = |seed| matches!(Kind::of(seed), Kind::Plain | Kind::Lockstep);
     let never_reached = |tally: &Tally| -> Vec<_> {
-        tally.never_reached().into_iter().filter(|reached| !reached.needs_cluster()).collect()
+        tally.never_reached().into_iter().filter(|reached| !reached.is_for_clusters()).collect()
     };
     for seed in (0..40 * SEEDS)
         .filter(|&seed| seed < SEEDS && Kind::of(seed) != Kind::Cluster || is_varied(seed))
@@ -22,6 +22,51 @@ fn every_promise_holds_and_every_fault_is_reached() {
     assert_eq!(never_reached(&tally), [], "\n{tally}");
     // A race excuses a wrong prediction, so many of them would hide faults.
     assert!(tally.count(Reached::Raced) * 200 < tally.count(Reached::Predicted), "\n{tally}");
+}
+
+#[test]
+fn a_cluster_keeps_every_promise_and_meets_every_fault() {
+    use Reached::*;
+    // A single node reaches these too, in its own runs and before it grows into a cluster.
+    let shared = [
+        PowerCut,
+        Kill,
+        FailedSync,
+        CleanStop,
+        CrashInFirstStart,
+        CrashInRecovery,
+        CrashInAppend,
+        CrashInCheckpoint,
+        CrashInCompaction,
+        TornTail,
+        AppendMetFullDisk,
+        SlowDisk,
+        FlippedBit,
+        TruncatedFile,
+        EmptiedFile,
+        MissingFile,
+        Checkpoint,
+        Compaction,
+        ColdLoad,
+        Spill,
+        ClockJump,
+        ClockSetBack,
+        Confirmed,
+        Redelivered,
+        DoomedRecovered,
+    ];
+    let never_reached = |tally: &Tally| -> Vec<_> {
+        let is_due = |reached: &Reached| reached.is_for_clusters() || shared.contains(reached);
+        tally.never_reached().into_iter().filter(is_due).collect()
+    };
+    let mut tally = Tally::default();
+    for (seed, done) in (0..).filter(|&seed| Kind::of(seed) == Kind::Cluster).zip(0..10 * SEEDS) {
+        if done >= SEEDS / 2 && never_reached(&tally).is_empty() {
+            break;
+        }
+        tally.merge(&simulate(seed).unwrap_or_else(|failure| panic!("{failure}")).tally);
+    }
+    assert_eq!(never_reached(&tally), [], "\n{tally}");
 }
 
 #[test]
@@ -57,4 +102,19 @@ fn a_split_commit_is_caught() {
 fn a_lost_delivery_count_is_caught() {
     assert!(is_caught(PlantedBug::LostDeliveryCount, Kind::Bank, "delivery count"));
     assert!(is_caught(PlantedBug::LostDeliveryCount, Kind::Lockstep, "delivery count"));
+}
+
+#[test]
+fn a_replica_that_acknowledges_before_its_sync_is_caught() {
+    assert!(is_caught(PlantedBug::AcknowledgeBeforeSync, Kind::Cluster, "has forgotten"));
+}
+
+#[test]
+fn a_wiped_node_that_keeps_its_id_is_caught() {
+    assert!(is_caught(PlantedBug::WipedNodeKeepsId, Kind::Cluster, "has forgotten"));
+}
+
+#[test]
+fn a_lease_that_outlasts_a_pause_is_caught() {
+    assert!(is_caught(PlantedBug::ClockStopsInPause, Kind::Cluster, "stale leader"));
 }

@@ -30,6 +30,14 @@ impl Books {
                 if *ending == Ending::Crash { Fate::Unknown } else { Fate::Done };
         }
 
+        for action in &self.actions {
+            tally.extend(match action.fate {
+                Fate::Unknown if action.puts.len() > 1 => Some(Reached::CommitInDoubt),
+                Fate::Preparing => Some(Reached::PrepareInDoubt),
+                _ => None,
+            });
+        }
+
         let (mut places, mut branches) = (BTreeMap::new(), BTreeSet::new());
         for stored in started.queues.values() {
             tally.extend((stored.role == Role::Retired).then_some(Reached::RetiredRecovered));

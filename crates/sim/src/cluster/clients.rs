@@ -16,7 +16,9 @@ pub trait Clients {
     fn audit(&mut self, recovered: &Recovered<'_>) -> Verdict;
 
     /// What must hold after every step of their host.
-    fn watch(&mut self, counter: &mut Counter<'_>) -> Verdict;
+    fn watch(&mut self, _: &mut Counter<'_>) -> Verdict {
+        Ok(())
+    }
 
     /// This is all that the host has had for them so far.
     fn hear(&mut self, counter: &mut Counter<'_>, mail: Vec<(ConnectionId, Mail)>) -> Verdict;

@@ -55,6 +55,10 @@ impl History {
         self.leaders.last_key_value().map_or(0, |(&term, _)| term)
     }
 
+    pub fn latest_leader(&self) -> Option<usize> {
+        self.leaders.last_key_value().map(|(_, &number)| number)
+    }
+
     pub fn committed(&self) -> LogIndex {
         self.committed.last_key_value().map_or(LogIndex(0), |(&index, _)| index)
     }
@@ -142,6 +146,8 @@ impl History {
         }
         let last = order.entries.last().map_or(LogIndex(0), |entry| entry.index);
         witness.unwritten.push_back((order.ticket, order.ballot, last));
+        let regroups = |entry: &&LogEntry| LogEntry::membership_in(&entry.records).is_some();
+        tally.extend(order.entries.iter().filter(regroups).map(|_| Reached::RegroupAppended));
         witness.uncommitted.extend(order.entries.iter().cloned());
         witness.committed = witness.committed.max(order.committed);
         while let Some(entry) = witness.uncommitted.pop_front_if(|it| it.index <= order.committed) {

@@ -9,17 +9,19 @@ mod copies;
 mod faults;
 mod history;
 mod lifecycle;
+mod losses;
 mod network;
 mod node;
 mod output;
 mod process;
 mod storm;
+mod strikes;
 mod tasks;
 
 use std::time::Duration;
 
 use fastrand::Rng;
-use waybill_cluster::{Founding, Replica, Status};
+use waybill_cluster::{Replica, Status};
 use waybill_model::StoredState;
 use waybill_model::cluster::Roster;
 
@@ -143,9 +145,9 @@ impl<C: Clients> Cluster<C> {
         self.nodes[number].process.as_ref()?.state.as_deref()
     }
 
-    /// For its next start.
-    pub fn set_founding(&mut self, number: usize, founding: Founding) {
-        self.nodes[number].founding = founding;
+    /// For a node that has yet to start, and had a life of its own.
+    pub fn set_machine(&mut self, number: usize, machine: Machine) {
+        self.nodes[number].machine = machine;
     }
 
     fn seated(&self) -> Vec<usize> {

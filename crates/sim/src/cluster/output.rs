@@ -85,7 +85,7 @@ impl<C: Clients> Cluster<C> {
             process.queues.is_poll_owed |= !mail.is_empty();
             self.clients.hear(&mut counter, mail)?;
         } else {
-            self.tally.extend(is_open.then_some(Reached::MailWithheld));
+            self.tally.extend(is_open.then_some(Reached::ServedWithoutLease));
         }
         Ok(())
     }

@@ -71,7 +71,7 @@ fn the_records_that_came_later_are_stored_as_in_their_fixture() {
 }
 
 /// The lines of a hex dump that are not all zeros.
-fn dump(machine: &Machine, name: &str) -> String {
+pub fn dump(machine: &Machine, name: &str) -> String {
     let (bytes, mut text) =
         (machine.read_file(Folder::Journal, name).unwrap(), format!("{name}\n"));
     for (line, offset) in bytes.chunks(32).zip((0..).step_by(32)) {

@@ -1,5 +1,6 @@
-//! Scripted stories, each about one behaviour of the engine or the journal.
+//! Scripted stories, each about one behaviour of the engine, the journal or a cluster.
 
+mod cluster;
 mod dead_letters;
 mod delivery;
 mod disk_space;
