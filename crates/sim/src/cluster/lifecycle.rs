@@ -46,6 +46,13 @@ impl<C: Clients> Cluster<C> {
                 let disowned = self.disown(number);
                 return self.conclude(number, disowned);
             }
+            // Nothing shows that it was one copy among several, so it is for the operator to give up.
+            (Err(Interruption::Exit(Exit::Journal(Error::Damaged(_)))), None)
+                if node.is_damaged
+                    && node.machine.read_file(Folder::Journal, "ballot").is_none() =>
+            {
+                self.wipe(number);
+            }
             // Only a running replica waits for space.
             (Err(Interruption::Exit(Exit::Journal(error))), None)
                 if error.is_disk_full() && node.process.is_none() =>
@@ -53,7 +60,10 @@ impl<C: Clients> Cluster<C> {
                 self.end_process(number);
             }
             (Err(Interruption::Exit(exit)), None) => {
-                return Err(format!("node {number} ends: {exit}"));
+                return Err(format!(
+                    "node {number} ends: {exit}, with {:?}",
+                    node.machine.files(Folder::Journal)
+                ));
             }
         }
         Ok(())
