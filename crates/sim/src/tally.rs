@@ -40,7 +40,7 @@ reached! {
 
     Founded FoundedWithData FoundedWithAbsentNode Detached StrangerSeen
     Election HostStarted Deposed HandedOver Failover StaleLeaderProbed ServedWithoutLease
-    Truncation EntriesRead CopyInstalled CopyBrokenOff CopyDeclined BodyInParts
+    Truncation EntriesRead CopyInstalled CopyBrokenOff CopyMetFullDisk CopyDeclined BodyInParts
     CrashInFounding CrashInTruncation CrashInCopy CrashInInstall CrashInDetach PowerCutEverywhere
     MessageLost MessageRepeated MessageDelayed SplitInHalves SplitOneWay SplitAtRandom LeaderAlone Pause
     Wiped BallotDamaged RuinedAtStart DisownedForDamage

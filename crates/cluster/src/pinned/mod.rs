@@ -88,7 +88,10 @@ fn what_travels_has_its_pinned_bytes() {
         variants("Round", &[Round::Trial, Round::Election, Round::Handover]),
         line("Status", &status()),
         variants("Standing", &[Blank, Ruined, Unshared, Learner, Follower, Candidate, Leader]),
-        line("CopyOrder", &CopyOrder { node: "b:1".into(), to: id, lineage, term: 3 }),
+        line(
+            "CopyOrder",
+            &CopyOrder { node: "b:1".into(), to: id, lineage, term: 3, is_dispensable: true },
+        ),
         variants("Piece", &[file, Piece::Bytes("abc".into()), Piece::End]),
     ]
     .concat();

@@ -1,5 +1,6 @@
 //! One node's part in replicating one journal.
 
+mod copies;
 mod election;
 mod founding;
 mod leading;
@@ -15,9 +16,10 @@ use raft::eraftpb::HardState;
 use raft::{RaftState, RawNode, StateRole};
 use waybill_journal::LogEntry;
 use waybill_journal::replica::{Ballot, Contents, Holding, Keep, Order, Position};
-use waybill_model::cluster::{Lineage, Membership, Node, ReplicaId, Roster};
+use waybill_model::cluster::{Membership, Node, ReplicaId, Roster};
 use waybill_model::{DiskRoom, LogIndex, StoredState};
 
+pub use self::copies::CopyOrder;
 use self::election::{DRAINED_TICKS, ELECTION_TICKS};
 pub use self::founding::Founding;
 use self::leading::Leading;
@@ -80,6 +82,8 @@ pub struct Replica {
     last_pulse: (u64, Uptime),
     keep: Keep,
     room: Option<DiskRoom>,
+    /// Its last batch when a copy first met a full disk, and when that was.
+    cramped: Option<(LogIndex, Uptime)>,
     is_stopping: bool,
     /// It has asked for a rebirth, and does nothing more.
     is_over: bool,
@@ -106,15 +110,6 @@ pub struct Work {
     pub rebirth: Option<Rebirth>,
 }
 
-/// The journal's files are to go to a node, which asks [`Replica::wants_copy`] first.
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct CopyOrder {
-    pub node: Node,
-    pub to: ReplicaId,
-    pub lineage: Lineage,
-    pub term: u64,
-}
-
 /// End the journal's workers, do this to its files, and start a new replica from them.
 #[derive(Debug)]
 pub enum Rebirth {
@@ -122,7 +117,8 @@ pub enum Rebirth {
         id: ReplicaId,
         membership: Arc<Membership>,
     },
-    /// It lacks batches that it has acknowledged, as after its disk was rolled back.
+    /// It lacks batches that it has acknowledged, as after its disk was rolled back. Or it is far behind,
+    /// and in the way of its copy.
     Disown,
 }
 
@@ -179,6 +175,7 @@ impl Replica {
             last_pulse: Default::default(),
             keep: Keep::default(),
             room: None,
+            cramped: None,
             is_stopping: false,
             is_over: false,
         }
@@ -219,14 +216,6 @@ impl Replica {
         for waiting in self.raft.mut_store().finish_read(first, entries) {
             self.raft.on_entries_fetched(waiting);
         }
-    }
-
-    /// Whether to take these files. [`waybill_journal::replica::install`] has the last word.
-    pub fn wants_copy(&self, order: &CopyOrder) -> bool {
-        let Ballot { id, lineage, term, .. } = self.ballot;
-        (order.to, Some(order.lineage), order.term) == (id, lineage, term)
-            && self.leading.is_none()
-            && !self.is_over
     }
 
     /// The process is about to end, so from now on it seeks no leadership.

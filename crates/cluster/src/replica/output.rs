@@ -9,7 +9,7 @@ use waybill_journal::replica::{Ballot, Keep, Order, Written};
 use waybill_model::LogIndex;
 use waybill_model::cluster::{Node, ReplicaId};
 
-use super::{CopyOrder, Replica, Work};
+use super::{Replica, Work};
 use crate::Uptime;
 use crate::message::{Body, Echo, Envelope, Pulse, Step, from_raft_entry};
 
@@ -182,8 +182,7 @@ impl Replica {
         let (to, term) = (ReplicaId(message.to), message.term);
         let Some(node) = self.node_of(to).cloned() else { return };
         if message.get_msg_type() == MessageType::MsgSnapshot {
-            let lineage = self.ballot.lineage.expect("a leader has a journal");
-            return self.work.copies.push(CopyOrder { node, to, lineage, term });
+            return self.order_copy(node, to, term);
         }
         let pulse = Pulse { sent_at: self.now, keep: self.keep };
         let sent_at = Some(self.last_pulse).filter(|it| it.0 == term).unwrap_or_default().1;

@@ -26,7 +26,7 @@ pub struct Ballot {
 pub enum Holding {
     Nothing,
     Journal,
-    /// Files that cannot be trusted. They stay until a sound copy is there to replace them.
+    /// Files that cannot be trusted. They stay until a sound copy replaces them, or needs their space.
     Ruins,
 }
 

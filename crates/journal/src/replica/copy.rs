@@ -5,8 +5,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use super::installation::holds_messages;
 use super::staged::Staged;
+use super::{Ballot, Holding};
 use crate::disk::{Directory, OpenFile};
+use crate::error::unless_damaged;
 use crate::segment::{CHECKPOINT, SegmentName};
 use crate::{Archive, Cut, CutFile, Disk, Error};
 
@@ -33,6 +36,7 @@ pub struct Original {
 
 /// The receiving side. Its files lie beside the journal until [`super::install`].
 pub struct Incoming {
+    directory: Directory,
     staged: Directory,
     /// With how much of it has arrived.
     file: Option<(OpenFile, u64)>,
@@ -68,12 +72,39 @@ impl Original {
 impl Incoming {
     /// There must be only one at a time.
     pub fn begin(disk: Arc<dyn Disk>) -> Result<Self, Error> {
-        let incoming = Self { staged: Staged::beside(disk), file: None };
+        let incoming = Self {
+            directory: Directory::new(disk.clone()),
+            staged: Staged::beside(disk),
+            file: None,
+        };
         Staged::clear(&incoming.staged).map(|()| incoming)
     }
 
     /// Returns whether the copy is whole. No error here says anything about the journal beside it.
     pub fn add(&mut self, piece: &Piece) -> Result<bool, Error> {
+        match self.write(piece) {
+            Err(error) if error.is_disk_full() && self.clear_ruins()? => self.write(piece),
+            written => written,
+        }
+    }
+
+    /// Gives back the space of a copy that has broken off.
+    pub fn discard(self) -> Result<(), Error> {
+        Staged::clear(&self.staged)
+    }
+
+    /// Returns whether there were any.
+    fn clear_ruins(&self) -> Result<bool, Error> {
+        let ballot = unless_damaged(Ballot::read(&self.directory))?.flatten();
+        let mut names = self.directory.list()?;
+        names.retain(|name| {
+            holds_messages(name) && ballot.is_some_and(|it| it.holding == Holding::Ruins)
+        });
+        names.iter().try_for_each(|name| self.directory.remove(name).map(drop))?;
+        Ok(!names.is_empty())
+    }
+
+    fn write(&mut self, piece: &Piece) -> Result<bool, Error> {
         match piece {
             Piece::File { name, size_bytes } => {
                 if name != CHECKPOINT && SegmentName::parse(name).is_none() {
@@ -99,10 +130,5 @@ impl Incoming {
             Piece::End => self.staged.sync()?,
         }
         Ok(matches!(piece, Piece::End))
-    }
-
-    /// Gives back the space of a copy that has broken off.
-    pub fn discard(self) -> Result<(), Error> {
-        Staged::clear(&self.staged)
     }
 }

@@ -60,12 +60,14 @@ fn is_better(
         && copy.applier.applied >= own.applier.applied)
 }
 
+pub fn holds_messages(name: &str) -> bool {
+    SegmentName::parse(name).is_some() || parse_history_name(name).is_some()
+}
+
 pub fn finish_interrupted(directory: &Directory, salt: Salt) -> Result<(), Error> {
     let Some(new) = note::read::<Vec<String>>(directory, NOTE)? else { return Ok(()) };
     let present = directory.list()?;
-    let is_journal =
-        |name: &str| SegmentName::parse(name).is_some() || parse_history_name(name).is_some();
-    for old in present.iter().filter(|name| is_journal(name) && !new.contains(name)) {
+    for old in present.iter().filter(|name| holds_messages(name) && !new.contains(name)) {
         directory.remove(old)?;
     }
     for name in new.iter().filter(|name| present.contains(&staged_name(name))) {

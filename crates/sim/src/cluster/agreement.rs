@@ -13,15 +13,17 @@ use crate::run::{Recovered, read_live};
 use crate::verdict::{Verdict, ensure};
 use crate::{Fault, Folder, Reached};
 
-/// Time for an election, a copy for each of two nodes, and the changes of membership that follow.
-const HEALED_WITHIN: Duration = Duration::from_secs(15);
+/// Time for an election, for a node to give up a journal that is in the way of its copy, for copies,
+/// and for the changes of membership that follow.
+const HEALED_WITHIN: Duration = Duration::from_secs(25);
 
 impl<C: Clients> Cluster<C> {
     /// Ends every fault, and does what an operator would about damage and strangers.
     pub(super) fn calm_down(&mut self) -> Verdict {
         self.hazard_percent = 0;
         (self.network.cut_until, self.network.rough_until) = Default::default();
-        self.setup.capacity_bytes = self.setup.capacity_bytes.max(1 << 30);
+        // Beside damage, no node may give up its journal for lack of room.
+        let needs_room = self.nodes.iter().any(|node| node.is_damaged);
         for number in 0..MACHINES {
             if self.nodes[number].is_stranger {
                 let sees_one = |n| self.status(n).is_some_and(|it| !it.strangers.is_empty());
@@ -31,7 +33,9 @@ impl<C: Clients> Cluster<C> {
             let node = &mut self.nodes[number];
             node.machine.cancel_plan();
             node.machine.remove_filling();
-            node.machine.set_capacity(self.setup.capacity_bytes);
+            if needs_room {
+                node.machine.set_capacity(1 << 30);
+            }
             (node.downtime, node.paused_until) = Default::default();
             if node.starts_at != Duration::MAX {
                 node.starts_at = self.now;

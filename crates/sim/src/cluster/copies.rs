@@ -115,7 +115,16 @@ impl<C: Clients> Cluster<C> {
             None => Incoming::begin(disk).and_then(|begun| incoming.insert(begun).add(piece)),
         };
         match added {
-            Err(error) if error.is_disk_full() => Ok(false),
+            Err(error) if error.is_disk_full() => {
+                self.tally.add(Reached::CopyMetFullDisk);
+                // It may give up its journal, which beside damage elsewhere could be the second loss.
+                if self.nodes.iter().all(|node| !node.is_damaged) {
+                    let (order, node) = (&self.transfers[position].order, &mut self.nodes[to]);
+                    node.is_cramped = true;
+                    node.running().core.replica.handle_copy_without_room(order);
+                }
+                Ok(false)
+            }
             added => {
                 Ok(added.inspect_err(|_| self.tally.add(Reached::CrashInCopy)).map(|_| true)?)
             }

@@ -125,7 +125,6 @@ impl<C: Clients> Cluster<C> {
         (self.history, self.reign) = (History::default(), None);
         let machine = self.machine(survivor).clone();
         machine.remove_filling();
-        machine.set_capacity(self.setup.capacity_bytes.max(1 << 30));
         loop {
             self.tempt_fate(survivor, 16);
             let detached = replica::detach(

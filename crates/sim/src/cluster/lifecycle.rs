@@ -125,7 +125,8 @@ impl<C: Clients> Cluster<C> {
 
     pub(super) fn be_reborn(&mut self, number: usize, rebirth: Rebirth) -> Progress {
         let Rebirth::Found { id, membership } = rebirth else {
-            ensure!(self.nodes[number].is_damaged, "node {number} disowns a sound journal");
+            let node = &self.nodes[number];
+            ensure!(node.is_damaged || node.is_cramped, "node {number} disowns a sound journal");
             return self.disown(number);
         };
         let is_unshared = self.status(number).map(|it| it.standing) == Some(Standing::Unshared);
@@ -156,7 +157,7 @@ impl<C: Clients> Cluster<C> {
         let node = &mut self.nodes[number];
         let process = node.process.take();
         // Whatever an operation on its files leaves is not known to be sealed.
-        node.was_sealed = false;
+        (node.was_sealed, node.is_cramped) = (false, false);
         process
     }
 

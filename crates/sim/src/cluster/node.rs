@@ -40,6 +40,8 @@ pub struct Node {
     pub was_sealed: bool,
     /// It has a damaged file, which nobody may have met yet.
     pub is_damaged: bool,
+    /// A copy has not fitted beside the journal that it has open.
+    pub is_cramped: bool,
     /// It has a copy of a journal that has been given up.
     pub is_stranger: bool,
     pub first_ballot: Option<Vec<u8>>,
@@ -76,6 +78,7 @@ impl Node {
             marked: LogIndex(0),
             was_sealed: false,
             is_damaged: false,
+            is_cramped: false,
             is_stranger: false,
             first_ballot: None,
             booted_at: Duration::ZERO,

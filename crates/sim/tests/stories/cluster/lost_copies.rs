@@ -4,6 +4,7 @@ use waybill_cluster::Standing;
 use waybill_sim::{Fault, Folder, Machine, Reached};
 
 use super::{MOMENT, SECOND, Story};
+use crate::scenario::padded;
 
 fn flip_a_bit_of(text: &str, machine: &Machine) {
     for (name, _) in machine.files(Folder::Journal) {
@@ -90,6 +91,45 @@ fn a_disk_that_went_back_in_time_is_disowned() {
     assert_eq!(story.tally.count(Reached::RuinedAtStart), 0);
     assert_ne!(story.id(follower), id);
     assert_eq!(story.agreed(), ["resize"]);
+}
+
+/// Returns the leader, a follower that is up to date, and one with no room for the copy that it needs.
+fn cramp_a_follower(story: &mut Story) -> [usize; 3] {
+    let cast @ [_, _, behind] = story.cast();
+    (0..40).for_each(|number| assert!(story.publish(&padded(number, 20_000))));
+    story.switch_off(behind);
+    story.pass(2 * SECOND);
+    (40..100).for_each(|number| assert!(story.publish(&number.to_string())));
+    story.pass(5 * SECOND);
+    story.fill_disk(behind, 900 << 10, 600 * SECOND);
+    cast
+}
+
+#[test]
+fn a_journal_that_is_in_the_way_of_its_copy_is_given_up() {
+    let mut story = Story::of(3);
+    let [_, _, behind] = cramp_a_follower(&mut story);
+    story.switch_on(behind);
+    story.pass(5 * SECOND);
+    let id = story.id(behind);
+    assert!(story.tally.count(Reached::CopyMetFullDisk) > 0 && !story.is_whole());
+
+    story.heal();
+    assert_ne!(story.id(behind), id);
+    assert_eq!(story.agreed().len(), 100);
+}
+
+#[test]
+fn a_journal_in_the_way_of_its_copy_stays_while_the_majority_needs_its_vote() {
+    let mut story = Story::of(3);
+    let [_, other, behind] = cramp_a_follower(&mut story);
+    story.switch_on(behind);
+    story.pass(SECOND);
+    story.switch_off(other);
+
+    story.pass(30 * SECOND);
+    assert!(story.tally.count(Reached::CopyMetFullDisk) > 15);
+    assert_eq!(story.standing(behind), Standing::Follower);
 }
 
 #[test]
