@@ -72,6 +72,7 @@ fn status() -> Status {
         membership: Some(Arc::new(Membership { lineage: Lineage(9), roster, members })),
         members: vec![member],
         strangers: vec!["b:1".into()],
+        room: Some(DiskRoom { new_bytes: 8, moved_bytes: 9 }),
     }
 }
 

@@ -37,7 +37,13 @@ fn lines<T: Serialize + DeserializeOwned>(
 }
 
 fn greetings() -> String {
-    let order = CopyOrder { node: "b:2".into(), to: ReplicaId(3), lineage: Lineage(4), term: 5 };
+    let order = CopyOrder {
+        node: "b:2".into(),
+        to: ReplicaId(3),
+        lineage: Lineage(4),
+        term: 5,
+        is_dispensable: true,
+    };
     let purposes = [Purpose::Posts, Purpose::Relay, Purpose::Copy { group: "g".into(), order }];
     lines(
         "Greeting",
