@@ -73,6 +73,11 @@ fn a_node_that_is_elected_with_its_own_removal_in_its_log_steps_down() {
     story.switch_off(leader);
 
     story.wait_for("it never leads", |it| it.status(leaver).unwrap().standing == Standing::Leader);
+    let members =
+        |it: &Cluster<Clerk>| it.status(leaver).unwrap().membership.unwrap().members.len();
+    story.wait_for("it is never removed", |it| members(it) == 3);
+    assert_eq!(story.standing(leaver), Standing::Learner);
+
     story.wait_for_successor(leader);
-    assert_eq!((story.standing(leaver), voters(&story)), (Standing::Learner, 3));
+    assert_eq!(voters(&story), 3);
 }
