@@ -79,6 +79,14 @@ def test_all_that_is_durable_outlives_its_leader(cluster, mqtt):
     assert (returned.session_present, returned.next().text) == (True, "7 kWh")
 
 
+def test_largest_message_passes_through_a_follower_without_an_election(cluster):
+    leader, (near, _) = cluster.leader(), cluster.followers()
+    with confirming_channel(near.url) as channel:
+        declare_with(channel, QUEUE)
+        store(channel, QUEUE, bytes(128 * MIB))
+    assert cluster.leader() is leader
+
+
 def test_stopping_leader_hands_over_and_flags_only_what_it_had_delivered(cluster):
     leader, (near, _) = cluster.leader(), cluster.followers()
     put(near, "delivered", "waiting")

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use raft::StateRole;
+use waybill_model::cluster::Node;
 
 use super::Replica;
 
@@ -16,6 +17,14 @@ pub const DRAINED_TICKS: usize = 20;
 const REMATCH_TICKS: Range<usize> = 1..7;
 
 impl Replica {
+    /// That node has sent word that it is alive, though its heartbeat is late. This only puts off an
+    /// election, and gives it no lease.
+    pub fn handle_leader_busy(&mut self, node: &Node) {
+        if self.raft.raft.state == StateRole::Follower && self.leader() == Some(node) {
+            self.raft.raft.election_elapsed = 0;
+        }
+    }
+
     pub(super) fn tick_raft(&mut self) {
         let raft = &self.raft.raft;
         self.rematch_ticks = self.rematch_ticks.filter(|_| raft.state == StateRole::Candidate);

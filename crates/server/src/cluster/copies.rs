@@ -94,6 +94,9 @@ async fn receive_into(group: &Arc<Group>, line: Line, order: CopyOrder) -> Resul
     let mut incoming = Some(off_runtime(move || Incoming::begin(disk)).await?);
     if let Err(error) = receive_pieces(&mut reader, &mut incoming).await {
         off_runtime(move || incoming.map(Incoming::discard)).await.transpose()?;
+        if matches!(&error, CopyError::Journal(error) if error.is_disk_full()) {
+            post(&group.events, Event::CopyWithoutRoom(order));
+        }
         return Err(error);
     }
     let is_installed = ask(group, |answer| Event::CopyArrived(order, answer)).await;

@@ -10,6 +10,7 @@ mod calls;
 mod condition;
 mod copies;
 mod group;
+mod lookout;
 mod mesh;
 mod recovery;
 mod report;
@@ -86,7 +87,9 @@ impl Cluster {
         let ClusterConfig { node, peers, credentials, listener, advertised_host } = config;
         // Clients must not take the handles that lines and the directory need.
         grounds.sockets.set_aside(KEPT_HANDLES).into_iter().for_each(OwnedSemaphorePermit::forget);
-        let site = Arc::new(Site::new(node, peers, credentials, grounds));
+        let lookout = lookout::start_thread()?;
+        let site = Arc::new(Site::new(node, peers, credentials, grounds, lookout.clone()));
+        lookout.spawn(lookout::keep_lookout(site.clone()));
         let directory = DirectoryGroup::start(&site).await?;
         let (hosts, adopted, is_current, is_stopping, ports, alerts) = Default::default();
         Ok((

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use tokio::runtime::Handle;
 use tokio::time::Instant;
 use waybill_cluster::{Replica, Uptime};
 use waybill_model::cluster::{Lineage, Node, Roster};
@@ -33,12 +34,13 @@ impl Site {
         peers: Vec<Node>,
         credentials: Credentials,
         grounds: Arc<Grounds>,
+        lookout: Handle,
     ) -> Self {
         let groups = Arc::<Groups>::default();
         let known = Mutex::new(Known { lineage: None, roster: Roster::of(peers) });
         Self {
             grounds,
-            mesh: Mesh::new(node, credentials, groups.clone()),
+            mesh: Mesh::new(node, credentials, groups.clone(), lookout),
             groups,
             started: Instant::now(),
             known,

@@ -87,6 +87,10 @@ impl Member {
             (Event::Message(node, envelope), Some(replica)) => {
                 replica.handle_message(&node, envelope, self.site.uptime());
             }
+            (Event::Busy(node), Some(replica)) => replica.handle_leader_busy(&node),
+            (Event::CopyWithoutRoom(order), Some(replica)) => {
+                replica.handle_copy_without_room(&order)
+            }
             (Event::Written(written), Some(replica)) => replica.handle_written(written),
             (Event::Room(room), Some(replica)) => replica.handle_disk_room(room),
             (Event::Read(first, entries), Some(replica)) => replica.handle_read(first, entries),
@@ -150,7 +154,7 @@ impl Member {
                 tracing::info!("sharing {} with the other nodes", self.group.title())
             }
             Rebirth::Disown => {
-                self.report_damage("it lacks batches that this node has acknowledged")
+                self.report_damage("it lacks batches that this node has acknowledged, or is too far behind and in the way of a copy")
             }
         }
         self.pass_on(if is_unshared { Surgery::Share(rebirth) } else { Surgery::Rebirth(rebirth) })
@@ -186,7 +190,7 @@ impl Member {
         }
         let since = || self.group.view.borrow().cut_off_since.unwrap_or_else(Instant::now);
         let cut_off_since = (!has_route).then(since);
-        self.group.view.send_replace(View { status, cut_off_since });
+        self.group.view.send_replace(View { at: Instant::now(), status, cut_off_since });
     }
 
     /// Returns when no thread touches the files. Unless they are abandoned, all is written first.

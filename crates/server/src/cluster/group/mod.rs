@@ -44,6 +44,7 @@ pub struct Group {
 /// How things stood at the last tick.
 #[derive(Clone)]
 pub struct View {
+    pub at: Instant,
     /// `None` while the journal is being opened.
     pub status: Option<Status>,
     /// Since when this node has had no way to a leader.
@@ -52,12 +53,14 @@ pub struct View {
 
 pub enum Event {
     Message(Node, Envelope),
+    Busy(Node),
     Written(Written),
     Room(DiskRoom),
     Read(LogIndex, Vec<LogEntry>),
     CopyEnded(CopyOrder, bool),
     /// The answer is whether it is wanted.
     CopyOffered(CopyOrder, oneshot::Sender<bool>),
+    CopyWithoutRoom(CopyOrder),
     /// The answer is whether it has been installed.
     CopyArrived(CopyOrder, oneshot::Sender<bool>),
     /// It does not count if the token has been cancelled: those files have been given up since.
@@ -78,7 +81,11 @@ pub struct Groups(RwLock<BTreeMap<GroupName, Arc<Group>>>);
 impl Group {
     fn new(name: GroupName, disk: Arc<dyn Disk>) -> (Arc<Self>, UnboundedReceiver<Event>) {
         let (events, received) = mpsc::unbounded_channel();
-        let view = watch::Sender::new(View { status: None, cut_off_since: Some(Instant::now()) });
+        let view = watch::Sender::new(View {
+            at: Instant::now(),
+            status: None,
+            cut_off_since: Some(Instant::now()),
+        });
         let (copy_turn, condition, listed_as, archive) = Default::default();
         (
             Arc::new(Self { name, events, disk, copy_turn, view, condition, listed_as, archive }),

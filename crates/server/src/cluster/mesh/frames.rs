@@ -37,6 +37,8 @@ pub enum Purpose {
 pub enum Post {
     Replica(GroupName, Envelope),
     Beacon(Arc<Beacon>),
+    /// The sender leads it and is alive, and its heartbeat is late.
+    Busy(GroupName),
 }
 
 /// What a node tells the others about itself, several times a second.

@@ -61,6 +61,7 @@ async fn serve(
                 Post::Replica(group, envelope) => {
                     _ = groups.tell(&group, Event::Message(from.clone(), envelope))
                 }
+                Post::Busy(group) => _ = groups.tell(&group, Event::Busy(from.clone())),
                 Post::Beacon(beacon) => mesh.note_beacon(&from, beacon),
             };
             pump(line, POSTS_PATIENCE, &mut outgoing, |()| (), received).await

@@ -13,6 +13,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 use waybill_cluster::Envelope;
@@ -47,6 +48,7 @@ pub struct Dialler {
 pub struct Mesh {
     pub dialler: Dialler,
     groups: Arc<Groups>,
+    lookout: Handle,
     peers: Mutex<BTreeMap<Node, Peer>>,
 }
 
@@ -65,9 +67,9 @@ impl Dialler {
 }
 
 impl Mesh {
-    pub fn new(node: Node, credentials: Credentials, groups: Arc<Groups>) -> Self {
+    pub fn new(node: Node, credentials: Credentials, groups: Arc<Groups>, lookout: Handle) -> Self {
         let dialler = Dialler { node, credentials: Arc::new(credentials) };
-        Self { dialler, groups, peers: Mutex::default() }
+        Self { dialler, groups, lookout, peers: Mutex::default() }
     }
 
     pub fn send(&self, node: &Node, group: &GroupName, envelope: Envelope) {
@@ -76,6 +78,13 @@ impl Mesh {
 
     pub fn send_beacon(&self, node: &Node, beacon: Arc<Beacon>) {
         self.with_peer(node, |peer| peer.post(Post::Beacon(beacon)));
+    }
+
+    /// From the lookout's thread, where no lines are to be started.
+    pub fn send_busy(&self, node: &Node, group: &GroupName) {
+        if let Some(peer) = lock(&self.peers).get(node) {
+            peer.post(Post::Busy(group.clone()));
+        }
     }
 
     /// The error says why there is none.
@@ -118,7 +127,7 @@ impl Mesh {
         let mut peers = lock(&self.peers);
         let peer = peers
             .entry(node.clone())
-            .or_insert_with(|| Peer::start(node, &self.dialler, &self.groups));
+            .or_insert_with(|| Peer::start(node, &self.dialler, &self.groups, &self.lookout));
         peer.last_used = Instant::now();
         act(peer)
     }

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::time::{Instant, sleep};
@@ -33,6 +34,8 @@ const COPIES_AT_ONCE: usize = 2;
 pub struct Peer {
     /// Appends have a line of their own, so that no heartbeat waits behind them.
     appends: Lane,
+    /// It runs on the lookout's thread.
+    excuses: Lane,
     others: Lane,
     pub contact: Arc<Mutex<Contact>>,
     pub copy_turns: Arc<Semaphore>,
@@ -56,25 +59,27 @@ struct Lane {
 fn size_bytes(post: &Post) -> usize {
     match post {
         Post::Replica(_, envelope) => envelope.size_bytes(),
-        Post::Beacon(_) => size_of::<Beacon>(),
+        Post::Beacon(_) | Post::Busy(_) => size_of::<Beacon>(),
     }
 }
 
 impl Peer {
-    pub fn start(node: &Node, dialler: &Dialler, groups: &Arc<Groups>) -> Self {
+    pub fn start(node: &Node, dialler: &Dialler, groups: &Arc<Groups>, lookout: &Handle) -> Self {
         let (lines, contact) = (CancellationToken::new(), Arc::<Mutex<Contact>>::default());
-        let lane = || {
+        let lane = |runtime: &Handle| {
             let ((posts, queue), queued_bytes) = (mpsc::unbounded_channel(), Arc::default());
             let sending =
                 send_posts(dialler.clone(), node.clone(), queue, Arc::clone(&queued_bytes));
-            tokio::spawn(lines.clone().run_until_cancelled_owned(sending));
+            runtime.spawn(lines.clone().run_until_cancelled_owned(sending));
             Lane { posts, queued_bytes }
         };
-        let (appends, others) = (lane(), lane());
+        let [appends, excuses, others] =
+            [&Handle::current(), lookout, &Handle::current()].map(lane);
         let relaying = keep_relay(dialler.clone(), node.clone(), groups.clone(), contact.clone());
         tokio::spawn(lines.clone().run_until_cancelled_owned(relaying));
         Self {
             appends,
+            excuses,
             others,
             contact,
             copy_turns: Arc::new(Semaphore::new(COPIES_AT_ONCE)),
@@ -84,8 +89,11 @@ impl Peer {
     }
 
     pub fn post(&self, item: Post) {
-        let is_append = matches!(&item, Post::Replica(_, envelope) if envelope.is_append());
-        let lane = if is_append { &self.appends } else { &self.others };
+        let lane = match &item {
+            Post::Replica(_, envelope) if envelope.is_append() => &self.appends,
+            Post::Busy(_) => &self.excuses,
+            Post::Replica(..) | Post::Beacon(_) => &self.others,
+        };
         if lane.queued_bytes.load(Relaxed) < MAX_QUEUED_BYTES {
             lane.queued_bytes.fetch_add(size_bytes(&item), Relaxed);
             post(&lane.posts, item);

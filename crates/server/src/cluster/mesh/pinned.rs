@@ -60,7 +60,7 @@ fn posts() -> String {
         caught_up: vec![ReplicaId(2)],
         damaged: vec![ReplicaId(3)],
     };
-    lines("Post", [Post::Beacon(Arc::new(beacon))])
+    lines("Post", [Post::Beacon(Arc::new(beacon)), Post::Busy("g".into())])
 }
 
 fn ups() -> String {
