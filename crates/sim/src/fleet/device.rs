@@ -278,7 +278,10 @@ impl Device {
 
         self.answer(if qos == Qos::ExactlyOnce { Kind::Pubrec } else { Kind::Puback }, id);
         if self.job == Job::Visit {
-            self.owed.retain(|owed_topic, least| owed_topic != topic || *least > serial);
+            // One that was refused and sent again takes the place of a later one.
+            let is_late = post.may_be_late(serial);
+            self.owed
+                .retain(|owed_topic, least| owed_topic != topic || *least > serial && !is_late);
         } else if qos != Qos::ExactlyOnce || self.remembered.insert(id) {
             post.arrive(serial, self.number, self.job)?;
         } else {

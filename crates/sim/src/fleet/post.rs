@@ -81,6 +81,10 @@ impl Post {
         self.letters[serial as usize].may_be_late |= self.may_refuse;
     }
 
+    pub fn may_be_late(&self, serial: Serial) -> bool {
+        self.letters[serial as usize].may_be_late
+    }
+
     pub fn decide(&mut self, serial: Serial, fate: Fate) {
         let letter = &mut self.letters[serial as usize];
         letter.fate = fate;
