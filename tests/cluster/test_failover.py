@@ -123,8 +123,9 @@ def test_node_without_a_majority_confirms_nothing_and_says_why(cluster):
     assert "majority" in wait_until(lambda: why_unready(leader), "it is not ready")
     response = Api(leader).send("PUT", "/api/users/ann", json={"password": "p", "tags": ""})
     assert (response.status_code, "majority" in response.text) == (503, True)
+    # One who comes while an election could still succeed is let in, and waits for it.
     with pytest.raises(AMQPConnectionError, match=r"320.*majority"):
-        connect(leader.url)
+        connect(leader.url).channel()
 
     followers[0].start()
     assert take_all(followers[0]) in (["safe"], ["safe", "in doubt"])

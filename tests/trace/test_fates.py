@@ -230,7 +230,9 @@ def test_answer_is_bounded(api, channel, queue, raw, name):
         tag = raw.expect(Basic.GetOk).delivery_tag
         raw.read_content()
         raw.send(Basic.Reject(tag, requeue=True))
-    get(channel, looping, auto_ack=True)
+    raw.send(Basic.Get(queue=looping, no_ack=True))
+    raw.expect(Basic.GetOk)
+    raw.read_content()
     message = only(api, "loop-" + name)
     assert (message["state"], kinds(message).count("omitted")) == ("acknowledged", 1)
     assert len(message["events"]) < 210
