@@ -154,7 +154,8 @@ def test_long_unsubscribe_waits_for_its_reader(broker, raw):
         # Each of these lets one slice through, if there is a reader for it.
         for _ in range(count // 512):
             other.send("PUBSUB NUMPAT").expect(b":0\r\n")
-    assert broker.memory_bytes("VmHWM") - before < count * len(reply) * 0.7
+    # The command's own words take two thirds of this, so there is no room for the replies too.
+    assert broker.memory_bytes("VmHWM") - before < count * len(reply)
 
     raw.expect(reply * (count - 1))
     raw.send("PING").expect(b"+PONG\r\n")
