@@ -22,15 +22,24 @@ LOOPBACK = "127.0.0.1"
 AMQP_PORT = 5672
 MQTT_PORT = 1883
 STOMP_PORT = 61613
+OPENWIRE_PORT = 61616
 REDIS_PORT = 6379
 HTTP_PORT = 15672
 PEER_PORT = 25672
-TLS_PORTS = {"amqp": 5671, "mqtt": 8883, "stomp": 61614, "redis": 6380, "http": 15671}
-PORTS = (AMQP_PORT, MQTT_PORT, STOMP_PORT, REDIS_PORT, HTTP_PORT, PEER_PORT, *TLS_PORTS.values())
+TLS_PORTS = {
+    "amqp": 5671,
+    "mqtt": 8883,
+    "stomp": 61614,
+    "openwire": 61617,
+    "redis": 6380,
+    "http": 15671,
+}
+CLIENT_PORTS = (AMQP_PORT, MQTT_PORT, STOMP_PORT, OPENWIRE_PORT, REDIS_PORT)
+PORTS = (*CLIENT_PORTS, HTTP_PORT, PEER_PORT, *TLS_PORTS.values())
 
 # No two of these give one port twice, counting the TLS port beside each, and none gives a port in
 # the ephemeral range, which a client could take during a restart.
-OFFSETS = range(1000, 1700, 2)
+OFFSETS = range(1000, 1700, 5)
 
 
 def environment(settings):
@@ -100,6 +109,10 @@ class Broker:
     @property
     def stomp_port(self):
         return STOMP_PORT + self.port_offset
+
+    @property
+    def openwire_port(self):
+        return OPENWIRE_PORT + self.port_offset
 
     @property
     def redis_port(self):
