@@ -40,8 +40,10 @@ unless_current() {
     echo "$digest" >"$stamp"
 }
 
+# maven PROJECT ARGUMENT...
 maven() {
-    mvn --batch-mode --quiet --file tests/clients/java/pom.xml "$@"
+    MAVEN_OPTS="-XX:TieredStopAtLevel=1 -XX:+UseSerialGC ${MAVEN_OPTS:-}" \
+        mvn --batch-mode --quiet --file "tests/clients/$1/pom.xml" "${@:2}"
 }
 
 need_rust() {
@@ -128,7 +130,32 @@ need_java() {
 
 build_java_client() {
     rm -rf "$clients/java"
-    maven compile dependency:copy-dependencies
+    maven java compile dependency:copy-dependencies
+}
+
+need_jms_clients() {
+    local file sources=()
+    need_java
+    while read -r file; do
+        sources+=("$file")
+    done < <(find tests/clients/jms -type f | sort)
+    unless_current build_jms_clients "${sources[@]}"
+}
+
+build_jms_clients() {
+    rm -rf "$clients/jms" "$clients/jms-javax"
+    maven jms compile dependency:copy-dependencies
+    maven jms --activate-profiles javax compile dependency:copy-dependencies
+}
+
+need_activemq() {
+    need_java
+    unless_current build_activemq tests/clients/jms/{pom.xml,src/activemq/java/activemq/*.java}
+}
+
+build_activemq() {
+    rm -rf "$clients/activemq"
+    maven jms --activate-profiles activemq compile dependency:copy-dependencies
 }
 
 need_go() {
@@ -160,6 +187,7 @@ install_test_tools() {
     fi
     unless_current build_java_client tests/clients/java/pom.xml \
         tests/clients/java/src/main/java/tutorials/*.java
+    need_jms_clients
     unless_current build_go_clients tests/clients/go/*
 }
 
