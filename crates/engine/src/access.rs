@@ -11,7 +11,8 @@ use crate::{ConnectionKey, Engine};
 const DEFAULT_EXCHANGE: &str = "amq.default";
 
 impl Engine {
-    /// Declaring a queue is checked where its name is known, and whether it has to be made.
+    /// Declaring a queue is checked where its name is known, and whether it has to be made. So are
+    /// a wildcard's queues and a branch's user.
     pub(crate) fn check_request(&self, who: ConnectionKey, request: &Request) -> Result<(), Error> {
         if self.connections[who].rights.are_unrestricted() {
             return Ok(());
@@ -57,6 +58,11 @@ impl Engine {
             }
             Request::DeclareQueue(_)
             | Request::EnsureQueue(_)
+            | Request::DeclareReplies { .. }
+            | Request::ConsumeMatching(_)
+            | Request::SurviveErrors
+            | Request::Join { .. }
+            | Request::Branch { .. }
             | Request::DeclareSubscription(_)
             | Request::ConsumeReplies(_)
             | Request::OpenChannel
@@ -76,6 +82,12 @@ impl Engine {
             | Request::SetPolicy(_)
             | Request::ClearPolicy { .. } => Ok(()),
         }
+    }
+
+    /// Whether it is that user's, or may do anything in the virtual host.
+    pub(crate) fn may_act_for(&self, who: ConnectionKey, user: &str) -> bool {
+        let connection = &self.connections[who];
+        *connection.client.user == *user || connection.rights.are_unrestricted()
     }
 
     #[inline]

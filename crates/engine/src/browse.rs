@@ -47,8 +47,16 @@ impl Engine {
             self.loads.want(consumer.queue, queue, Reader::Browser(key), id);
             return false;
         };
-        if consumer.selector.as_ref().is_none_or(|wanted| backlog.matches(id, wanted, &mut self.cx))
+        if consumer
+            .selector
+            .as_ref()
+            .is_none_or(|wanted| backlog.check(id, wanted, &mut self.cx).is_ok())
         {
+            if channel.is_out_of_credit() {
+                consumer.obstacle = Some(Obstacle::Channel);
+                channel.stalled.join(key, &self.consumers);
+                return false;
+            }
             let connection = &mut self.connections[channel.connection];
             if !self.credit.allows(&connection.owed) {
                 consumer.obstacle = Some(Obstacle::Connection);

@@ -19,6 +19,7 @@ use crate::no_local::NoLocal;
 use crate::outbox::Address;
 use crate::quota::UserKey;
 use crate::schedule::Line;
+use crate::transaction::Memberships;
 use crate::unacked::Unacked;
 use crate::{ChannelKey, ConnectionKey, ConsumerKey, Engine, QueueKey};
 
@@ -31,6 +32,8 @@ pub struct Connection {
     pub channels: FxHashMap<ChannelId, ChannelKey>,
     pub exclusive_queues: BTreeSet<QueueKey>,
     pub no_local: NoLocal,
+    /// `None` until it has joined one.
+    pub shared_transactions: Option<Box<Memberships>>,
     pub owed: Owed,
     /// The consumers that wait for byte credit.
     pub stalled: Line,
@@ -50,6 +53,7 @@ pub struct Channel {
     pub committing: Option<QueueKey>,
     pub alarm: Option<Time>,
     pub fails_on_refusal: bool,
+    pub survives_errors: bool,
     /// The service that it has called, which is told when it closes.
     pub service: Option<ServiceId>,
     pub published: u64,
@@ -57,6 +61,8 @@ pub struct Channel {
     pub transacts: bool,
 
     pub last_tag: DeliveryTag,
+    /// The last delivery that may be made, if it goes by credit.
+    pub credit: Option<DeliveryTag>,
     pub unacked: Unacked,
     /// The unacknowledged deliveries that went to consumers. A get does not count as prefetch.
     pub prefetched: u32,
@@ -81,6 +87,7 @@ impl Engine {
             channels: FxHashMap::default(),
             exclusive_queues: BTreeSet::new(),
             no_local: NoLocal::default(),
+            shared_transactions: None,
             owed: Owed::default(),
             stalled: Line::default(),
             after: LogIndex(0),
@@ -116,11 +123,13 @@ impl Engine {
             committing: None,
             alarm: None,
             fails_on_refusal: false,
+            survives_errors: false,
             service: None,
             published: 0,
             confirms: false,
             transacts: false,
             last_tag: DeliveryTag(0),
+            credit: None,
             unacked: Unacked::default(),
             prefetched: 0,
             prefetch_each: 0,
@@ -132,7 +141,7 @@ impl Engine {
 
     pub(crate) fn close_channel(&mut self, key: ChannelKey) {
         if self.channels[key].committing.is_some() {
-            return self.fail_channel(key, Operation::Request, Error::Abandoned);
+            return self.end_channel(key, Operation::Request, Error::Abandoned);
         }
         if let Some(get) = self.channels[key].pending_get {
             self.answer_empty(get);
@@ -143,12 +152,24 @@ impl Engine {
 
     #[cold]
     pub(crate) fn fail_channel(&mut self, key: ChannelKey, during: Operation, error: Error) {
+        if !self.channels[key].survives_errors || during == Operation::Waiting {
+            return self.end_channel(key, during, error);
+        }
+        // What a client hears about a branch decides the transaction, so it must outlast a crash.
+        let is_about_branch = matches!(error, Error::Branch { .. });
+        let after = if is_about_branch { self.cx.log.last_change_index() } else { LogIndex(0) };
+        let to = &mut self.channels[key].address;
+        self.outbox.send(to, after, Event::Failed { channel: to.channel, error: error.into() });
+    }
+
+    fn end_channel(&mut self, key: ChannelKey, during: Operation, error: Error) {
         let mut address = self.remove_channel(key);
         let failed = Event::ChannelFailed { channel: address.channel, during, error: error.into() };
         self.outbox.send(&mut address, LogIndex(0), failed);
     }
 
     pub(crate) fn close_connection(&mut self, key: ConnectionKey) {
+        self.leave_all_shared(key);
         let mut channels: Vec<_> = self.connections[key].channels.values().copied().collect();
         channels.sort_unstable();
         for channel in channels {
@@ -175,6 +196,8 @@ impl Engine {
         let channel = &self.channels[key];
         let consumers: Vec<_> =
             channel.consumers.values().copied().chain(channel.pending_get).collect();
+        self.forget_wildcards(key);
+        self.draining.remove(&key);
         self.abandon_transactions(key);
         self.trace_abandoned(key);
         self.requeue_all(key);

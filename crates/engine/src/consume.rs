@@ -12,7 +12,7 @@ use waybill_model::{
 use crate::arguments::ConsumerRules;
 use crate::deliver::Obstacle;
 use crate::log::Mention;
-use crate::queue::{Lanes, Owner, Purpose};
+use crate::queue::{Lanes, Owner};
 use crate::{ChannelKey, ConsumerKey, Engine, QueueKey, browse};
 
 /// A consumer's priority, and a number that rises as consumers come. The lowest is the best.
@@ -30,6 +30,9 @@ pub struct Consumer {
     auto_ack_transient: bool,
     pub rank: Rank,
     pub selector: Option<Box<Selector>>,
+    /// Its selector can only match a few of them.
+    pub seeks_correlation_ids: bool,
+    pub keeps_groups: bool,
     /// In place of its queue's.
     pub timeout_millis: Option<u64>,
     /// If it is a browser, the messages that it has yet to be shown.
@@ -87,6 +90,11 @@ impl Engine {
             auto_ack: consume.auto_ack,
             auto_ack_transient: consume.auto_ack_transient,
             rank: (Reverse(rules.priority), self.consumers_made),
+            seeks_correlation_ids: rules
+                .selector
+                .as_ref()
+                .is_some_and(|it| it.correlation_ids().is_some()),
+            keeps_groups: rules.keeps_groups,
             selector: rules.selector.map(Box::new),
             timeout_millis: rules.timeout_millis,
             prefetch: rules.prefetch,
@@ -120,6 +128,11 @@ impl Engine {
         } else {
             queue.exclusively_consumed = consume.exclusive;
             queue.consumers.insert(rank, key);
+            if let Some(ids) =
+                self.consumers[key].selector.as_ref().and_then(|it| it.correlation_ids())
+            {
+                queue.backlog.ready.seek(key, &ids);
+            }
             queue.rotation.join(key, &self.consumers);
         }
         self.schedule.add(queue_key, queue);
@@ -134,13 +147,9 @@ impl Engine {
         channel: ChannelKey,
         consume: &Consume,
     ) -> Result<(), Error> {
-        let name = consume.queue.clone();
-        if self.queues_by_name.contains_key(name.as_bytes()) {
-            return Err(Error::InUse(self.resource("queue", &name)));
-        }
-        let spec = QueueSpec { name, exclusive: true, auto_delete: true, ..QueueSpec::default() };
-        let key = self.create_subscription(self.channels[channel].connection, spec)?;
-        self.queues[key].purpose = Purpose::Replies;
+        let spec =
+            QueueSpec { name: consume.queue.clone(), auto_delete: true, ..QueueSpec::default() };
+        let key = self.declare_replies(self.channels[channel].connection, spec)?;
         self.consume(channel, consume).inspect_err(|_| self.remove_queue(key))
     }
 

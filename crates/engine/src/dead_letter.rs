@@ -38,10 +38,13 @@ impl Engine {
             Reason::Overflow | Reason::DeliveryLimit => Removal::Dropped,
         };
         let queue = &self.queues[source];
-        if queue.rules.dead_letter_exchange.is_none() && reason != Reason::DeliveryLimit {
+        let is_never_dropped = reason == Reason::DeliveryLimit
+            || (reason == Reason::Expired && journaled && message.envelope().is_kept_if_expired);
+        if queue.rules.dead_letter_exchange.is_none() && !is_never_dropped {
             return Ok(discarded);
         }
         let mut history = history_with_death(message, queue, reason, self.cx.now);
+        history.cause = queue.backlog.causes.get(&id).map(|cause| cause.to_string());
         // What has been cut off could have shown a cycle.
         let may_be_circling =
             history.trim() && history.unattended().count() == history.deaths.len();
@@ -84,7 +87,8 @@ impl Engine {
         if !self.delays_letters(source) {
             return None;
         }
-        let millis = self.cx.formats.read(message).ok()?.headers.get("x-delay")?.as_integer()?;
+        let millis =
+            self.cx.formats.read_head(message).ok()?.headers.get("x-delay")?.as_integer()?;
         (millis > 0).then(|| self.cx.now.plus_millis(millis as u64 + 1))
     }
 
@@ -196,7 +200,13 @@ fn letter_of(
     for copy in message.copy_keys().filter(|_| new_key.is_none()) {
         builder.copy_key(copy);
     }
-    let envelope =
-        Envelope { arrived: now, expires: None, due, duplicate_id: None, ..message.envelope() };
+    let envelope = Envelope {
+        arrived: now,
+        expires: None,
+        due,
+        duplicate_id: None,
+        is_kept_if_expired: false,
+        ..message.envelope()
+    };
     builder.head(envelope, message.head()).body(message.body()).finish()
 }

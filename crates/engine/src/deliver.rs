@@ -20,7 +20,7 @@ const TURN: usize = 128;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Obstacle {
     OwnPrefetch,
-    /// The channel has as many unacknowledged deliveries as it may.
+    /// The channel has as many unacknowledged deliveries as it may, or no credit for more.
     Channel,
     /// The connection has no byte credit.
     Connection,
@@ -216,6 +216,7 @@ impl Engine {
                 consumer: consumer.id.map(|_| key),
                 size_bytes,
                 priority,
+                redelivered,
                 kept: if journaled { Kept::Journal } else { Kept::Memory(message.clone()) },
                 terms: Terms { returns, expires, group, settle_by, holds: None }.boxed(),
             };
@@ -266,12 +267,16 @@ fn obstacle(
     max_unacked: Limit,
 ) -> Option<Obstacle> {
     let has_prefetch = consumer.id.is_some() && !consumer.auto_ack;
-    let own_limit = consumer.prefetch.unwrap_or(channel.prefetch_each);
+    let own_limit = if channel.credit.is_some() {
+        0
+    } else {
+        consumer.prefetch.unwrap_or(channel.prefetch_each)
+    };
     let channel_is_full = reached(channel.prefetched, channel.prefetch_whole)
         || !max_unacked.allows(channel.unacked.len() as u64 + 1);
     if has_prefetch && reached(consumer.prefetched, own_limit) {
         Some(Obstacle::OwnPrefetch)
-    } else if has_prefetch && channel_is_full {
+    } else if (has_prefetch && channel_is_full) || channel.is_out_of_credit() {
         Some(Obstacle::Channel)
     } else {
         (!credit.allows(owed)).then_some(Obstacle::Connection)

@@ -19,6 +19,7 @@ mod deliver;
 mod departure;
 mod enqueue;
 mod exchange;
+mod flow;
 mod lifecycle;
 mod load;
 mod log;
@@ -39,6 +40,7 @@ mod survey;
 mod trace;
 mod transaction;
 mod unacked;
+mod wildcards;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -48,9 +50,10 @@ use hashbrown::HashMap;
 use rustc_hash::FxHashMap;
 use slotmap::{SecondaryMap, SlotMap};
 use waybill_model::service::{Caller, Service};
+use waybill_model::survey::BranchSurvey;
 use waybill_model::{
-    Batch, Change, ChannelId, ColdRequest, Command, ConnectionId, Formats, Limits, LogIndex,
-    Operation, Resource, StagingId, Time,
+    Batch, Change, ChannelId, ColdRequest, Command, ConnectionId, Error, Formats, Limits, LogIndex,
+    Operation, Outcome, Resource, StagingId, Time,
 };
 
 use self::alarm::Alarms;
@@ -72,7 +75,8 @@ use self::route::Route;
 use self::schedule::Schedule;
 use self::services::Services;
 pub use self::trace::Whereabouts;
-use self::transaction::{Prepared, Transaction};
+use self::transaction::{Prepared, Sharing, Transaction};
+use self::wildcards::Wildcards;
 
 /// An input is put aside once messages have entered queues this many times. A few bytes of input to a wide
 /// fanout are a great deal of work, and much more than this falls out of the cache before it is sent.
@@ -121,11 +125,17 @@ pub struct Engine {
     channels: SlotMap<ChannelKey, Channel>,
     consumers: SlotMap<ConsumerKey, Consumer>,
     consumers_made: u64,
+    wildcards: Wildcards,
+    /// The channels that wait to hear that their credit is used or has lapsed.
+    draining: BTreeSet<ChannelKey>,
     /// The connections that have been told that the disk is full.
     blocked: BTreeSet<ConnectionKey>,
 
     transactions: SecondaryMap<QueueKey, Transaction>,
+    sharing: Sharing,
     prepared: BTreeMap<Vec<u8>, Prepared>,
+    /// The branches that an operator has decided.
+    overruled: BTreeMap<Vec<u8>, BranchSurvey>,
     last_staging: StagingId,
     /// The commits that have messages to write. They go one by one, so that all queues have them in
     /// the same order.
@@ -165,23 +175,32 @@ impl Engine {
             }
             match command {
                 Command::Publish { channel, message, if_unroutable, confirm, transaction } => {
-                    let Some(channel) = self.channel_key(connection, channel) else { continue };
+                    let Some(channel) = self.channel_key(connection, channel) else {
+                        self.spoil_shared(connection, transaction, &Error::Abandoned);
+                        continue;
+                    };
                     self.count_publish(channel, confirm);
                     let published = match transaction {
                         None => self.publish(channel, message, if_unroutable, confirm),
-                        Some(id) => self.publish_in(channel, id, message, if_unroutable),
+                        Some(id) => self.publish_in(channel, id, message, if_unroutable, confirm),
                     };
                     if let Err(error) = published {
+                        self.spoil_shared(connection, transaction, &error);
                         self.fail_channel(channel, Operation::Publish, error);
                     }
                 }
                 Command::Settle { channel, tags, outcome, transaction } => {
-                    let Some(channel) = self.channel_key(connection, channel) else { continue };
+                    let Some(channel) = self.channel_key(connection, channel) else {
+                        self.spoil_shared(connection, transaction, &Error::Abandoned);
+                        continue;
+                    };
                     let settled = match transaction {
                         None => self.settle(channel, tags, outcome),
                         Some(id) => self.settle_in(channel, id, tags, outcome),
                     };
-                    if let Err(error) = settled {
+                    if let Err(error) = settled
+                        && !self.spoil_shared(connection, transaction, &error)
+                    {
                         self.fail_channel(channel, Operation::Settle(outcome), error);
                     }
                 }
@@ -197,6 +216,16 @@ impl Engine {
                     // A service may dismiss its own caller.
                     if !self.connections.contains_key(connection) {
                         commands.clear();
+                    }
+                }
+                Command::Credit { channel, through, drains } => {
+                    let Some(channel) = self.channel_key(connection, channel) else { continue };
+                    self.grant_credit(channel, through, drains);
+                }
+                Command::Condemn { channel, tags, cause } => {
+                    let Some(channel) = self.channel_key(connection, channel) else { continue };
+                    if let Err(error) = self.condemn(channel, tags, &cause) {
+                        self.fail_channel(channel, Operation::Settle(Outcome::Poison), error);
                     }
                 }
                 Command::Close => {
@@ -270,9 +299,10 @@ impl Engine {
     fn finish_input(&mut self) {
         self.ring_alarms();
         self.run_queues();
-        while self.report_departures() {
+        while self.report_departures() || self.consume_new_queues() {
             self.run_queues();
         }
+        self.finish_drains();
         self.start_loads();
         self.evict_if_over_budget();
         self.cx.log.seal_if_large();

@@ -73,8 +73,12 @@ impl Engine {
             channels: SlotMap::default(),
             consumers: SlotMap::default(),
             consumers_made: 0,
+            wildcards: Default::default(),
+            draining: BTreeSet::new(),
             transactions: SecondaryMap::new(),
+            sharing: Default::default(),
             prepared: BTreeMap::new(),
+            overruled: BTreeMap::new(),
             commit_line: Default::default(),
             last_staging: StagingId(0),
             policies: Default::default(),
@@ -118,6 +122,7 @@ impl Engine {
         }
         engine.restore_queues(stored.queues);
         engine.forget_owners_of_lost_queues();
+        engine.restore_verdicts(stored.tables.remove(&ServiceId::VERDICTS).unwrap_or_default());
         engine.restore_retained(stored.tables.remove(&ServiceId::RETAINED).unwrap_or_default());
         engine.start_services(stored.tables);
         engine.cx.log.seal();
@@ -173,7 +178,7 @@ impl Engine {
             let is_subscription = is_made_by_service(&queue.spec.name);
             self.add_queue(Queue { declared_by: Some(user), is_subscription, ..queue })
         } else {
-            self.queues.insert(Box::new(queue))
+            self.queues.insert(Box::new(Queue { declared_by: Some(user), ..queue }))
         };
         // Its last dead letters go where its policy says.
         if self.queues[key].purpose == Purpose::Retired {

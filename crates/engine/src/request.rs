@@ -1,6 +1,6 @@
 //! From each request to the part of the engine that carries it out, and back to its reply.
 
-use waybill_model::{ChannelId, Error, LogIndex, Operation, Reply, Request};
+use waybill_model::{ChannelId, Error, LogIndex, Operation, QueueSpec, Reply, Request};
 
 use crate::{ChannelKey, ConnectionKey, Engine};
 
@@ -55,6 +55,7 @@ impl Engine {
             Request::CommitPrepared { branch } => {
                 self.commit_prepared(channel, branch).map(|()| None)
             }
+            Request::Branch { name, step } => self.take_step(channel, name, step).map(|()| None),
             request => self.answer(channel, request).map(Some),
         }
     }
@@ -80,9 +81,16 @@ impl Engine {
                 let key = self.accessible_queue(connection, &name)?;
                 return Ok(Reply::Status(self.status_of(key).into()));
             }
-            Request::ListPrepared => return Ok(self.list_prepared()),
+            Request::ListPrepared => return Ok(self.list_prepared(connection)),
             Request::Rollback(id) => self.rollback(channel, id),
-            Request::RollbackPrepared { branch } => self.rollback_prepared(&branch)?,
+            Request::RollbackPrepared { branch } => self.rollback_prepared(connection, &branch)?,
+            Request::Join { transaction, branch } => self.join(channel, transaction, branch)?,
+            Request::DeclareReplies { name } => {
+                self.declare_replies(connection, QueueSpec { name, ..QueueSpec::default() })?;
+            }
+            Request::ConsumeMatching(consume) => self.consume_matching(channel, consume)?,
+
+            Request::SurviveErrors => self.channels[channel].survives_errors = true,
             Request::DeclareExchange(spec) => self.declare_exchange(spec)?,
             Request::InspectExchange { name } => self.exchange(&name).map(drop)?,
             Request::DeleteExchange { name, if_unused } => {
@@ -113,6 +121,7 @@ impl Engine {
             | Request::DeleteQueue { .. }
             | Request::Commit(_)
             | Request::Prepare { .. }
+            | Request::Branch { .. }
             | Request::CommitPrepared { .. } => {}
         }
         Ok(Reply::Done)

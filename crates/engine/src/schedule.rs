@@ -100,6 +100,10 @@ impl Schedule {
         }
     }
 
+    pub fn is_unfinished(&self, key: QueueKey) -> bool {
+        self.is_unfinished.contains(&key)
+    }
+
     pub fn wait(&mut self, wait: Wait, key: QueueKey, reader: Reader) {
         self.waiting.insert((wait, key, reader));
     }
@@ -240,7 +244,8 @@ impl Engine {
         {
             self.loads.want(key, queue, Reader::Returned, first);
         }
-        let Backlog { expiries, store, .. } = &mut queue.backlog;
+        let Backlog { expiries, store, ready, .. } = &mut queue.backlog;
+        ready.prune_index();
         expiries.prune(store.len(), |id| store.contains(id));
         if let Some(at) = queue.next_deadline() {
             self.alarms.set(Alarm::Queue(key), &mut queue.alarm, at);

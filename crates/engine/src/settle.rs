@@ -1,7 +1,9 @@
 //! Acknowledging, rejecting and requeueing deliveries.
 
+use std::sync::Arc;
+
 use slotmap::SlotMap;
-use waybill_model::{Error, GroupId, LogIndex, Outcome, Tags};
+use waybill_model::{Error, GroupId, History, LogIndex, Outcome, Tags};
 
 use crate::consume::Consumer;
 use crate::deliver::Obstacle;
@@ -9,6 +11,9 @@ use crate::queue::Purpose;
 use crate::schedule::Schedule;
 use crate::unacked::InFlight;
 use crate::{ChannelKey, ConsumerKey, Context, Engine, QueueKey, Queues};
+
+/// Dead letters can wait long for room. Those of one queue beyond these lose their cause.
+const MAX_CAUSES: usize = 10_000;
 
 /// The parts of the engine that a settlement touches, other than its channel.
 struct Settler<'a> {
@@ -88,10 +93,41 @@ impl Engine {
         Ok(())
     }
 
+    pub(crate) fn condemn(
+        &mut self,
+        key: ChannelKey,
+        tags: Tags,
+        cause: &str,
+    ) -> Result<(), Error> {
+        let cause = Arc::<str>::from(&cause[..cause.floor_char_boundary(History::MAX_CAUSE_BYTES)]);
+        let unacked = &self.channels[key].unacked;
+        let named: Vec<_> = match tags {
+            Tags::One(tag) => unacked.get(tag).into_iter().collect(),
+            Tags::Through(last) => {
+                unacked.iter().take_while(|it| it.0 <= last).map(|it| it.1).collect()
+            }
+            Tags::All => unacked.iter().map(|it| it.1).collect(),
+        };
+        let named: Vec<_> = named.iter().map(|delivery| (delivery.queue, delivery.id)).collect();
+        self.settle(key, tags, Outcome::Poison)?;
+        for (queue, id) in named {
+            if let Some(queue) =
+                self.queues.get_mut(queue).filter(|it| it.backlog.causes.len() < MAX_CAUSES)
+            {
+                queue.backlog.causes.insert(id, cause.clone());
+            }
+        }
+        Ok(())
+    }
+
     /// It is not the messages' fault if the broker is stopping.
+    pub(crate) fn outcome_of_loss(&self) -> Outcome {
+        if self.stage.is_serving() { Outcome::Requeue } else { Outcome::Release }
+    }
+
     pub(crate) fn requeue_all(&mut self, channel: ChannelKey) {
-        let outcome = if self.stage.is_serving() { Outcome::Requeue } else { Outcome::Release };
-        self.settle(channel, Tags::All, outcome).expect("no tag is named, so none is unknown");
+        self.settle(channel, Tags::All, self.outcome_of_loss())
+            .expect("no tag is named, so none is unknown");
     }
 
     /// Deliveries that have left their channel's list stop counting against its prefetch.
@@ -113,7 +149,7 @@ impl Engine {
     }
 
     #[inline]
-    fn wake_channel(&mut self, key: ChannelKey) {
+    pub(crate) fn wake_channel(&mut self, key: ChannelKey) {
         let stalled = &mut self.channels[key].stalled;
         if !stalled.is_empty() {
             let stalled = std::mem::take(stalled);

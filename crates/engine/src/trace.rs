@@ -92,9 +92,9 @@ impl Engine {
 
     /// The messages of a transaction that is ending without a commit. None is read back from a
     /// spill for this, and a huge transaction is not gone through to its end.
-    pub(crate) fn trace_rollback(&mut self, channel: ChannelKey, key: QueueKey) {
+    pub(crate) fn trace_rollback(&mut self, sender: ConnectionKey, key: QueueKey) {
         const MAX_MESSAGES: usize = 4096;
-        let (backlog, sender) = (&self.queues[key].backlog, self.channels[channel].connection);
+        let backlog = &self.queues[key].backlog;
         let lanes = backlog.ready.lanes().iter();
         let ids = lanes.flat_map(|(_, lane)| lane.iter_from(MessageId(0))).take(MAX_MESSAGES);
         let held: Vec<_> =

@@ -15,6 +15,8 @@ pub struct InFlight {
     /// Of its body.
     pub size_bytes: u32,
     pub priority: u8,
+    /// Somebody may have seen it, whatever its client says in the end.
+    pub redelivered: bool,
     pub kept: Kept,
     /// `None` for most deliveries, which then pay nothing for these.
     pub terms: Option<Box<Terms>>,

@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// Commands take effect in the order given. One that fails closes its channel, and the engine
-/// ignores whatever follows on that channel.
+/// ignores whatever follows on that channel, unless it was told to [`Request::SurviveErrors`].
 ///
 /// Travels by variant number: add variants at the end only.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -18,7 +18,7 @@ pub enum Command {
         channel: ChannelId,
         message: Message,
         if_unroutable: IfUnroutable,
-        /// Not in a transaction, whose commit is the answer.
+        /// In a transaction, the answer says only that the message has become a part of it.
         confirm: Confirm,
         transaction: Option<TransactionId>,
     },
@@ -40,6 +40,21 @@ pub enum Command {
     },
     /// Closes every channel. Answered by `Closed`, once all that the connection did is durable.
     Close,
+    /// From the first of these on, it is credit and not prefetch that holds back the channel's
+    /// consumers and browsers.
+    Credit {
+        channel: ChannelId,
+        /// The last delivery that may be made.
+        through: DeliveryTag,
+        /// What cannot be used now lapses. Answered by `Drained`.
+        drains: bool,
+    },
+    /// Settles as `Poison`, with a cause for the dead letters.
+    Condemn {
+        channel: ChannelId,
+        tags: Tags,
+        cause: String,
+    },
 }
 
 impl Command {
@@ -51,7 +66,11 @@ impl Command {
         match self {
             Self::Publish { .. } => true,
             Self::Call { call, .. } => call.message.is_some(),
-            Self::Settle { .. } | Self::Request { .. } | Self::Close => false,
+            Self::Settle { .. }
+            | Self::Request { .. }
+            | Self::Close
+            | Self::Credit { .. }
+            | Self::Condemn { .. } => false,
         }
     }
 }
@@ -122,6 +141,12 @@ pub enum Outcome {
     Discard,
     /// Acknowledged on behalf of a client that never does, because it has been sent.
     Sent,
+    /// Like `Release`, and not flagged as redelivered: the client knows that nobody has seen it.
+    Unseen,
+    /// The client has found it expired.
+    Expire,
+    /// The client has reached a delivery limit of its own. It goes where the queue's would send it.
+    Poison,
 }
 
 /// Travels by variant number: add variants at the end only.
@@ -219,6 +244,43 @@ pub enum Request {
     ClearPolicy {
         name: String,
     },
+    /// From now on a command that fails is answered by `Failed`, and the channel goes on.
+    SurviveErrors,
+    /// Begins a transaction that all of the connection's channels share, or joins the open branch of
+    /// that name, which other connections of the same user may be in. From then on the connection
+    /// has no other kind. Any failure in it rolls it back, and is the answer to its commit.
+    Join {
+        transaction: TransactionId,
+        branch: Option<Vec<u8>>,
+    },
+    /// As with a commit, send no other request on the channel until this is answered.
+    Branch {
+        name: Vec<u8>,
+        step: BranchStep,
+    },
+    /// Like `ConsumeReplies` without the consumer: the queue lasts as long as its connection.
+    DeclareReplies {
+        name: String,
+    },
+    /// Consumes every shared queue, now or in future, that the user may read and whose name matches
+    /// `queue` as a topic matches a binding key. The consumers' ids count up from the given one.
+    ConsumeMatching(Consume),
+}
+
+/// Travels by variant number: add variants at the end only.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum BranchStep {
+    /// Of an open branch. Answered by `Empty` if it has done nothing, which ends it.
+    Prepare,
+    /// Of an open branch.
+    CommitAtOnce,
+    /// Open or prepared. If the connection is in it, its deliveries are unacknowledged again.
+    Rollback,
+    /// An operator decides a prepared branch. It stays listed until its coordinator forgets it.
+    Overrule {
+        commits: bool,
+    },
+    Forget,
 }
 
 impl Request {
@@ -247,7 +309,7 @@ impl Request {
     }
 }
 
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Consume {
     pub consumer: ConsumerId,
     /// What the client calls it, for operators to see.

@@ -44,6 +44,12 @@ pub trait Connection: Send + 'static {
     /// Answers [`Action::Open`].
     fn handle_open(&mut self, result: Result<(), Refusal>, effects: &mut Effects);
 
+    /// Answers [`Action::WakeAt`].
+    fn handle_time(&mut self, _now: Time, _effects: &mut Effects) {}
+
+    /// Answers [`Action::ListNodes`], with a URL for each. A single node does not answer.
+    fn handle_nodes(&mut self, _urls: Vec<String>, _now: Time, _effects: &mut Effects) {}
+
     /// Starts the protocol's goodbye.
     fn handle_interruption(&mut self, why: Interruption, effects: &mut Effects);
 
@@ -97,6 +103,14 @@ pub enum Action {
     Keepalive {
         send_after: Option<Duration>,
         give_up_after: Option<Duration>,
+    },
+    /// In place of any earlier one.
+    WakeAt(Time),
+    /// Asks where the nodes of the cluster take this kind of client.
+    ListNodes,
+    /// For the log: a command has failed, and the protocol has no better way to say so.
+    Refused {
+        cause: String,
     },
     /// For the log. The connection goes on.
     ChannelFailed {

@@ -94,6 +94,12 @@ pub enum BranchProblem {
     Exists,
     #[error("is a transaction that is being decided")]
     Busy,
+    #[error("is another user's transaction")]
+    Foreign,
+    #[error("has been committed by an operator")]
+    Committed,
+    #[error("has been rolled back by an operator")]
+    RolledBack,
 }
 
 /// A queue or an exchange, named in an error.

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ChannelId, ConsumerId, DeliveryTag, Error, Message, MessageId, Outcome, QueueStatus, Time,
+    TransactionId,
 };
 
 /// Events reach a connection in order within their channel, and only when the records that they
@@ -57,6 +58,21 @@ pub enum Event {
     Unblocked,
     /// The connection's last event.
     Closed,
+    /// In place of the command's own answer, on a channel that survives errors.
+    Failed {
+        channel: ChannelId,
+        error: Box<Error>,
+    },
+    /// Follows the deliveries that a drain has made.
+    Drained {
+        channel: ChannelId,
+    },
+    /// Another connection has ended a transaction that this one had joined.
+    Concluded {
+        transaction: TransactionId,
+        /// The deliveries that it had settled are unacknowledged again.
+        is_undone: bool,
+    },
 }
 
 impl Event {
@@ -71,8 +87,10 @@ impl Event {
             | Self::Reply { channel, .. }
             | Self::Notice { channel, .. }
             | Self::Cancelled { channel, .. }
+            | Self::Failed { channel, .. }
+            | Self::Drained { channel }
             | Self::ChannelFailed { channel, .. } => Some(channel),
-            Self::Blocked | Self::Unblocked | Self::Closed => None,
+            Self::Blocked | Self::Unblocked | Self::Closed | Self::Concluded { .. } => None,
         }
     }
 
@@ -114,7 +132,7 @@ impl Delivery {
 
     #[inline]
     pub fn credit_bytes(&self) -> usize {
-        self.message.size_bytes() + Self::FRAMING_BYTES
+        self.message.size_bytes() + self.message.inflated_bytes() + Self::FRAMING_BYTES
     }
 }
 

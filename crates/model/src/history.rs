@@ -51,15 +51,19 @@ pub struct History {
     /// stored after the rest.
     #[serde(skip)]
     attended: usize,
+    /// What a consumer has said about the latest death. If there is one, it is stored last.
+    #[serde(skip)]
+    pub cause: Option<String>,
 }
 
 impl History {
     /// With a message's other options, it has to fit their 16-bit length.
     const MAX_BYTES: usize = 40 << 10;
+    pub const MAX_CAUSE_BYTES: usize = 2 << 10;
 
     pub fn new(death: Death) -> Self {
         let first = (death.queue.clone(), death.reason, death.exchange.clone());
-        Self { first, deaths: vec![death], attended: 0 }
+        Self { first, deaths: vec![death], attended: 0, cause: None }
     }
 
     pub fn add(&mut self, mut death: Death) {
@@ -113,21 +117,25 @@ impl History {
                 (format!("x-{which}-death-reason"), reason.name().into()),
             ]);
         }
+        headers.0.extend(self.cause.as_deref().map(|it| ("x-last-death-cause".into(), it.into())));
         headers
     }
 
     pub(crate) fn encode(&self) -> Vec<u8> {
-        match self.attended {
-            0 => postcard::to_stdvec(self),
-            attended => postcard::to_stdvec(&(self, attended)),
+        match (self.attended, &self.cause) {
+            (0, None) => postcard::to_stdvec(self),
+            (attended, None) => postcard::to_stdvec(&(self, attended)),
+            (attended, Some(cause)) => postcard::to_stdvec(&(self, attended, cause)),
         }
         .expect("a vector grows")
     }
 
     pub(crate) fn decode(bytes: &[u8]) -> Option<Self> {
         let (history, rest): (Self, _) = postcard::take_from_bytes(bytes).ok()?;
-        let attended = postcard::from_bytes(rest).unwrap_or(0).min(history.deaths.len());
-        Some(Self { attended, ..history })
+        let (attended, rest) = postcard::take_from_bytes(rest).unwrap_or((0, &[]));
+        let (attended, cause) =
+            (history.deaths.len().min(attended), postcard::from_bytes(rest).ok());
+        Some(Self { attended, cause, ..history })
     }
 }
 

@@ -44,7 +44,8 @@ pub use arrivals::Arrivals;
 pub use client::Client;
 pub use cold::{ColdRequest, ColdResult, DiskRoom};
 pub use command::{
-    Command, Confirm, Consume, IfUnroutable, Move, Moved, Outcome, Prefetch, Request, Tags,
+    BranchStep, Command, Confirm, Consume, IfUnroutable, Move, Moved, Outcome, Prefetch, Request,
+    Tags,
 };
 pub use connection::{
     Action, Connection, Credentials, Effects, Interruption, Introduction, Login, Refusal, Setup,

@@ -60,6 +60,7 @@ limits! {
     max_transaction_entries = 1_000_000;
     max_transactions_per_channel = 1000;
     max_prepared_transactions = 100_000;
+    xa_timeout_seconds = 3600;
     max_duplicate_ids = 20_000_000;
     max_retained_messages = 1_000_000;
     mqtt_max_in_flight = 1000;

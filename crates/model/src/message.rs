@@ -18,6 +18,8 @@ use crate::{DuplicateId, GroupId, History, Time};
 
 const FIXED_BYTES: usize = 20;
 const FLAG_PERSISTENT: u8 = 1;
+const FLAG_KEPT_IF_EXPIRED: u8 = 2;
+const FLAG_TEXT: u8 = 4;
 const OPTION_EXPIRES: u8 = 1;
 const OPTION_DUE: u8 = 2;
 const OPTION_GROUP: u8 = 3;
@@ -26,9 +28,10 @@ const OPTION_COPY_KEY: u8 = 5;
 const OPTION_BLIND_COPY_KEY: u8 = 6;
 const OPTION_HISTORY: u8 = 7;
 const OPTION_LABEL: u8 = 8;
+const OPTION_INFLATED: u8 = 9;
 
 /// Every field of an envelope, and a label.
-const MAX_ADDED_OPTIONS_BYTES: u16 = 4 * (3 + 8) + (3 + 16);
+const MAX_ADDED_OPTIONS_BYTES: u16 = 4 * (3 + 8) + (3 + 16) + (3 + 4);
 
 /// Up to this size, copying into one exact allocation is cheaper than keeping the builder's.
 const COPY_UP_TO_BYTES: usize = 2048;
@@ -42,6 +45,7 @@ impl FormatId {
     pub const MQTT: Self = Self(2);
     pub const STOMP: Self = Self(3);
     pub const REDIS: Self = Self(4);
+    pub const OPENWIRE: Self = Self(5);
 }
 
 /// Tells the reader of a queue which of its subscriptions a copy was made for.
@@ -60,6 +64,12 @@ pub struct Envelope {
     pub due: Option<Time>,
     pub group: Option<GroupId>,
     pub duplicate_id: Option<DuplicateId>,
+    /// If it expires in a durable queue that has no dead-letter exchange, it goes to `DLQ`.
+    pub is_kept_if_expired: bool,
+    /// Its publisher has said that the body is text, in a way that its head does not keep.
+    pub is_text: bool,
+    /// The size of a compressed body when it is converted. 0 for any other.
+    pub inflated_bytes: u32,
 }
 
 /// A further routing key.
@@ -153,6 +163,8 @@ impl Message {
     pub fn envelope(&self) -> Envelope {
         let envelope = Envelope {
             persistent: self.is_persistent(),
+            is_kept_if_expired: self.encoded()[1] & FLAG_KEPT_IF_EXPIRED != 0,
+            is_text: self.encoded()[1] & FLAG_TEXT != 0,
             priority: self.encoded()[2],
             arrived: Time(u64::from_le_bytes(self.field(8))),
             ..Envelope::default()
@@ -167,6 +179,9 @@ impl Message {
                 OPTION_EXPIRES => envelope.expires = number().map(Time),
                 OPTION_DUE => envelope.due = number().map(Time),
                 OPTION_GROUP => envelope.group = number().map(GroupId),
+                OPTION_INFLATED => {
+                    envelope.inflated_bytes = value.try_into().map_or(0, u32::from_le_bytes)
+                }
                 OPTION_DUPLICATE_ID => {
                     envelope.duplicate_id =
                         value.try_into().ok().map(u128::from_le_bytes).map(DuplicateId);
@@ -175,6 +190,11 @@ impl Message {
             }
         }
         envelope
+    }
+
+    #[inline]
+    pub fn inflated_bytes(&self) -> usize {
+        if self.has_options() { self.envelope().inflated_bytes as usize } else { 0 }
     }
 
     /// False for most messages, which then have no copy keys, history or optional envelope fields.
@@ -220,7 +240,8 @@ impl Message {
         if let Some(label) = label {
             builder.label(label);
         }
-        for (tag, value) in self.options().filter(|(tag, _)| *tag > OPTION_DUPLICATE_ID) {
+        let is_of_envelope = |tag| tag <= OPTION_DUPLICATE_ID || tag == OPTION_INFLATED;
+        for (tag, value) in self.options().filter(|(tag, _)| !is_of_envelope(*tag)) {
             builder.option(tag, value);
         }
         builder.head(envelope, self.head()).body(self.body()).finish()
@@ -385,11 +406,16 @@ impl MessageBuilder {
         if let Some(id) = envelope.duplicate_id {
             self.option(OPTION_DUPLICATE_ID, &id.0.to_le_bytes());
         }
+        if envelope.inflated_bytes > 0 {
+            self.option(OPTION_INFLATED, &envelope.inflated_bytes.to_le_bytes());
+        }
         let options_len = u16::try_from(self.encoded.len() - self.options_start)
             .expect("copy keys and histories are bounded");
         let head_len = u32::try_from(head.len()).expect("protocols bound message sizes");
         let fixed = &mut self.encoded[..FIXED_BYTES];
-        fixed[1] = if envelope.persistent { FLAG_PERSISTENT } else { 0 };
+        fixed[1] = (u8::from(envelope.persistent) * FLAG_PERSISTENT)
+            | (u8::from(envelope.is_kept_if_expired) * FLAG_KEPT_IF_EXPIRED)
+            | (u8::from(envelope.is_text) * FLAG_TEXT);
         fixed[2] = envelope.priority;
         fixed[6..8].copy_from_slice(&options_len.to_le_bytes());
         fixed[8..16].copy_from_slice(&envelope.arrived.0.to_le_bytes());
@@ -435,6 +461,9 @@ mod tests {
         due: None,
         group: None,
         duplicate_id: None,
+        is_kept_if_expired: false,
+        is_text: false,
+        inflated_bytes: 0,
     };
 
     fn message(body: &[u8]) -> Message {
@@ -471,7 +500,9 @@ mod tests {
         builder.begin(FormatId::AMQP_0_9_1, b"x", b"a.b").copy_key(copy);
         let original = builder.head(ENVELOPE, b"head").body(b"body").finish();
         let (due, group, duplicate_id) = (Some(Time(8)), Some(GroupId(2)), Some(DuplicateId(3)));
-        let envelope = Envelope { expires: None, due, group, duplicate_id, ..ENVELOPE };
+        let flagged =
+            Envelope { is_kept_if_expired: true, is_text: true, inflated_bytes: 9, ..ENVELOPE };
+        let envelope = Envelope { expires: None, due, group, duplicate_id, ..flagged };
 
         let changed = original.with_envelope(envelope);
         assert_eq!(changed.envelope(), envelope);

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::topic::Filter;
 use crate::{
     ChannelId, ConnectionId, DeliveryTag, Error, IfUnroutable, Label, Message, MessageId, Outcome,
-    QueueSpec, Reply, Request, Time,
+    QueueSpec, Reply, Request, Resource, Time,
 };
 
 /// Stored: a number never changes its meaning.
@@ -22,6 +22,9 @@ impl ServiceId {
     pub const REDIS: Self = Self(2);
     /// No service either: the policies, and the owners of queues.
     pub const POLICIES: Self = Self(3);
+    pub const OPENWIRE: Self = Self(4);
+    /// Nor this: the prepared branches that an operator has decided.
+    pub const VERDICTS: Self = Self(5);
 }
 
 /// A service's stored table.
@@ -94,6 +97,9 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
 /// before it or from a `settle` after it.
 pub trait Desk {
     fn now(&self) -> Time;
+
+    /// For an error.
+    fn resource(&self, kind: &'static str, name: &str) -> Resource;
 
     /// The name under which the caller logged in.
     fn user_of(&self, caller: Caller) -> &str;

@@ -186,3 +186,26 @@ pub struct Visitor {
     pub settling: Settling,
     pub last_at: Time,
 }
+
+/// A prepared transaction, or one that an operator has decided and its coordinator not yet forgotten.
+/// The latter is stored, field by field.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BranchSurvey {
+    pub name: Vec<u8>,
+    /// Who prepared it.
+    pub user: String,
+    pub prepared_at: Time,
+    /// The messages that a commit sends.
+    pub sends: u64,
+    /// How many deliveries it has locked in each queue.
+    pub locks: Vec<(String, u64)>,
+    pub verdict: Option<Verdict>,
+}
+
+/// An operator's decision. Stored field by field.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Verdict {
+    pub commits: bool,
+    pub by: String,
+    pub at: Time,
+}

@@ -14,6 +14,16 @@ pub struct View<'a> {
     pub payload: Payload<'a>,
 }
 
+impl View<'_> {
+    fn with_history_of(mut self, message: &Message) -> Self {
+        for (name, value) in message.history().into_iter().flat_map(|h| h.to_headers().0) {
+            self.headers.remove(&name);
+            self.headers.0.push((name, value));
+        }
+        self
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Properties {
     pub content_type: Option<String>,
@@ -40,8 +50,8 @@ pub enum Address {
 /// A body, with as much type as its protocol gave it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Payload<'a> {
-    Bytes(&'a [u8]),
-    Text(&'a str),
+    Bytes(Cow<'a, [u8]>),
+    Text(Cow<'a, str>),
 }
 
 impl Payload<'_> {
@@ -59,6 +69,11 @@ pub trait Format: Sync {
 
     /// Reads a message that is in this format.
     fn read<'a>(&self, message: &'a Message) -> Result<View<'a>, ConversionError>;
+
+    /// The same, for one who will not look at the payload, which may be costly to make.
+    fn read_head<'a>(&self, message: &'a Message) -> Result<View<'a>, ConversionError> {
+        self.read(message)
+    }
 
     /// Writes the head and the body of `source`, whose content is `view`, in this format. It
     /// cannot fail, or the message would block its queue: what does not fit is moved or escaped.
@@ -93,14 +108,17 @@ impl Formats {
 
     /// The message as a consumer sees it, with the headers that tell a dead letter's history.
     pub fn read(self, message: &Message) -> Result<View<'_>, ConversionError> {
-        let source = self.0.iter().find(|format| format.id() == message.format());
-        let mut view =
-            source.ok_or(ConversionError::UnknownFormat(message.format().0))?.read(message)?;
-        for (name, value) in message.history().into_iter().flat_map(|h| h.to_headers().0) {
-            view.headers.remove(&name);
-            view.headers.0.push((name, value));
-        }
-        Ok(view)
+        Ok(self.of(message)?.read(message)?.with_history_of(message))
+    }
+
+    /// Like [`Self::read`], and the payload may be left out.
+    pub fn read_head(self, message: &Message) -> Result<View<'_>, ConversionError> {
+        Ok(self.of(message)?.read_head(message)?.with_history_of(message))
+    }
+
+    fn of(self, message: &Message) -> Result<&'static dyn Format, ConversionError> {
+        let format = self.0.iter().find(|format| format.id() == message.format());
+        format.copied().ok_or(ConversionError::UnknownFormat(message.format().0))
     }
 
     /// Always by way of the view, so that a dead letter gets the headers of its history.

@@ -6,6 +6,7 @@ use waybill_amqp091::{AmqpConnection, AmqpFormat};
 use waybill_host::NewService;
 use waybill_model::{Format, Formats, Refusal};
 use waybill_mqtt::{MqttConnection, MqttFormat};
+use waybill_openwire::{OpenWireConnection, OpenWireFormat};
 use waybill_resp::{RespConnection, RespFormat};
 use waybill_stomp::{StompConnection, StompFormat};
 
@@ -71,6 +72,18 @@ pub static PROTOCOLS: &[Protocol] = &[
         format: &RespFormat,
         service: Some(waybill_resp::new_service),
         serve: |client| client.drive(RespConnection::new),
+    },
+    Protocol {
+        ports: Ports {
+            name: "OpenWire",
+            plain: Port { setting: "openwire_port", default: 61616, scheme: "tcp" },
+            tls: Port { setting: "openwire_tls_port", default: 61617, scheme: "ssl" },
+            are_essential: false,
+        },
+        websocket: None,
+        format: &OpenWireFormat,
+        service: Some(waybill_openwire::new_service),
+        serve: |client| client.drive(OpenWireConnection::new),
     },
 ];
 

@@ -23,7 +23,7 @@ impl Format for Colored {
             "" => Table::default(),
             color => [(COLOR, color.into())].into(),
         };
-        let payload = Payload::Bytes(message.body());
+        let payload = Payload::Bytes(message.body().into());
         Ok(View { properties: Properties::default(), headers, payload })
     }
 

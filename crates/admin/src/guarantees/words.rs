@@ -43,6 +43,14 @@ const STOMP: Remedies = Remedies {
     ..GENERAL
 };
 
+const OPENWIRE: Remedies = Remedies {
+    persistence: "Send with DeliveryMode.PERSISTENT.",
+    confirms: "Turn useAsyncSend off, or send in a transacted session.",
+    duplicates: "Connect with a failover: URL, or set the property _AMQ_DUPL_ID.",
+    lasting_subscription: "Use a durable subscriber, or a virtual topic's queue.",
+    ..GENERAL
+};
+
 const NOT_IN_REDIS: &str = "Redis pub/sub has no way to ask for this. Use another protocol here.";
 
 const REDIS: Remedies = Remedies {
@@ -59,6 +67,7 @@ impl Remedies {
         match client.and_then(|client| client.protocol.split(' ').next()) {
             Some("MQTT") => &MQTT,
             Some("STOMP") => &STOMP,
+            Some("OpenWire") => &OPENWIRE,
             Some("Redis") => &REDIS,
             _ => &GENERAL,
         }

@@ -8,6 +8,7 @@ pub struct ConsumerRules {
     pub selector: Option<Selector>,
     pub browses: bool,
     pub claims_queue: bool,
+    pub keeps_groups: bool,
     pub timeout_millis: Option<u64>,
     pub prefetch: Option<u32>,
 }
@@ -24,6 +25,7 @@ impl ConsumerRules {
             selector: arguments.text("x-selector")?.map(parse).transpose()?,
             browses: arguments.flag("x-browse")?,
             claims_queue: arguments.flag("x-claim")?,
+            keeps_groups: arguments.flag("x-keep-groups")?,
             timeout_millis: arguments.count("x-consumer-timeout", 1..=MAX_MILLIS)?,
             prefetch: arguments.count("x-prefetch", 0..=u32::MAX.into())?.map(|count| count as u32),
         };

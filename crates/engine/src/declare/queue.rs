@@ -72,6 +72,19 @@ impl Engine {
         Ok(self.describe_queue(key))
     }
 
+    /// Like a subscription, but whoever has been told its name may send to it.
+    pub(crate) fn declare_replies(
+        &mut self,
+        connection: ConnectionKey,
+        spec: QueueSpec,
+    ) -> Result<QueueKey, Error> {
+        let name = spec.name.clone();
+        self.declare_subscription(connection, spec)?;
+        let key = self.accessible_queue(connection, &name)?;
+        self.queues[key].purpose = Purpose::Replies;
+        Ok(key)
+    }
+
     pub(crate) fn create_subscription(
         &mut self,
         connection: ConnectionKey,
@@ -174,6 +187,7 @@ impl Engine {
         self.queues_by_name.insert(name, key);
         self.apply_policy_to_queue(key);
         self.route.forget();
+        self.wildcards.note_queue(key);
         self.schedule_queue(key);
         key
     }

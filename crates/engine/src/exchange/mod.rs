@@ -69,7 +69,7 @@ impl<'a> Routed<'a> {
     }
 
     fn view(&self) -> Option<&View<'a>> {
-        self.view.get_or_init(|| self.formats.read(self.message).ok()).as_ref()
+        self.view.get_or_init(|| self.formats.read_head(self.message).ok()).as_ref()
     }
 }
 

@@ -11,6 +11,7 @@
 //! The store also has the messages of commits that are being written, which are in no set.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 
 use waybill_model::selector::{Selector, Subject};
 use waybill_model::{Doom, IdSet, MessageId, Time, Timetable};
@@ -33,6 +34,8 @@ pub struct Backlog {
     pub delayed: IdLine,
     /// No line in it is empty.
     pub doomed: BTreeMap<Doom, IdLine>,
+    /// What their consumers have said about some of those. A crash loses it.
+    pub causes: BTreeMap<MessageId, Arc<str>>,
 
     /// The timetables may name messages that have moved on since.
     pub expiries: Timetable,
@@ -58,6 +61,7 @@ impl Backlog {
             resting: Lanes::default(),
             delayed: IdLine::default(),
             doomed: BTreeMap::new(),
+            causes: BTreeMap::new(),
             expiries: Timetable::default(),
             fleeting: IdLine::default(),
             rests: Timetable::default(),
@@ -132,6 +136,7 @@ impl Backlog {
     }
 
     pub fn remove_doomed(&mut self, doom: Doom, id: MessageId) {
+        self.causes.remove(&id);
         if self.doomed.get_mut(&doom).is_some_and(|line| line.remove(id) && line.is_empty()) {
             self.doomed.remove(&doom);
         }
@@ -171,15 +176,22 @@ impl Backlog {
             .min()
     }
 
-    /// The message must be warm. One that cannot be read matches nothing.
-    pub fn matches(&self, id: MessageId, selector: &Selector, cx: &mut Context) -> bool {
+    /// The message must be warm. One that cannot be read matches nothing. The error is the
+    /// correlation id of one that does not match.
+    pub fn check(
+        &self,
+        id: MessageId,
+        selector: &Selector,
+        cx: &mut Context,
+    ) -> Result<(), Option<String>> {
         let message = &self.store.get(id).expect("the caller has looked at it").message;
         let ((redelivered, returns), envelope) = (self.past_of(id), &message.envelope());
-        let matches =
-            |view| selector.matches(&Subject { envelope, view: &view, redelivered, returns });
+
         // A long selector on long headers may cost as much as many messages.
         cx.spend_work((selector.size_hint_bytes() * message.head().len()) >> 16);
-        cx.formats.read(message).is_ok_and(matches)
+        let view = cx.formats.read_head(message).map_err(|_| None)?;
+        let matches = selector.matches(&Subject { envelope, view: &view, redelivered, returns });
+        if matches { Ok(()) } else { Err(view.properties.correlation_id) }
     }
 
     /// Whether a message may have been seen, and how often it has come back.

@@ -6,6 +6,7 @@ use slotmap::SlotMap;
 use waybill_model::selector::Selector;
 use waybill_model::{Doom, Envelope, GroupId, MessageId, Reason, Time};
 
+use super::correlations::Clue;
 use super::lanes::Place;
 use super::{Owner, Queue, Warm};
 use crate::consume::Consumer;
@@ -142,10 +143,15 @@ impl Queue {
         {
             self.backlog.ready.remove(place);
             self.backlog.groups.park(group, id, &mut self.backlog.ready);
-        } else if !taker.selector().is_none_or(|selector| self.backlog.matches(id, selector, cx)) {
+        } else if let Some(Err(correlation_id)) =
+            taker.selector().map(|selector| self.backlog.check(id, selector, cx))
+        {
             if is_offered {
                 self.backlog.groups.decline(taker.owner(), id);
             } else {
+                if taker.consumer.seeks_correlation_ids {
+                    self.backlog.ready.index(place, Clue::of(correlation_id.as_deref(), envelope));
+                }
                 self.backlog.ready.pass_over(taker.key, place);
                 if let Some(group) = unowned {
                     self.backlog.groups.hold_behind(id, group, &mut self.backlog.ready);
@@ -164,12 +170,18 @@ impl Queue {
     }
 
     /// Consumers that do not acknowledge never hold a message, and so cannot own a group that way.
-    /// Among the taker's like, each group has one keeper: whichever scores highest with it.
+    /// Others may ask to keep their groups between messages. Among the taker's like, each group
+    /// has one keeper: whichever scores highest with it.
     fn keeper_of(&self, group: GroupId, taker: &Taker<'_>) -> Option<ConsumerKey> {
         let is_like_taker = |other: &Consumer| {
-            other.auto_ack && other.selector.is_none() && other.rank.0 == taker.consumer.rank.0
+            (other.auto_ack || other.keeps_groups)
+                && other.selector.is_none()
+                && other.rank.0 == taker.consumer.rank.0
         };
         let shares = self.consumers.len() > 1 && !self.has_single_active_consumer();
+        if self.backlog.groups.is_in_flight(group) {
+            return None;
+        }
         if !(shares && taker.consumer.id.is_some() && is_like_taker(taker.consumer)) {
             return None;
         }

@@ -44,7 +44,7 @@ pub struct Groups {
 struct Group {
     owner: Option<Owner>,
     in_flight: u32,
-    /// Its owner does not acknowledge, and keeps it while anything is parked.
+    /// Its owner has nothing in flight, and keeps it while anything is parked.
     pinned: bool,
     front: Front,
     behind: Option<Box<IdLine>>,
@@ -109,6 +109,10 @@ impl Groups {
         offers.next().filter(|offer| offer.0 == to).map(|offer| offer.1)
     }
 
+    pub fn is_in_flight(&self, group: GroupId) -> bool {
+        self.active.get(&group).is_some_and(|group| group.in_flight > 0)
+    }
+
     /// Whether `taker` may have this ready message now.
     #[inline]
     pub fn allows(&self, group: GroupId, id: MessageId, taker: Owner) -> bool {
@@ -129,7 +133,7 @@ impl Groups {
         });
     }
 
-    /// Parks a message for a consumer that does not acknowledge.
+    /// Parks a message for the keeper of its group.
     pub fn pin(&mut self, group: GroupId, id: MessageId, to: Owner, ready: &mut Ready) {
         self.parked.insert(id);
         self.update(group, Some(id), ready, |group| {
@@ -177,7 +181,8 @@ impl Groups {
         self.parked.remove(id);
         self.update(group, Some(id), ready, |group| {
             if to.is_some() {
-                (group.owner, group.in_flight) = (to, group.in_flight + 1);
+                (group.owner, group.pinned) = (to, false);
+                group.in_flight += 1;
             }
         });
     }

@@ -35,6 +35,11 @@ impl Lanes {
         self.by_priority.iter().enumerate().rev().map(|(priority, lane)| (priority as u8, lane))
     }
 
+    /// It must have had a message.
+    pub fn lane(&self, priority: u8) -> &IdLine {
+        &self.by_priority[usize::from(priority)]
+    }
+
     /// `first`, and what follows it in its lane.
     pub fn iter_from(&self, first: MessageId) -> impl Iterator<Item = MessageId> + '_ {
         let lane = self.by_priority.iter().find(|lane| lane.contains(first));

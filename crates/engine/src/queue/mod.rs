@@ -3,6 +3,7 @@
 mod accounts;
 mod backlog;
 mod choose;
+mod correlations;
 mod duplicates;
 mod groups;
 mod habits;

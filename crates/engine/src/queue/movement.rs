@@ -145,7 +145,12 @@ impl Queue {
             Outcome::Move => Some(Removal::Moved),
             Outcome::Discard => Some(Removal::Discarded),
             Outcome::Reject if self.rules.dead_letter_exchange.is_none() => Some(Removal::Rejected),
-            Outcome::Reject | Outcome::Requeue | Outcome::Release => None,
+            Outcome::Reject
+            | Outcome::Poison
+            | Outcome::Expire
+            | Outcome::Requeue
+            | Outcome::Release
+            | Outcome::Unseen => None,
         };
         let index = if let Some(why) = removal {
             if matches!(delivery.kept, Kept::Spill) {
@@ -166,7 +171,7 @@ impl Queue {
     #[inline(never)]
     fn take_back(&mut self, delivery: InFlight, outcome: Outcome, cx: &mut Context) -> LogIndex {
         let journaled = delivery.is_journaled();
-        let InFlight { id, size_bytes, priority, kept, terms, .. } = delivery;
+        let InFlight { id, size_bytes, priority, redelivered, kept, terms, .. } = delivery;
         let Terms { mut returns, expires, group, .. } =
             terms.map(|terms| *terms).unwrap_or_default();
         let expires = expires.filter(|_| !self.rules.keeps_returned);
@@ -178,6 +183,8 @@ impl Queue {
         returns = returns.saturating_add(is_counted.into());
         let death = match outcome {
             Outcome::Reject => Some(Reason::Rejected),
+            Outcome::Poison => Some(Reason::DeliveryLimit),
+            Outcome::Expire => Some(Reason::Expired),
             _ if self.rules.delivery_limit.is_some_and(|limit| returns > limit) => {
                 Some(Reason::DeliveryLimit)
             }
@@ -194,7 +201,9 @@ impl Queue {
 
         let (stored_as, backlog) = (self.stored_as(journaled), &mut self.backlog);
         self.wants_returned |= journaled;
-        backlog.redelivered.insert(id);
+        if redelivered || outcome != Outcome::Unseen {
+            backlog.redelivered.insert(id);
+        }
         if returns > 0 {
             backlog.returns.entry(returns).or_default().insert(id);
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use waybill_model::{IdSet, MessageId};
 
+use super::correlations::{Clue, Correlations};
 use super::id_line::IdLine;
 use super::lanes::{Lanes, Place};
 use crate::ConsumerKey;
@@ -14,14 +15,35 @@ pub struct Ready {
     cursors: BTreeMap<(ConsumerKey, u8), Cursor>,
     /// No cursor is past this, so a message from here on concerns none.
     furthest: MessageId,
+    correlations: Option<Box<Correlations>>,
 }
 
 /// One consumer's progress through one lane. It looks at a message once each time that it enters.
-#[derive(Default)]
-struct Cursor {
+#[derive(Clone, Default)]
+pub struct Cursor {
     next: MessageId,
     /// Those that have entered behind it.
     missed: IdLine,
+}
+
+impl Cursor {
+    pub fn first_unseen(&mut self, lane: &IdLine) -> Option<MessageId> {
+        while let Some(gone) = self.missed.first().filter(|&id| !lane.contains(id)) {
+            self.missed.remove(gone);
+        }
+        self.missed.first().or_else(|| lane.iter_from(self.next).next())
+    }
+
+    pub fn pass_over(&mut self, id: MessageId) {
+        self.missed.remove(id);
+        self.next = self.next.max(id.next());
+    }
+
+    pub fn note_entry(&mut self, id: MessageId) {
+        if id < self.next {
+            self.missed.insert(id);
+        }
+    }
 }
 
 impl From<Lanes> for Ready {
@@ -40,9 +62,9 @@ impl Ready {
     pub fn insert(&mut self, place @ (priority, id): Place) {
         self.lanes.insert(place);
         if id < self.furthest {
-            let passed =
-                self.cursors.iter_mut().filter(|(key, c)| key.1 == priority && id < c.next);
-            passed.for_each(|(_, cursor)| cursor.missed.insert(id));
+            let cursors = self.cursors.iter_mut().filter(|(key, _)| key.1 == priority);
+            cursors.for_each(|(_, cursor)| cursor.note_entry(id));
+            self.correlations.iter_mut().for_each(|index| index.note_entry(place));
         }
     }
 
@@ -63,20 +85,31 @@ impl Ready {
     pub fn first_unseen(&mut self, consumer: ConsumerKey) -> Option<Place> {
         self.lanes.iter().filter(|(_, lane)| !lane.is_empty()).find_map(|(priority, lane)| {
             let cursor = self.cursors.entry((consumer, priority)).or_default();
-            while let Some(gone) = cursor.missed.first().filter(|&id| !lane.contains(id)) {
-                cursor.missed.remove(gone);
-            }
-            let id = cursor.missed.first().or_else(|| lane.iter_from(cursor.next).next())?;
-            Some((priority, id))
+            Some((priority, cursor.first_unseen(lane)?))
         })
     }
 
     /// `place` is what [`Ready::first_unseen`] returned.
     pub fn pass_over(&mut self, consumer: ConsumerKey, (priority, id): Place) {
         let cursor = self.cursors.entry((consumer, priority)).or_default();
-        cursor.missed.remove(id);
-        cursor.next = cursor.next.max(id.next());
+        cursor.pass_over(id);
         self.furthest = self.furthest.max(cursor.next);
+    }
+
+    /// Lets a new consumer skip what is known to have none of these correlation ids.
+    pub fn seek(&mut self, consumer: ConsumerKey, correlation_ids: &[&str]) {
+        let cursors = self.correlations.iter().flat_map(|index| index.cursors_for(correlation_ids));
+        self.cursors.extend(cursors.map(|(priority, cursor)| ((consumer, priority), cursor)));
+    }
+
+    /// For a message that such a consumer is about to pass over.
+    pub fn index(&mut self, place: Place, clue: Option<Clue>) {
+        self.correlations.get_or_insert_default().add(place, clue, &self.lanes);
+    }
+
+    #[inline]
+    pub fn prune_index(&mut self) {
+        self.correlations.iter_mut().for_each(|index| index.prune(&self.lanes));
     }
 
     pub fn forget_consumer(&mut self, consumer: ConsumerKey) {

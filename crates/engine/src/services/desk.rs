@@ -5,7 +5,7 @@ use waybill_model::survey::Receipt;
 use waybill_model::topic::{self, Filter};
 use waybill_model::{
     DeliveryTag, Error, Event, IfUnroutable, Label, LogIndex, Message, MessageId, Outcome,
-    QueueSpec, Reply, Request, Tags, Time,
+    QueueSpec, Reply, Request, Resource, Tags, Time,
 };
 
 use crate::enqueue::Sender;
@@ -86,6 +86,10 @@ impl Desk for ServiceDesk<'_> {
         self.engine.cx.now
     }
 
+    fn resource(&self, kind: &'static str, name: &str) -> Resource {
+        self.engine.resource(kind, name)
+    }
+
     fn user_of(&self, caller: Caller) -> &str {
         let engine = &*self.engine;
         let connection = engine.connections_by_id.get(&caller.connection);
@@ -93,10 +97,7 @@ impl Desk for ServiceDesk<'_> {
     }
 
     fn may_act_for(&self, caller: Caller, user: &str) -> bool {
-        self.connection(caller).is_ok_and(|key| {
-            let connection = &self.engine.connections[key];
-            *connection.client.user == *user || connection.rights.are_unrestricted()
-        })
+        self.connection(caller).is_ok_and(|key| self.engine.may_act_for(key, user))
     }
 
     fn check_may_publish(&self, caller: Caller, message: &Message) -> Result<(), Error> {

@@ -48,6 +48,7 @@ impl Engine {
                 consumer,
                 size_bytes,
                 priority: 0,
+                redelivered: true,
                 kept,
                 terms: terms.boxed(),
             };

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use waybill_model::survey::Receipt;
+use waybill_model::survey::{BranchSurvey, Receipt};
 use waybill_model::trail::{Deed, Rebuff, Way};
 use waybill_model::{
     Change, Envelope, Error, IdSet, IfUnroutable, LogIndex, MessageId, Operation, Outcome, Removal,
@@ -27,6 +27,8 @@ pub enum Goal {
     /// It has been promised, so nothing may make it fail.
     CommitPrepared {
         name: Vec<u8>,
+        /// If it is an operator who commits it.
+        overruled: Option<Box<BranchSurvey>>,
     },
 }
 
@@ -57,8 +59,7 @@ impl super::Transaction {
 
 impl Engine {
     pub(crate) fn commit(&mut self, channel: ChannelKey, id: TransactionId) -> Result<(), Error> {
-        let key = self.transaction(channel, id)?;
-        self.channels[channel].transactions.remove(&id);
+        let key = self.close_transaction(channel, id)?;
         self.begin_commit(channel, key, Goal::Commit);
         Ok(())
     }
@@ -114,6 +115,7 @@ impl Engine {
             Err(error) => {
                 let channel = commit.channel.expect("only a commit with a channel can fail");
                 self.transactions[key].commit = Some(commit);
+                self.abandon_commit(channel);
                 self.fail_channel(channel, Operation::Request, error);
             }
         }
@@ -274,16 +276,23 @@ impl Engine {
         self.lift_marks(staging, &staged);
 
         let mut transaction = self.end_transaction(key);
-        if let Some(channel) = channel.filter(|_| !matches!(goal, Goal::CommitPrepared { .. })) {
-            self.free_prefetch(channel, transaction.deliveries_mut());
-        }
-        if let Goal::CommitPrepared { name } = &goal {
+        if let Goal::CommitPrepared { name, overruled } = &goal {
             self.prepared.remove(name);
+            overruled.iter().for_each(|branch| self.record_verdict(branch));
+        } else {
+            for run in transaction.settled.chunk_by_mut(|a, b| a.channel == b.channel) {
+                if self.channels.contains_key(run[0].channel) {
+                    self.free_prefetch(run[0].channel, run.iter_mut().map(|it| &mut it.delivery));
+                }
+            }
         }
         let mut released = transaction.held_up;
         if let Goal::Prepare { name, branch } = goal {
             self.finish_prepare(name, branch, transaction.settled);
+            self.transactions[branch].shared = transaction.shared;
         } else {
+            let decider = channel.map(|channel| self.channels[channel].connection);
+            self.dissolve(transaction.shared, decider, false);
             for Settled { delivery, outcome, .. } in transaction.settled {
                 if let Some(queue) = self.queues.get_mut(delivery.queue) {
                     queue.habits.settled_in_transactions +=

@@ -4,20 +4,25 @@
 mod commit;
 mod moves;
 mod prepared;
+mod shared;
+mod verdicts;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use waybill_model::{
-    DeliveryTag, Error, IdSet, IfUnroutable, Message, MessageId, Outcome, Tags, TransactionId,
+    Confirm, DeliveryTag, Error, IdSet, IfUnroutable, LogIndex, Message, MessageId, Outcome, Tags,
+    TransactionId,
 };
 
 use self::commit::{Commit, Goal};
 pub use self::prepared::Prepared;
+use self::shared::SharedKey;
+pub use self::shared::{Memberships, Sharing};
 use crate::arguments::QueueRules;
 use crate::queue::{Purpose, Queue, Warm};
 use crate::unacked::InFlight;
-use crate::{ChannelKey, Engine, QueueKey};
+use crate::{ChannelKey, ConnectionKey, Engine, QueueKey};
 
 #[derive(Default)]
 pub struct Transaction {
@@ -32,9 +37,12 @@ pub struct Transaction {
     entries: u64,
     settled: Vec<Settled>,
     commit: Option<Commit>,
+    shared: Option<SharedKey>,
 }
 
 struct Settled {
+    /// It may have closed since.
+    channel: ChannelKey,
     tag: DeliveryTag,
     delivery: InFlight,
     outcome: Outcome,
@@ -80,6 +88,7 @@ impl Engine {
         id: TransactionId,
         message: Message,
         if_unroutable: IfUnroutable,
+        confirm: Confirm,
     ) -> Result<(), Error> {
         // A bad address is an error now, although the route that counts is the one at the commit.
         self.route_as_asked(channel, &message, if_unroutable)?;
@@ -89,6 +98,9 @@ impl Engine {
         let key = self.transaction(channel, id)?;
         let id = self.hold(key, message, self.route.queues.len().max(1))?;
         self.transactions[key].note_if_unroutable(id, if_unroutable);
+        if confirm.is_answered() {
+            self.outbox.confirm(&mut self.channels[channel].address, LogIndex(0));
+        }
         Ok(())
     }
 
@@ -118,41 +130,62 @@ impl Engine {
         let transaction = &mut self.transactions[key];
         let taken = self.channels[channel].unacked.take(tags, |tag, delivery| {
             transaction.entries += 1;
-            transaction.settled.push(Settled { tag, delivery, outcome });
+            transaction.settled.push(Settled { channel, tag, delivery, outcome });
         });
         taken.map_err(Error::UnknownDeliveryTag)?;
         self.check_transaction_size(key)
     }
 
     pub(crate) fn rollback(&mut self, channel: ChannelKey, id: TransactionId) {
-        if let Some(key) = self.channels[channel].transactions.remove(&id) {
-            self.abandon(channel, key);
-            self.check_consumer_timeouts_soon(channel);
+        let connection = self.channels[channel].connection;
+        match self.channels[channel].transactions.remove(&id) {
+            Some(key) => self.abandon(connection, key),
+            None => self.leave_shared(connection, id),
         }
     }
 
     /// Rolls back what a closing channel has open or is committing.
     pub(crate) fn abandon_transactions(&mut self, channel: ChannelKey) {
         for key in std::mem::take(&mut self.channels[channel].transactions).into_values() {
-            self.abandon(channel, key);
+            self.abandon(self.channels[channel].connection, key);
         }
+        self.abandon_commit(channel);
+    }
+
+    fn abandon_commit(&mut self, channel: ChannelKey) {
         if let Some(key) = self.channels[channel].committing.take()
             && self.stop_commit(key)
         {
-            self.abandon(channel, key);
+            let connection = self.channels[channel].connection;
+            self.dissolve(self.transactions[key].shared, Some(connection), true);
+            self.abandon(connection, key);
         }
     }
 
-    fn abandon(&mut self, channel: ChannelKey, key: QueueKey) {
+    fn abandon(&mut self, sender: ConnectionKey, key: QueueKey) {
         if self.transactions[key].targets.is_empty() {
-            self.trace_rollback(channel, key);
+            self.trace_rollback(sender, key);
         }
-        let (delivered, moving): (Vec<_>, Vec<_>) =
-            self.end_transaction(key).settled.into_iter().partition(Settled::was_delivered);
-        let delivered = delivered.into_iter().map(|settled| (settled.tag, settled.delivery));
-        self.channels[channel].unacked.put_back(delivered);
-        for settled in moving {
-            self.conclude(settled.delivery, Outcome::Release);
+        let settled = self.end_transaction(key).settled;
+        self.unsettle(settled);
+    }
+
+    /// Gives deliveries back to their channels, or to their queues if those have closed.
+    fn unsettle(&mut self, settled: Vec<Settled>) {
+        let mut by_channel = BTreeMap::<_, Vec<_>>::new();
+        for settled in settled {
+            if !settled.was_delivered() {
+                self.conclude(settled.delivery, Outcome::Release);
+            } else if self.channels.contains_key(settled.channel) {
+                let delivery = InFlight { redelivered: true, ..settled.delivery };
+                by_channel.entry(settled.channel).or_default().push((settled.tag, delivery));
+            } else {
+                self.conclude(settled.delivery, self.outcome_of_loss());
+            }
+        }
+        for (channel, deliveries) in by_channel {
+            self.channels[channel].unacked.put_back(deliveries.into_iter());
+            self.check_consumer_timeouts_soon(channel);
         }
     }
 
@@ -167,21 +200,48 @@ impl Engine {
         transaction
     }
 
-    /// Begins it, if this is its first use.
+    /// Begins it, if this is its first use and it is not shared.
     fn transaction(&mut self, channel: ChannelKey, id: TransactionId) -> Result<QueueKey, Error> {
-        let open = &mut self.channels[channel].transactions;
+        self.channels[channel].transacts = true;
+        if let Some(work) = self.shared_work(self.channels[channel].connection, id) {
+            return work;
+        }
+        let open = &self.channels[channel].transactions;
         if let Some(&key) = open.get(&id) {
             return Ok(key);
         }
-        let limit = self.config.limits.max_transactions_per_channel;
-        if !limit.allows(open.len() as u64 + 1) {
-            return Err(Error::TooMany { what: "open transactions", limit });
-        }
+        self.check_room_for_transaction(open.len())?;
+        let key = self.new_transaction();
+        self.channels[channel].transactions.insert(id, key);
+        Ok(key)
+    }
+
+    fn new_transaction(&mut self) -> QueueKey {
         let queue = Queue::new(Arc::default(), QueueRules::default(), None, self.cx.now);
         let key = self.queues.insert(Box::new(Queue { purpose: Purpose::Transaction, ..queue }));
         self.transactions.insert(key, Transaction::default());
-        open.insert(id, key);
-        self.channels[channel].transacts = true;
+        key
+    }
+
+    fn check_room_for_transaction(&self, open: usize) -> Result<(), Error> {
+        let limit = self.config.limits.max_transactions_per_channel;
+        if !limit.allows(open as u64 + 1) {
+            return Err(Error::TooMany { what: "open transactions", limit });
+        }
+        Ok(())
+    }
+
+    /// Takes a transaction out of use, for its commit or its preparation.
+    fn close_transaction(
+        &mut self,
+        channel: ChannelKey,
+        id: TransactionId,
+    ) -> Result<QueueKey, Error> {
+        if let Some(shared) = self.membership(self.channels[channel].connection, id) {
+            return self.close_shared(channel, shared);
+        }
+        let key = self.transaction(channel, id)?;
+        self.channels[channel].transactions.remove(&id);
         Ok(key)
     }
 

@@ -40,7 +40,7 @@ impl Engine {
             let outcome = if to.is_some() { Outcome::Move } else { Outcome::Discard };
             let transaction = &mut self.transactions[key];
             transaction.entries += 1;
-            transaction.settled.push(Settled { tag: DeliveryTag(0), delivery, outcome });
+            transaction.settled.push(Settled { channel, tag: DeliveryTag(0), delivery, outcome });
             if let Some((target, copy)) = to {
                 let held = self.hold(key, copy, 1)?;
                 self.transactions[key].targets.insert(held, (target, id));
@@ -72,6 +72,7 @@ impl Engine {
             consumer: None,
             size_bytes,
             priority: queue.rules.priority_of(&envelope),
+            redelivered: true,
             kept: if journaled { Kept::Journal } else { Kept::Memory(message) },
             terms: Terms { returns, expires, ..Terms::default() }.boxed(),
         };

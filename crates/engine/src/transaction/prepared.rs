@@ -13,12 +13,12 @@ use super::{Goal, Settled, Transaction};
 use crate::arguments::QueueRules;
 use crate::queue::{Purpose, Queue};
 use crate::unacked::{InFlight, Kept, Terms};
-use crate::{ChannelKey, Engine, QueueKey};
+use crate::{ChannelKey, ConnectionKey, Engine, QueueKey};
 
 pub struct Prepared {
-    queue: QueueKey,
+    pub(super) queue: QueueKey,
     /// `None` while it is being prepared.
-    at: Option<Time>,
+    pub(super) at: Option<Time>,
 }
 
 impl Engine {
@@ -28,27 +28,35 @@ impl Engine {
         id: TransactionId,
         name: Vec<u8>,
     ) -> Result<(), Error> {
-        if self.prepared.contains_key(&name) {
-            return Err(Error::Branch { name, problem: BranchProblem::Exists });
+        self.check_may_prepare(&name)?;
+        let key = self.close_transaction(channel, id)?;
+        self.begin_prepare(channel, key, name);
+        Ok(())
+    }
+
+    pub(super) fn check_may_prepare(&self, name: &[u8]) -> Result<(), Error> {
+        if self.prepared.contains_key(name) || self.overruled.contains_key(name) {
+            return Err(Error::Branch { name: name.to_vec(), problem: BranchProblem::Exists });
         }
         let limit = self.config.limits.max_prepared_transactions;
-        if !limit.allows(self.prepared.len() as u64 + 1) {
+        if !limit.allows((self.prepared.len() + self.overruled.len()) as u64 + 1) {
             return Err(Error::TooMany { what: "prepared transactions", limit });
         }
-        let key = self.transaction(channel, id)?;
-        self.channels[channel].transactions.remove(&id);
+        Ok(())
+    }
 
+    pub(super) fn begin_prepare(&mut self, channel: ChannelKey, key: QueueKey, name: Vec<u8>) {
+        let user = self.connections[self.channels[channel].connection].user;
         // Only `waybill check` and traces show the name.
         let spec =
             QueueSpec { name: Place::PREPARED.into(), durable: true, ..QueueSpec::default() };
-        let queue = self.new_queue(spec, QueueRules::default(), None);
+        let queue = self.new_queue(spec, QueueRules::default(), Some(user));
         queue
             .durable_id
             .inspect(|&queue| self.cx.log.append(Change::Became { queue, role: Role::Preparing }));
         let branch = self.queues.insert(Box::new(Queue { purpose: Purpose::Transaction, ..queue }));
         self.prepared.insert(name.clone(), Prepared { queue: branch, at: None });
         self.begin_commit(channel, key, Goal::Prepare { name, branch });
-        Ok(())
     }
 
     pub(super) fn finish_prepare(&mut self, name: Vec<u8>, key: QueueKey, settled: Vec<Settled>) {
@@ -91,10 +99,11 @@ impl Engine {
                 consumer: None,
                 size_bytes,
                 priority,
+                redelivered: true,
                 kept: Kept::Journal,
                 terms,
             };
-            Settled { tag: DeliveryTag(0), delivery, outcome }
+            Settled { channel: ChannelKey::default(), tag: DeliveryTag(0), delivery, outcome }
         });
         self.add_prepared(branch.name.clone(), key, branch.prepared_at, settled.collect());
     }
@@ -109,31 +118,50 @@ impl Engine {
         channel: ChannelKey,
         name: Vec<u8>,
     ) -> Result<(), Error> {
-        let key = self.undecided(&name)?;
-        self.begin_commit(channel, key, Goal::CommitPrepared { name });
+        let key = self.undecided(self.channels[channel].connection, &name)?;
+        self.begin_commit(channel, key, Goal::CommitPrepared { name, overruled: None });
         Ok(())
     }
 
-    pub(crate) fn rollback_prepared(&mut self, name: &[u8]) -> Result<(), Error> {
-        let key = self.undecided(name)?;
+    pub(crate) fn rollback_prepared(
+        &mut self,
+        who: ConnectionKey,
+        name: &[u8],
+    ) -> Result<(), Error> {
+        let key = self.undecided(who, name)?;
         self.prepared.remove(name);
         self.queues[key].trace_rollback_of_prepared(&mut self.cx);
-        for settled in self.end_transaction(key).settled {
-            self.conclude(settled.delivery, Outcome::Requeue);
+        let Transaction { settled, shared, .. } = self.end_transaction(key);
+        // Only a client that knows of the rollback will deal with its deliveries again.
+        let is_undone = self.is_member(shared, who);
+        self.dissolve(shared, Some(who), is_undone);
+        if is_undone {
+            self.unsettle(settled);
+        } else {
+            for settled in settled {
+                self.conclude(settled.delivery, Outcome::Requeue);
+            }
         }
         Ok(())
     }
 
-    pub(crate) fn list_prepared(&self) -> Reply {
-        let branches = self.prepared.iter();
-        Reply::Prepared(
-            branches.filter_map(|(name, branch)| Some((name.clone(), branch.at?))).collect(),
-        )
+    /// With those that an operator has decided, so that their coordinator learns of it.
+    pub(crate) fn list_prepared(&self, who: ConnectionKey) -> Reply {
+        let prepared =
+            self.prepared.iter().filter_map(|(name, it)| Some((name, self.user_of(it), it.at?)));
+        let overruled = self.overruled.values().map(|it| (&it.name, &*it.user, it.prepared_at));
+        let own = prepared.chain(overruled).filter(|(_, user, _)| self.may_act_for(who, user));
+        Reply::Prepared(own.map(|(name, _, at)| (name.clone(), at)).collect())
     }
 
-    fn undecided(&self, name: &[u8]) -> Result<QueueKey, Error> {
+    pub(super) fn user_of(&self, branch: &Prepared) -> &str {
+        self.queues[branch.queue].declared_by.map_or("", |user| self.quotas.name_of(user))
+    }
+
+    pub(super) fn undecided(&self, who: ConnectionKey, name: &[u8]) -> Result<QueueKey, Error> {
         let problem = match self.prepared.get(name) {
-            None => BranchProblem::Unknown,
+            None => self.verdict_on(who, name),
+            Some(branch) if !self.may_act_for(who, self.user_of(branch)) => BranchProblem::Foreign,
             Some(&Prepared { queue, at: Some(_) })
                 if !self.transactions[queue].is_being_decided() =>
             {

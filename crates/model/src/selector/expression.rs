@@ -40,6 +40,23 @@ impl Expression {
         }
     }
 
+    pub(super) fn correlation_ids(&self) -> Option<Vec<&str>> {
+        match self {
+            Self::Compare(Comparison::Equal, operands) => match &**operands {
+                [Self::Field(Field::CorrelationId), Self::Text(id)]
+                | [Self::Text(id), Self::Field(Field::CorrelationId)] => Some(vec![id]),
+                _ => None,
+            },
+            Self::In(Field::CorrelationId, ids) => Some(ids.iter().map(|id| &**id).collect()),
+            Self::And(operands) => operands.iter().find_map(Self::correlation_ids),
+            Self::Or(operands) => {
+                let each: Option<Vec<_>> = operands.iter().map(Self::correlation_ids).collect();
+                Some(each?.concat())
+            }
+            _ => None,
+        }
+    }
+
     pub(super) fn size_hint_bytes(&self) -> usize {
         let total = |operands: &[Self]| operands.iter().map(Self::size_hint_bytes).sum();
         size_of::<Self>()

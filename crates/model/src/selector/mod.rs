@@ -62,6 +62,11 @@ impl Selector {
         evaluate::truth(self, subject) == Some(true)
     }
 
+    /// If it can only match a message with one of a few correlation ids, those.
+    pub fn correlation_ids(&self) -> Option<Vec<&str>> {
+        self.condition.correlation_ids()
+    }
+
     /// Roughly the size in memory.
     pub fn size_hint_bytes(&self) -> usize {
         self.condition.size_hint_bytes() + self.headers.size_hint_bytes()

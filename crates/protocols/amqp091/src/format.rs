@@ -50,7 +50,7 @@ impl Format for AmqpFormat {
                 app_id: text(source.app_id),
             },
             headers,
-            payload: Payload::Bytes(message.body()),
+            payload: Payload::Bytes(message.body().into()),
         })
     }
 
@@ -153,7 +153,7 @@ mod tests {
             Ok(View {
                 properties: Properties { correlation_id, ..Properties::default() },
                 headers: Table::from([("words", Value::I32(1))]),
-                payload: Payload::Text(str::from_utf8(message.body()).unwrap()),
+                payload: Payload::Text(str::from_utf8(message.body()).unwrap().into()),
             })
         }
 

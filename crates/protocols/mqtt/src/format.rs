@@ -72,14 +72,15 @@ impl Format for MqttFormat {
         let mut view = View {
             properties: Default::default(),
             headers: Table::default(),
-            payload: Payload::Bytes(message.body()),
+            payload: Payload::Bytes(message.body().into()),
         };
         let to = &mut view.properties;
         for property in Head::of(message).properties.iter() {
             match (property.id, property.value) {
                 (PropertyId::PayloadFormatIndicator, PropertyValue::Number(1)) => {
-                    view.payload =
-                        str::from_utf8(message.body()).map_or(view.payload, Payload::Text);
+                    if let Ok(text) = str::from_utf8(message.body()) {
+                        view.payload = Payload::Text(text.into());
+                    }
                 }
                 (PropertyId::ContentType, PropertyValue::Text(text)) => {
                     to.content_type = Some(text.into())

@@ -26,7 +26,7 @@ impl Format for RespFormat {
     }
 
     fn read<'a>(&self, message: &'a Message) -> Result<View<'a>, ConversionError> {
-        let payload = Payload::Bytes(message.body());
+        let payload = Payload::Bytes(message.body().into());
         Ok(View { properties: Properties::default(), headers: Table::default(), payload })
     }
 

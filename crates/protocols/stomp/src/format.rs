@@ -63,7 +63,7 @@ impl Format for StompFormat {
                 headers.0.push((name.decode().into(), Value::Text(value.into())));
             }
         }
-        Ok(View { properties, headers, payload: Payload::Bytes(message.body()) })
+        Ok(View { properties, headers, payload: Payload::Bytes(message.body().into()) })
     }
 
     fn write(&self, source: &Message, view: &View<'_>, builder: &mut MessageBuilder) {

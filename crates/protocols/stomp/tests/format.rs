@@ -12,7 +12,7 @@ use waybill_stomp::codec::{Frame, FrameWriter, Verb, Version};
 fn written(envelope: Envelope, properties: Properties, headers: Table) -> Message {
     let mut builder = MessageBuilder::default();
     let source = builder.begin(FormatId(200), b"", b"a").head(envelope, b"").finish();
-    let view = View { properties, headers, payload: Payload::Text("body") };
+    let view = View { properties, headers, payload: Payload::Text("body".into()) };
     StompFormat.write(&source, &view, builder.begin(FormatId::STOMP, b"", b"a"));
     builder.finish()
 }
@@ -49,7 +49,8 @@ fn every_property_comes_back_from_its_header() {
         };
         let envelope = Envelope { priority: 3, expires: Some(Time(9)), ..Envelope::default() };
         let message = written(envelope, properties.clone(), Table::default());
-        let view = View { properties, headers: Table::default(), payload: Payload::Bytes(b"body") };
+        let view =
+            View { properties, headers: Table::default(), payload: Payload::Bytes(b"body".into()) };
         assert_eq!(StompFormat.read(&message), Ok(view));
         assert!(message.head().starts_with(b"persistent:false\npriority:3\nexpires:9\n"));
     }

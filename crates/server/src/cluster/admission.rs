@@ -1,5 +1,6 @@
 //! Whether this node takes clients, why not, and where else they might go.
 
+use std::collections::BTreeSet;
 use std::net::Ipv6Addr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,7 +11,7 @@ use waybill_model::{Interruption, Quoted, Refusal};
 
 use super::group::Group;
 use super::{Cluster, LEADER_PATIENCE, lock};
-use crate::{Peer, Shared, clock};
+use crate::{PROTOCOLS, Peer, Shared, clock};
 
 const NO_QUORUM: &str = "this node cannot reach a majority of the cluster";
 
@@ -74,7 +75,7 @@ impl Cluster {
 
     /// The same kind of port on another node, by preference on one that is in touch.
     pub fn elsewhere(&self, peer: &Peer) -> Option<Arc<str>> {
-        let (setting, _) = self.ports.get()?.iter().find(|(_, port)| *port == peer.local.port())?;
+        let setting = self.setting_of(peer)?;
         let (roster, random) = (self.site.roster(), clock::random());
         let mut beacons = self.site.mesh.last_beacons();
         beacons.retain(|heard| roster.is_in_service(&heard.node) && heard.beacon.takes_clients);
@@ -82,11 +83,26 @@ impl Cluster {
             beacons.retain(|heard| heard.is_in_touch);
         }
         let beacon = &beacons.get(random as usize % beacons.len().max(1))?.beacon;
-        let (_, port) = beacon.ports.iter().find(|(other, _)| other == setting)?;
-        Some(match beacon.host.parse::<Ipv6Addr>() {
-            Ok(address) => format!("[{address}]:{port}").into(),
-            Err(_) => format!("{}:{port}", beacon.host).into(),
-        })
+        Some(address_of(&beacon.host, &beacon.ports, setting)?.into())
+    }
+
+    /// The same kind of port on every node that has been heard of, also on those that are down.
+    pub fn urls_for(&self, peer: &Peer) -> Vec<String> {
+        let mut ports = PROTOCOLS.iter().flat_map(|it| [&it.ports.plain, &it.ports.tls]);
+        let Some(port) = ports.find(|port| Some(port.setting) == self.setting_of(peer)) else {
+            return Vec::new();
+        };
+        let (roster, beacons) = (self.site.roster(), self.site.mesh.last_beacons());
+        let others = beacons.iter().filter(|heard| roster.seat(&heard.node).is_some());
+        let own = self.ports.get().map(|ports| (&self.advertised_host, ports));
+        let nodes = others.map(|heard| (&heard.beacon.host, &heard.beacon.ports)).chain(own);
+        let addresses: BTreeSet<_> =
+            nodes.filter_map(|(host, ports)| address_of(host, ports, port.setting)).collect();
+        addresses.iter().map(|address| format!("{}://{address}", port.scheme)).collect()
+    }
+
+    fn setting_of(&self, peer: &Peer) -> Option<&str> {
+        Some(&self.ports.get()?.iter().find(|(_, port)| *port == peer.local.port())?.0)
     }
 
     /// If this node takes none.
@@ -115,6 +131,14 @@ impl Cluster {
     fn unavailable(&self, why: &str, peer: &Peer) -> Refusal {
         Refusal::Unavailable { why: why.into(), elsewhere: self.elsewhere(peer) }
     }
+}
+
+fn address_of(host: &str, ports: &[(String, u16)], setting: &str) -> Option<String> {
+    let (_, port) = ports.iter().find(|(other, _)| other == setting)?;
+    Some(match host.parse::<Ipv6Addr>() {
+        Ok(address) => format!("[{address}]:{port}"),
+        Err(_) => format!("{host}:{port}"),
+    })
 }
 
 fn why_voteless(group: &Group) -> Option<String> {

@@ -234,6 +234,19 @@ impl<P: Connection> Driver<P> {
             Action::Keepalive { send_after, give_up_after } => {
                 self.timers.start_keepalive(send_after, give_up_after);
             }
+            Action::WakeAt(at) => self.timers.wake_at(at),
+            Action::ListNodes => {
+                if let Some(cluster) = &self.shared.cluster {
+                    self.protocol.handle_nodes(
+                        cluster.urls_for(&self.peer),
+                        clock::now(),
+                        &mut self.effects,
+                    );
+                }
+            }
+            Action::Refused { cause } => {
+                tracing::info!("refused a command of {}: {cause}", self.peer)
+            }
             Action::ChannelFailed { cause } => {
                 tracing::info!("closing a channel of {}: {cause}", self.peer);
             }
@@ -348,6 +361,7 @@ impl<P: Connection> Driver<P> {
             None => {}
             Some(Due::Keepalive) if self.effects.output.has_remaining() => {}
             Some(Due::Keepalive) => self.protocol.write_keepalive(&mut self.effects.output),
+            Some(Due::Protocol) => self.protocol.handle_time(clock::now(), &mut self.effects),
             Some(Due::OverdraftCheck) if self.timers.is_deaf() => {}
             Some(Due::OverdraftCheck) => self.check_overdraft(),
             Some(Due::Interrupt(why)) => self.interrupt(why),

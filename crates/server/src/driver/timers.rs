@@ -24,6 +24,7 @@ const IDLE: Duration = Duration::from_secs(3600);
 
 pub enum Due {
     Keepalive,
+    Protocol,
     OverdraftCheck,
     Interrupt(Interruption),
     HangUp,
@@ -33,6 +34,8 @@ pub struct Timers {
     /// When the time to log in ends, and how long that was. Without the latter, when the token expires.
     login: Option<(Instant, Option<Duration>)>,
     keepalive: Option<Keepalive>,
+    /// When the protocol wants to be woken.
+    alarm: Option<Time>,
     closing_since: Option<Instant>,
     last_heard: Instant,
     last_written: Instant,
@@ -54,6 +57,7 @@ impl Timers {
         Self {
             login: Some((arrived + login_timeout, Some(login_timeout))),
             keepalive: None,
+            alarm: None,
             closing_since: None,
             last_heard: now,
             last_written: now,
@@ -82,6 +86,11 @@ impl Timers {
     ) {
         self.keepalive = Some(Keepalive { send_after, give_up_after });
         self.armed = false;
+    }
+
+    pub fn wake_at(&mut self, at: Time) {
+        self.armed &= self.alarm.is_some_and(|earlier| earlier <= at);
+        self.alarm = Some(at);
     }
 
     pub fn start_closing(&mut self) {
@@ -120,9 +129,14 @@ impl Timers {
         if std::mem::replace(&mut self.armed, true) {
             return None;
         }
-        let latest =
-            Instant::now() + if self.pause == Some(Pause::Memory) { MEMORY_RETRY } else { IDLE };
-        Some(self.deadlines().into_iter().map(|(deadline, _)| deadline).fold(latest, Instant::min))
+        let now = Instant::now();
+        let latest = now + if self.pause == Some(Pause::Memory) { MEMORY_RETRY } else { IDLE };
+        Some(
+            self.deadlines(now)
+                .into_iter()
+                .map(|(deadline, _)| deadline)
+                .fold(latest, Instant::min),
+        )
     }
 
     /// The timer has gone off.
@@ -132,9 +146,10 @@ impl Timers {
         if self.is_deaf() {
             self.last_heard = now;
         }
-        let (_, due) = self.deadlines().into_iter().find(|(deadline, _)| *deadline <= now)?;
+        let (_, due) = self.deadlines(now).into_iter().find(|(deadline, _)| *deadline <= now)?;
         match due {
             Due::Keepalive => self.last_written = now,
+            Due::Protocol => self.alarm = None,
             Due::OverdraftCheck => self.overdraft_checked = Some(now),
             Due::Interrupt(_) => self.start_closing(),
             Due::HangUp => {}
@@ -147,7 +162,7 @@ impl Timers {
         matches!(self.pause, Some(Pause::Protocol | Pause::Window | Pause::Memory))
     }
 
-    fn deadlines(&self) -> Vec<(Instant, Due)> {
+    fn deadlines(&self, now: Instant) -> Vec<(Instant, Due)> {
         if let Some(since) = self.closing_since {
             return vec![(since.max(self.last_written) + CLOSE_TIMEOUT, Due::HangUp)];
         }
@@ -158,6 +173,10 @@ impl Timers {
                 deadline,
                 Due::Interrupt(limit.map_or(expired, Interruption::LoginTimeout)),
             ));
+        }
+        if let Some(at) = self.alarm {
+            let left = Duration::from_millis(at.millis_since(clock::now()));
+            deadlines.push((now + left.min(IDLE), Due::Protocol));
         }
         if let Some(checked) = self.overdraft_checked {
             deadlines.push((checked + OVERDRAFT_CHECK, Due::OverdraftCheck));

@@ -78,7 +78,7 @@ impl Label {
             envelope: message.envelope(),
             ..Self::default()
         };
-        if let Ok(View { properties, headers, .. }) = protocols::formats().read(&message) {
+        if let Ok(View { properties, headers, .. }) = protocols::formats().read_head(&message) {
             let header =
                 |names: &[&str]| Some(names.iter().find_map(|it| headers.get(it))?.to_string());
             label.message_id =

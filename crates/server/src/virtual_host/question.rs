@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use waybill_host::{Engine, Whereabouts};
 use waybill_model::survey::{
-    ChannelSurvey, ConsumerSurvey, ExchangeSurvey, QueueSurvey, Totals, Usage,
+    BranchSurvey, ChannelSurvey, ConsumerSurvey, ExchangeSurvey, QueueSurvey, Totals, Usage,
 };
 use waybill_model::{BindingSpec, MessageId, Policy, QueueId, QueueSpec};
 
@@ -28,6 +28,7 @@ pub enum Question {
     DurableQueues,
     /// Each message with the name of a queue that it was in.
     Whereabouts(Vec<(MessageId, String)>),
+    Branches,
 }
 
 /// To the question of the same name.
@@ -46,6 +47,7 @@ pub enum Answer {
     Policies(Vec<Arc<Policy>>),
     DurableQueues(Vec<(QueueId, Arc<QueueSpec>)>),
     Whereabouts(Vec<Option<Whereabouts>>),
+    Branches(Vec<BranchSurvey>),
 }
 
 pub fn answer(engine: &Engine, question: Question) -> Answer {
@@ -62,6 +64,7 @@ pub fn answer(engine: &Engine, question: Question) -> Answer {
         Question::Bindings(queue) => Answer::Bindings(engine.survey_bindings(queue.as_deref())),
         Question::Channels => Answer::Channels(engine.survey_channels()),
         Question::Consumers(queue) => Answer::Consumers(engine.survey_consumers(queue.as_deref())),
+        Question::Branches => Answer::Branches(engine.survey_branches()),
         Question::Policies => Answer::Policies(engine.policies()),
         Question::DurableQueues => Answer::DurableQueues(engine.durable_queues()),
         Question::Whereabouts(wanted) => Answer::Whereabouts(engine.locate(&wanted)),

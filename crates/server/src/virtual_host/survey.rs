@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 use waybill_host::Whereabouts;
 use waybill_model::survey::{
-    ChannelSurvey, ConsumerSurvey, ExchangeSurvey, QueueSurvey, Totals, Usage,
+    BranchSurvey, ChannelSurvey, ConsumerSurvey, ExchangeSurvey, QueueSurvey, Totals, Usage,
 };
 use waybill_model::{BindingSpec, MessageId, Policy, QueueId, QueueSpec};
 
@@ -62,6 +62,10 @@ impl VirtualHost {
 
     pub async fn policies(&self) -> Result<Vec<Arc<Policy>>, HostGone> {
         ask!(self, Policies)
+    }
+
+    pub async fn branches(&self) -> Result<Vec<BranchSurvey>, HostGone> {
+        ask!(self, Branches)
     }
 
     pub(crate) async fn durable_queues(&self) -> Result<Vec<(QueueId, Arc<QueueSpec>)>, HostGone> {

@@ -46,6 +46,8 @@ fn commands_keep_their_bytes() {
         Command::request(channel, Request::Sync),
         Command::Call { channel, call: call.into() },
         Command::Close,
+        Command::Credit { channel, through: tag, drains: true },
+        Command::Condemn { channel, tags: Tags::All, cause: "why".into() },
     ]);
     pin(Input {
         commands: vec![Command::Close],
@@ -63,7 +65,18 @@ fn commands_keep_their_bytes() {
     ]);
     pin_variants([Tags::One(tag), Tags::Through(tag), Tags::All]);
     use Outcome::*;
-    pin_variants([Acknowledge, Requeue, Reject, Release, Move, Discard, Sent]);
+    pin_variants([
+        Acknowledge,
+        Requeue,
+        Reject,
+        Release,
+        Move,
+        Discard,
+        Sent,
+        Unseen,
+        Expire,
+        Poison,
+    ]);
 }
 
 #[test]
@@ -107,7 +120,14 @@ fn requests_keep_their_bytes() {
         Request::SetOwner { queue: name(), owner: Some("ann".into()) },
         Request::SetPolicy(policy()),
         Request::ClearPolicy { name: name() },
+        Request::SurviveErrors,
+        Request::Join { transaction, branch: Some(branch()) },
+        Request::Branch { name: branch(), step: BranchStep::Forget },
+        Request::DeclareReplies { name: name() },
+        Request::ConsumeMatching(consume()),
     ]);
+    use BranchStep::*;
+    pin_variants([Prepare, CommitAtOnce, Rollback, Overrule { commits: true }, Forget]);
     pin_variants([Prefetch::EachConsumer(2), Prefetch::WholeChannel(3)]);
     pin_variants([Destination::Queue(name()), Destination::Exchange(name())]);
 }

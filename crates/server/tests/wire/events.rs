@@ -26,6 +26,9 @@ fn events_keep_their_bytes() {
         Event::Blocked,
         Event::Unblocked,
         Event::Closed,
+        Event::Failed { channel, error: Error::DiskFull.into() },
+        Event::Drained { channel },
+        Event::Concluded { transaction: TransactionId(3), is_undone: true },
     ]);
     pin(Mail { events: vec![Event::Closed], absorbed_bytes: 300 });
     use Operation::*;
@@ -83,5 +86,6 @@ fn errors_keep_their_bytes() {
         Error::Branch { name: b"xid".into(), problem: BranchProblem::Busy },
         Error::ConsumerTimeout(DeliveryTag(4)),
     ]);
-    pin_variants([BranchProblem::Unknown, BranchProblem::Exists, BranchProblem::Busy]);
+    use BranchProblem::*;
+    pin_variants([Unknown, Exists, Busy, Foreign, Committed, RolledBack]);
 }

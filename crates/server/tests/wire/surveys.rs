@@ -123,6 +123,7 @@ fn questions_keep_their_bytes() {
         Question::Policies,
         Question::DurableQueues,
         Question::Whereabouts(vec![(MessageId(5), "q".into())]),
+        Question::Branches,
     ]);
 }
 
@@ -141,6 +142,14 @@ fn answers_keep_their_bytes() {
         Answer::Policies(vec![policy().into()]),
         Answer::DurableQueues(vec![(QueueId(2), queue().into())]),
         Answer::Whereabouts(vec![None, Some(Whereabouts::InFlight)]),
+        Answer::Branches(vec![BranchSurvey {
+            name: b"xid".into(),
+            user: "ann".into(),
+            prepared_at: Time(1),
+            sends: 2,
+            locks: vec![("q".into(), 3)],
+            verdict: Some(Verdict { commits: true, by: "bob".into(), at: Time(4) }),
+        }]),
     ]);
     pin_variants([Whereabouts::Waiting, Whereabouts::InFlight]);
     pin_variants([

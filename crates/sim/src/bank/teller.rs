@@ -139,7 +139,11 @@ impl Teller {
                 self.is_closed = true;
             }
             Event::Blocked | Event::Unblocked => {}
-            Event::Returned { .. } | Event::Notice { .. } => {
+            Event::Returned { .. }
+            | Event::Notice { .. }
+            | Event::Failed { .. }
+            | Event::Drained { .. }
+            | Event::Concluded { .. } => {
                 return Err(format!("nothing asked for {event:?}"));
             }
         }

@@ -38,7 +38,10 @@ impl Heard {
                 line.push_back((delivery.tag, Shown::read(&delivery)?));
                 return Ok(());
             }
-            Event::Notice { .. } => return Err(format!("nothing asked for {event:?}")),
+            Event::Notice { .. }
+            | Event::Failed { .. }
+            | Event::Drained { .. }
+            | Event::Concluded { .. } => return Err(format!("nothing asked for {event:?}")),
             Event::Blocked | Event::Unblocked => {
                 self.is_blocked |= event == Event::Blocked;
                 return Ok(());

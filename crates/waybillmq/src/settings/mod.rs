@@ -199,8 +199,8 @@ settings! {
         max_message_bytes: Size<1, GIB>;
         /// The largest frame before a client has logged in.
         max_login_frame_bytes: Size<{ 4 * KIB }, MIB>;
-        /// The headers of a STOMP frame, the properties of an MQTT message, and any MQTT packet or
-        /// Redis command that carries no message.
+        /// The headers of a STOMP frame, the properties of an MQTT or JMS message, and any MQTT packet,
+        /// OpenWire command or Redis command that carries no message.
         max_header_bytes: Size<{ 4 * KIB }, { 16 * MIB }>;
         /// How deep tables and arrays may be nested in headers and arguments, up to 256.
         max_nesting_depth: Count<2, 256>;
@@ -232,10 +232,12 @@ settings! {
         max_transaction_bytes: Size<1, { 1024 * GIB }>;
         /// The messages of one transaction, counted once for each queue, and its settlements.
         max_transaction_entries: Count<1, 10_000_000>;
-        /// Open transactions on one channel. AMQP 0-9-1 needs one.
+        /// Open transactions on one channel, or on one OpenWire connection. AMQP 0-9-1 needs one.
         max_transactions_per_channel: Count<1, { u32::MAX as u64 }>;
         /// Transactions that are prepared and not yet decided.
         max_prepared_transactions: Count<1, { u32::MAX as u64 }>;
+        /// How long an [XA](transactions.md#xa) branch may stay unprepared before it is rolled back.
+        xa_timeout_seconds: Count<1, { u32::MAX as u64 }>;
         /// Topics with a retained message, at about 200 bytes each. The messages stay on disk.
         max_retained_messages: Count<0, { u32::MAX as u64 }>;
         /// QoS 1 and 2 messages that an MQTT client is sent ahead of its acknowledgements. Its own

@@ -9,7 +9,7 @@ use crate::{Limits, Payload, Properties, Table, Time, Value};
 const DEPTH: Limit = Limits::DEFAULT.max_nesting_depth;
 
 fn view(headers: Table) -> View<'static> {
-    View { properties: Properties::default(), headers, payload: Payload::Bytes(&[]) }
+    View { properties: Properties::default(), headers, payload: Payload::Bytes(b"".into()) }
 }
 
 /// A first delivery of a message that has a header of every type, and no properties.

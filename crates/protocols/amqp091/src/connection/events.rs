@@ -112,7 +112,13 @@ impl AmqpConnection {
             Event::ChannelFailed { during, error, .. } => {
                 self.channel_failed(id, during, &error, effects)?;
             }
-            Event::Notice { .. } | Event::Blocked | Event::Unblocked | Event::Closed => {}
+            Event::Notice { .. }
+            | Event::Failed { .. }
+            | Event::Drained { .. }
+            | Event::Concluded { .. }
+            | Event::Blocked
+            | Event::Unblocked
+            | Event::Closed => {}
         }
         Ok(())
     }

@@ -147,7 +147,13 @@ impl MqttConnection {
             }
             Event::ChannelFailed { error, .. } => return Err((*error).into()),
             Event::Closed => self.finish_close(effects),
-            Event::Deliver { .. } | Event::Reply { .. } | Event::Blocked | Event::Unblocked => {}
+            Event::Deliver { .. }
+            | Event::Reply { .. }
+            | Event::Blocked
+            | Event::Unblocked
+            | Event::Failed { .. }
+            | Event::Drained { .. }
+            | Event::Concluded { .. } => {}
         }
         Ok(())
     }

@@ -288,7 +288,10 @@ impl Connection for RespConnection {
             | Event::Refused { .. }
             | Event::Returned { .. }
             | Event::Blocked
-            | Event::Unblocked => {}
+            | Event::Unblocked
+            | Event::Failed { .. }
+            | Event::Drained { .. }
+            | Event::Concluded { .. } => {}
         }
         self.run_held(effects);
     }

@@ -39,7 +39,12 @@ impl StompConnection {
             Event::Closed => self.finish_close(effects),
             // STOMP has no word for these. It hears of a refusal as the failure of its channel.
             Event::Blocked | Event::Unblocked => {}
-            Event::Refused { .. } | Event::Returned { .. } | Event::Notice { .. } => {
+            Event::Refused { .. }
+            | Event::Returned { .. }
+            | Event::Notice { .. }
+            | Event::Failed { .. }
+            | Event::Drained { .. }
+            | Event::Concluded { .. } => {
                 debug_assert!(false, "no command here asks for this event");
             }
         }

@@ -64,7 +64,11 @@ impl StompConnection {
         let destination = head.require("destination")?.decode();
         let routing = head.headers.get("destination-type").map(|routing| routing.decode());
         let destination = Destination::parse_as(&destination, routing.as_deref())?;
-        let envelope = self.read_headers(head, &destination, now, effects)?;
+        let mut envelope = self.read_headers(head, &destination, now, effects)?;
+        // ActiveMQ's rule for which kind of JMS message a frame is.
+        let kind = head.headers.get("amq-msg-type").map(Text::spelled);
+        envelope.is_text =
+            kind.map_or(declared_bytes.is_none(), |kind| kind.eq_ignore_ascii_case("text"));
 
         let (exchange, key, if_unroutable): (Cow<str>, Cow<str>, _) = match destination {
             Destination::Queue(name) => ("".into(), name, IfUnroutable::CreateQueue),

@@ -212,6 +212,9 @@ impl Model {
             Outcome::Acknowledge | Outcome::Sent => {
                 return drop(queue.remove(place, Removal::Acknowledged));
             }
+            Outcome::Unseen | Outcome::Expire | Outcome::Poison => {
+                unreachable!("no operation has it")
+            }
             Outcome::Move => return drop(queue.remove(place, Removal::Moved)),
             Outcome::Discard => return drop(queue.remove(place, Removal::Discarded)),
             Outcome::Reject if queue.rules.dead_letters.is_none() => {

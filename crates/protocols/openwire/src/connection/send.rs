@@ -1,0 +1,223 @@
+//! From a client's message to one that is stored, for each part of its destination.
+
+use std::borrow::Cow;
+
+use waybill_model::{
+    Command, Confirm, Effects, Envelope, FormatId, GroupId, HeaderValue, IfUnroutable, Table, Time,
+    Value,
+};
+
+use super::OpenWireConnection;
+use super::answers::{Awaited, MAIN};
+use crate::body::{Body, LENGTH_BYTES};
+use crate::calls::{Call, Producer};
+use crate::codec::commands::Message;
+use crate::codec::{self, Text, primitives};
+use crate::fault::{Doom, Fault};
+use crate::format::Head;
+
+/// ActiveMQ takes it off, so that a message which is forwarded is not delayed again.
+const DELAY: &[u8] = b"AMQ_SCHEDULED_DELAY";
+/// Scratch memory beyond this is given back after each message.
+const KEPT_BYTES: usize = 2048;
+
+impl OpenWireConnection {
+    #[inline]
+    pub(super) fn send(&mut self, message: &Message<'_>, now: Time, effects: &mut Effects) {
+        let (window, is_transacted) =
+            (self.producers.window_of(message), message.transaction.is_some());
+        let awaited = match window.clone() {
+            Some((producer, size_bytes)) => Awaited::Window { producer, size_bytes, is_transacted },
+            None if is_transacted && !message.header.wants_response => Awaited::Nothing,
+            None => Awaited::response_to(message.header),
+        };
+        let Err(fault) = self.publish(message, awaited, now, effects) else { return };
+
+        window.inspect(|(producer, size_bytes)| self.open_window(producer, *size_bytes, effects));
+        match &message.transaction {
+            Some(name) if self.doom(name, Doom::because(&fault), effects) => {
+                self.respond_with(message.header, &fault, effects);
+            }
+            _ => self.respond(message.header, Err(fault), effects),
+        }
+    }
+
+    #[inline]
+    fn publish(
+        &mut self,
+        message: &Message<'_>,
+        awaited: Awaited,
+        now: Time,
+        effects: &mut Effects,
+    ) -> Result<(), Fault> {
+        let transaction =
+            message.transaction.as_ref().map(|name| self.transactions.open_id(name)).transpose()?;
+        let targets = self
+            .producers
+            .targets_of(message.destination.as_ref().ok_or(Fault::Missing("destination"))?)?;
+        let (envelope, properties) = self.read_wishes(message, targets.len(), now)?;
+        let id = message.id.as_ref().ok_or(Fault::Missing("message id"))?;
+        let producer = id.producer.as_ref().ok_or(Fault::Missing("producer id"))?;
+        let (may_impersonate, user) = (self.identity.may_impersonate, &*self.identity.user);
+        let head = Head {
+            code: message.code,
+            connection: Some(producer.connection.as_str().into()),
+            session: producer.session,
+            producer: producer.value,
+            sequence: id.producer_sequence,
+            text_id: borrowed(&id.text),
+            group: borrowed(&message.group),
+            group_sequence: message.group_sequence,
+            correlation_id: borrowed(&message.correlation_id),
+            reply_to: message.reply_to.clone(),
+            timestamp: message.timestamp,
+            kind: borrowed(&message.kind),
+            // A message that is forwarded still has its first sender's.
+            user_id: borrowed(&message.user_id)
+                .filter(|claimed| may_impersonate || claimed == user),
+            has_content: message.content.is_some(),
+            is_compressed: message.is_compressed,
+            properties: properties.as_deref(),
+        };
+        self.producers.head.clear();
+        codec::store(&head, &mut self.producers.head);
+
+        let may_be_resent = self.failover.is_fault_tolerant
+            && transaction.is_none()
+            && (message.is_persistent || message.header.wants_response)
+            && producer.connection == self.identity.connection_id;
+        let confirm = if message.header.wants_response { Confirm::Yes } else { Confirm::Silently };
+        let others = if awaited == Awaited::Nothing { Awaited::Nothing } else { Awaited::Part };
+        let answers = std::iter::repeat_n(others, targets.len() - 1).chain([awaited]);
+        for ((part, target), awaited) in (0..).zip(&*targets).zip(answers) {
+            let builder = &mut self.producers.builder;
+            builder.begin(FormatId::OPENWIRE, target.exchange.as_bytes(), target.key.as_bytes());
+            let stored = builder
+                .head(envelope, &self.producers.head)
+                .body(message.content.unwrap_or_default())
+                .finish();
+            self.producers.copied_bytes += if part > 0 { stored.size_bytes() } else { 0 };
+            let command = match target.if_unroutable {
+                IfUnroutable::CreateQueue | IfUnroutable::Discard if may_be_resent => {
+                    let producer =
+                        Producer { session: producer.session, value: producer.value, part };
+                    Call::Send { producer, sequence: id.producer_sequence }.on(MAIN, Some(stored))
+                }
+                // A requester that has gone must not undo the work that was done for it.
+                IfUnroutable::Fail if transaction.is_some() => Command::Publish {
+                    channel: MAIN,
+                    message: stored,
+                    if_unroutable: IfUnroutable::Discard,
+                    confirm,
+                    transaction,
+                },
+                if_unroutable => Command::Publish {
+                    channel: MAIN,
+                    message: stored,
+                    if_unroutable,
+                    confirm,
+                    transaction,
+                },
+            };
+            self.channels.submit(MAIN, command, awaited, effects);
+        }
+        self.producers.head.clear();
+        self.producers.head.shrink_to(KEPT_BYTES);
+        Ok(())
+    }
+
+    /// Checks a message of which there are to be so many copies. Also returns the properties to store.
+    #[inline]
+    fn read_wishes<'a>(
+        &self,
+        message: &Message<'a>,
+        copies: usize,
+        now: Time,
+    ) -> Result<(Envelope, Option<Cow<'a, [u8]>>), Fault> {
+        let (limits, content) = (&self.limits, message.content.unwrap_or_default());
+        if message.code == Message::BLOB {
+            return Err(Fault::Unsupported("a BlobMessage".into()));
+        }
+        let prefix_bytes = if message.code == Message::TEXT { LENGTH_BYTES } else { 0 };
+        if !limits
+            .max_message_bytes
+            .allows((content.len().saturating_sub(prefix_bytes) * copies) as u64)
+        {
+            let what = if copies > 1 { "the copies of a message are" } else { "message" };
+            return Err(Fault::TooLarge(what, limits.max_message_bytes));
+        }
+        let body =
+            Body { code: message.code, is_compressed: message.is_compressed, bytes: content };
+        let mut envelope = Envelope {
+            persistent: message.is_persistent,
+            priority: message.priority,
+            arrived: now,
+            group: message.group.as_ref().map(|group| GroupId::of(group.as_bytes())),
+            is_kept_if_expired: message.is_persistent,
+            inflated_bytes: body.inflated_bytes(limits.max_message_bytes)?,
+            ..Envelope::default()
+        };
+        let properties =
+            message.properties.map(|it| self.heed_properties(it, &mut envelope)).transpose()?;
+        if let expiration @ 1.. = message.expiration {
+            // As in ActiveMQ, the time to live begins again when a delay ends.
+            let delay_millis = envelope.due.map_or(0, |due| due.millis_since(now));
+            envelope.expires = Some(Time(expiration as u64).plus_millis(delay_millis));
+        }
+        Ok((envelope, properties))
+    }
+
+    #[inline]
+    fn heed_properties<'a>(
+        &self,
+        properties: &'a [u8],
+        envelope: &mut Envelope,
+    ) -> Result<Cow<'a, [u8]>, Fault> {
+        if !self.limits.max_header_bytes.allows(properties.len() as u64) {
+            return Err(Fault::TooLarge("properties", self.limits.max_header_bytes));
+        }
+        let mut is_delayed = false;
+        primitives::for_each_entry(properties, self.limits.max_nesting_depth, |entry| {
+            match entry.name {
+                b"AMQ_SCHEDULED_CRON"
+                | b"AMQ_SCHEDULED_PERIOD"
+                | b"AMQ_SCHEDULED_REPEAT"
+                | b"AMQ_SCHEDULER_ACTION"
+                    if !matches!(&*entry.value().to_string(), "" | "0") =>
+                {
+                    let name = String::from_utf8_lossy(entry.name);
+                    return Err(Fault::Unsupported(format!("the property {name}")));
+                }
+                name @ ([b'x', b'-', ..] | [b'_', ..] | DELAY | b"JMSXGroupID") => {
+                    is_delayed |= name == DELAY;
+                    let value = entry.value();
+                    if value != Value::Null {
+                        envelope.heed(name, Typed(&value))?;
+                    }
+                }
+                _ => {}
+            }
+            Ok(())
+        })?;
+        let without_delay =
+            || primitives::edit(Some(properties), |name| name == DELAY, &Table::default());
+        Ok(if is_delayed { without_delay().into() } else { properties.into() })
+    }
+}
+
+fn borrowed<'a>(text: &'a Text<'_>) -> Text<'a> {
+    text.as_deref().map(Cow::Borrowed)
+}
+
+#[derive(Clone, Copy)]
+struct Typed<'a>(&'a Value);
+
+impl HeaderValue for Typed<'_> {
+    fn string(&self) -> Option<&[u8]> {
+        self.0.as_bytes()
+    }
+
+    fn to_value(self) -> Option<Value> {
+        Some(self.0.clone())
+    }
+}

@@ -1,0 +1,182 @@
+//! JMS messages to and from the neutral view.
+//!
+//! The body is the message's content as it came, compressed or not. The head is stored, so it never
+//! changes: a [`Head`] in the tight encoding of version 12, without a cache. Its code is the type of
+//! the body, and leaves room for a later layout under other codes.
+
+use std::borrow::Cow;
+
+use waybill_model::{
+    ConversionError, Format, FormatId, Message, MessageBuilder, Payload, Properties, Table, Value,
+    View,
+};
+
+use crate::body::{self, Body};
+use crate::codec::identifiers::Destination;
+use crate::codec::structure::structures;
+use crate::codec::{
+    self, Blob, Code, DecodeError, MAX_NAME_BYTES, MAX_TEXT_BYTES, Nested, Text, commands,
+    primitives,
+};
+use crate::destination;
+
+const CONTENT_TYPE: &str = "content-type";
+const CONTENT_ENCODING: &str = "content-encoding";
+const APP_ID: &str = "JMSXAppID";
+const GROUP: &str = "JMSXGroupID";
+const GROUP_SEQUENCE: &str = "JMSXGroupSeq";
+
+structures! {
+    Head<'a> = 23..=28 {
+        code: Code,
+        /// The id of its producer's connection. Null if it came by another protocol.
+        connection: Text<'a>,
+        session: i64,
+        producer: i64,
+        sequence: i64,
+        /// In place of the id that those four make.
+        text_id: Text<'a>,
+        group: Text<'a>,
+        group_sequence: i32,
+        correlation_id: Text<'a>,
+        reply_to: Nested<Destination>,
+        timestamp: i64,
+        kind: Text<'a>,
+        user_id: Text<'a>,
+        has_content: bool,
+        is_compressed: bool,
+        properties: Blob<'a>,
+    }
+}
+
+impl<'a> Head<'a> {
+    #[inline]
+    pub fn of(message: &'a Message) -> Result<Self, ConversionError> {
+        codec::load(message.head()).map_err(unreadable)
+    }
+
+    pub fn message_id(&self) -> Option<String> {
+        let Self { session, producer, sequence, .. } = self;
+        let own = || Some(format!("{}:{session}:{producer}:{sequence}", self.connection.as_ref()?));
+        self.text_id.as_deref().map(str::to_owned).or_else(own)
+    }
+
+    fn body(&self, message: &'a Message) -> Body<'a> {
+        Body { code: self.code, is_compressed: self.is_compressed, bytes: message.body() }
+    }
+
+    fn to_view(
+        &self,
+        message: &'a Message,
+        payload: Payload<'a>,
+    ) -> Result<View<'a>, ConversionError> {
+        let headers = self.properties.map(primitives::decode_properties).transpose();
+        let mut headers = headers.map_err(unreadable)?.unwrap_or_default();
+        headers.0.extend(self.group.as_deref().map(|group| (GROUP.into(), group.into())));
+        if self.group_sequence != 0 {
+            headers.0.push((GROUP_SEQUENCE.into(), Value::I32(self.group_sequence)));
+        }
+        let named = |name| headers.get(name).and_then(Value::as_text).map(str::to_owned);
+        let owned = |text: &Text<'_>| text.as_deref().map(str::to_owned);
+        let properties = Properties {
+            content_type: named(CONTENT_TYPE)
+                .or_else(|| Some(self.body(message).content_type()?.into())),
+            content_encoding: named(CONTENT_ENCODING),
+            message_id: self.message_id(),
+            correlation_id: owned(&self.correlation_id),
+            reply_to: self.reply_to.as_ref().map(destination::to_address),
+            timestamp: Some(self.timestamp).filter(|millis| *millis != 0),
+            kind: owned(&self.kind),
+            user_id: owned(&self.user_id),
+            app_id: named(APP_ID),
+        };
+        // No selector can name the first two, and the third means the property.
+        headers.0.retain(|(name, value)| {
+            value.as_text().is_none()
+                || ![CONTENT_TYPE, CONTENT_ENCODING, APP_ID].contains(&&**name)
+        });
+        Ok(View { properties, headers, payload })
+    }
+}
+
+pub struct OpenWireFormat;
+
+impl Format for OpenWireFormat {
+    #[inline]
+    fn id(&self) -> FormatId {
+        FormatId::OPENWIRE
+    }
+
+    fn read<'a>(&self, message: &'a Message) -> Result<View<'a>, ConversionError> {
+        let head = Head::of(message)?;
+        head.to_view(message, head.body(message).to_payload(message.envelope().inflated_bytes))
+    }
+
+    fn read_head<'a>(&self, message: &'a Message) -> Result<View<'a>, ConversionError> {
+        Head::of(message)?.to_view(message, Payload::Bytes(Cow::default()))
+    }
+
+    fn write(&self, source: &Message, view: &View<'_>, builder: &mut MessageBuilder) {
+        let (envelope, from, mut headers) =
+            (source.envelope(), &view.properties, view.headers.clone());
+        let group = headers.get(GROUP).or(headers.get("x-group-id")).map(Value::to_string);
+        let group_sequence = headers.get(GROUP_SEQUENCE).and_then(|it| it.to_string().parse().ok());
+        [GROUP, GROUP_SEQUENCE].into_iter().for_each(|name| headers.remove(name));
+        for (name, text) in [
+            (CONTENT_TYPE, &from.content_type),
+            (CONTENT_ENCODING, &from.content_encoding),
+            (APP_ID, &from.app_id),
+        ] {
+            text.iter().for_each(|text| replace(&mut headers, name, text));
+        }
+        let mut reply_to = from.reply_to.as_ref().map(destination::of_address);
+        if let Some(too_long) = reply_to.take_if(|it| it.name.len() > MAX_NAME_BYTES) {
+            replace(&mut headers, "x-reply-to", &too_long.name);
+        }
+
+        let (code, content) =
+            body::of_payload(&view.payload, from.content_type.as_deref(), envelope.is_text);
+        let head = Head {
+            code,
+            text_id: short(&from.message_id, "x-message-id", &mut headers),
+            group: short(&group, "x-group-id", &mut headers),
+            group_sequence: group_sequence.unwrap_or(0),
+            correlation_id: short(&from.correlation_id, "x-correlation-id", &mut headers),
+            reply_to,
+            timestamp: from.timestamp.unwrap_or(0),
+            kind: short(&from.kind, "x-type", &mut headers),
+            user_id: short(&from.user_id, "x-user-id", &mut headers),
+            has_content: true,
+            ..Head::default()
+        };
+        let (properties, mut stored) = (primitives::encode_map(&headers), Vec::new());
+        codec::store(
+            &Head { properties: (!headers.0.is_empty()).then_some(&properties), ..head },
+            &mut stored,
+        );
+        builder.head(envelope, &stored);
+        if code == commands::Message::TEXT {
+            builder.body(&(content.len() as u32).to_be_bytes());
+        }
+        builder.body(&content);
+    }
+}
+
+/// The text as a field, unless it may be too long for one and has to become a property.
+fn short<'a>(text: &'a Option<String>, property: &str, headers: &mut Table) -> Text<'a> {
+    let text = text.as_deref()?;
+    if text.len() > MAX_TEXT_BYTES / 2 {
+        replace(headers, property, text);
+        return None;
+    }
+    Some(text.into())
+}
+
+fn replace(headers: &mut Table, name: &str, text: &str) {
+    headers.remove(name);
+    headers.0.push((name.into(), text.into()));
+}
+
+fn unreadable(error: DecodeError) -> ConversionError {
+    ConversionError::Unreadable(error.to_string())
+}
