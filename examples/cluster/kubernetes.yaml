@@ -23,6 +23,7 @@ spec:
     - {name: amqp, port: 5672}
     - {name: mqtt, port: 1883}
     - {name: stomp, port: 61613}
+    - {name: openwire, port: 61616}
     - {name: redis, port: 6379}
     - {name: http, port: 15672}
 ---

@@ -40,13 +40,19 @@ RESEATING = [
     for method in ("PUT", "DELETE")
     for rest in ("", "/drain")
 ]
+# Whoever may use these is told that there is no such branch.
+OVERRULING = [
+    "POST xa/{vhost}/{xid}/commit",
+    "POST xa/{vhost}/{xid}/rollback",
+    "DELETE xa/{vhost}/{xid}",
+]
 BINDINGS = "bindings/{vhost}/e/{source}/{kind}/{destination}"
 ROUTES = {
     **reading(
         "management",
         "",
         """whoami overview cluster-name feature-flags vhosts queues queues/detailed exchanges
-        bindings consumers connections channels policies ledger guarantees dead-letters alerts
+        bindings consumers connections channels policies ledger guarantees dead-letters alerts xa
         health/checks/alarms health/checks/local-alarms health/checks/virtual-hosts
         health/checks/is-in-service health/checks/ready-to-serve-clients healthchecks/node
         health/checks/port-listener/{port} health/checks/protocol-listener/{protocols}
@@ -159,6 +165,8 @@ ROUTES = {
         "administrator", "", "POST definitions", "POST definitions/{vhost}", body={"queues": []}
     ),
     **rows("administrator", "", *RESEATING),
+    **rows("administrator", "", *OVERRULING, body={}, xid="1.00.00"),
+    **reading("management", ENTRY, "xa/{vhost}"),
     **rows("administrator", "", "PUT users/{name}", body={"tags": ""}, name="other"),
     **rows("administrator", "", "DELETE users/{name}", name="other"),
     **rows("administrator", "", "POST users/bulk-delete", body={"users": ["other"]}),
@@ -290,7 +298,8 @@ def test_route_needs_exactly_its_role_and_permissions(user, scene, route):
     grant(user, role, needs or None)
     take_lease()
     response = answer(user.api())
-    assert response.status_code == 409 if route in RESEATING else response.ok, response.text
+    expected = 409 if route in RESEATING else 404 if route in OVERRULING else None
+    assert response.status_code == expected if expected else response.ok, response.text
 
 
 def test_lists_show_a_management_user_only_its_own_hosts_and_connections(user, scene):

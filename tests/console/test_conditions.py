@@ -24,6 +24,7 @@ LISTS = {
     "trace": "Trace",
     "guarantees": "Guarantees",
     "ledger": "Ledger",
+    "transactions": "Transactions",
     "policies": "Policies",
     "users": "Users",
     "virtual-hosts": "Virtual hosts",

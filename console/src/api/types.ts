@@ -225,6 +225,18 @@ export interface Alert {
   moved_to?: string | null;
 }
 
+export interface Branch {
+  vhost: string;
+  xid: string;
+  state: "in_doubt" | "committed" | "rolled_back";
+  user: string;
+  age_ms: number;
+  sends: number;
+  acknowledges: number;
+  queues: string[];
+  decided_by: string | null;
+}
+
 export interface Alerts {
   active: Alert[];
   recent: Alert[];

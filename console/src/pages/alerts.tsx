@@ -2,7 +2,7 @@ import { useState } from "preact/hooks";
 import { useAlerts } from "../api/shared";
 import type { Alert, Named } from "../api/types";
 import { count, duration, sentence } from "../lib/format";
-import { useScope } from "../lib/route";
+import { href, useScope } from "../lib/route";
 import { Button } from "../ui/button";
 import { Badge, Card, Time, type Tone } from "../ui/content";
 import { Icon } from "../ui/icon";
@@ -36,6 +36,8 @@ function Entry({ alert }: { alert: Alert }) {
       <div>
         {vhost && name ? (
           <Link to={link({ vhost, name })} text={alert.summary} />
+        ) : alert.kind === "in_doubt" ? (
+          <Link to={href(["transactions"])} text={alert.summary} />
         ) : (
           <Text value={alert.summary} />
         )}{" "}
@@ -88,7 +90,7 @@ export function AlertsPage() {
   return (
     <Page
       title="Alerts"
-      about="Dead letters, old messages, deep queues, missing consumers or nodes, and a full disk."
+      about="Dead letters, old messages, deep queues, transactions in doubt, missing consumers or nodes, and a full disk."
       actions={<ScopeSelector />}
     >
       <Loaded from={useAlerts()}>

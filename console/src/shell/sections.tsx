@@ -16,6 +16,7 @@ import { QueuesPage } from "../pages/queues/list";
 import { QueuePage } from "../pages/queues/queue";
 import { RoutingPage } from "../pages/routing/routing";
 import { TracePage } from "../pages/trace/trace";
+import { TransactionsPage } from "../pages/transactions";
 import { UsersPage } from "../pages/users/list";
 import { UserPage } from "../pages/users/user";
 import { VirtualHostsPage } from "../pages/virtual-hosts";
@@ -78,6 +79,12 @@ export const GROUPS: Record<string, Section[]> = {
     },
     { path: "guarantees", title: "Guarantees", icon: "shield", page: () => <GuaranteesPage /> },
     { path: "ledger", title: "Ledger", icon: "ledger", page: () => <LedgerPage /> },
+    {
+      path: "transactions",
+      title: "Transactions",
+      icon: "branch",
+      page: () => <TransactionsPage />,
+    },
   ],
   Administer: [
     {

@@ -5,6 +5,7 @@ const ICONS = {
   alert: "M12 4 2.5 20h19zM12 10v4.5M12 17.3v.2",
   audit: "M6 3h9l4 4v14H6zM9.5 12h6M9.5 16h6M9.5 8h2",
   bell: "M6 16v-5a6 6 0 0 1 12 0v5l1.5 2h-15zM10 21h4",
+  branch: "M12 21v-8M12 13 6 7M12 13l6-6M5 11V6h5M19 11V6h-5",
   check: "m5 12.5 4.5 4.5L19 7.5",
   close: "M6 6l12 12M18 6 6 18",
   cluster: "M9 3h6v6H9zM3 15h6v6H3zM15 15h6v6h-6zM10.5 9 7 15M13.5 9l3.5 6M9 18h6",

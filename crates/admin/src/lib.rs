@@ -30,6 +30,7 @@ mod trace;
 mod upload;
 mod values;
 mod websocket;
+mod xa;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -129,4 +130,5 @@ fn api_routes() -> OpenApiRouter<Api> {
         .merge(rabbitmq::routes())
         .merge(receive::routes())
         .merge(trace::routes())
+        .merge(xa::routes())
 }

@@ -1,4 +1,5 @@
-//! Watches the queues, the disk and the cluster, and tells the API, the log, the metrics and a webhook.
+//! Watches the queues, the prepared transactions, the disk and the cluster, and tells the API, the log,
+//! the metrics and a webhook.
 
 mod board;
 mod cluster;
@@ -114,6 +115,10 @@ impl Alerts {
             if let Some(cluster) = running.cluster() {
                 self.share_with(&cluster);
                 findings = vigil.look(&cluster, self.thresholds.cluster).await;
+            }
+            for host in running.hosts().iter().filter(|host| host.is_led_here()) {
+                let branches = host.branches().await.unwrap_or_default();
+                findings.extend(self.thresholds.judge_branches(host.name(), &branches, now()));
             }
             let census = Census::take(running, true).await;
             // Hosts that were stopping have given no figures, which must not end their alerts.

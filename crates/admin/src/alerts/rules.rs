@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use waybill_model::survey::QueueSurvey;
+use waybill_model::survey::{BranchSurvey, QueueSurvey};
 use waybill_model::{Quoted, Time};
 
 /// A disk with less room takes no more messages.
@@ -20,6 +20,7 @@ pub struct Thresholds {
     pub dead_letters: bool,
     pub age: Duration,
     pub depth: u64,
+    pub in_doubt: Duration,
     pub no_consumers: Duration,
     /// `None` suits it to the size of the disk.
     pub disk_bytes: Option<u64>,
@@ -36,6 +37,7 @@ pub enum Kind {
     Disk,
     NodeMissing,
     NoSpareCopy,
+    InDoubt,
     DeadLetters,
     NoConsumers,
     OldestMessage,
@@ -71,11 +73,12 @@ pub struct Finding {
 }
 
 impl Kind {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::NoQuorum,
         Self::Disk,
         Self::NodeMissing,
         Self::NoSpareCopy,
+        Self::InDoubt,
         Self::DeadLetters,
         Self::NoConsumers,
         Self::OldestMessage,
@@ -88,6 +91,7 @@ impl Kind {
             Self::Disk => "disk",
             Self::NodeMissing => "node_missing",
             Self::NoSpareCopy => "no_spare_copy",
+            Self::InDoubt => "in_doubt",
             Self::DeadLetters => "dead_letters",
             Self::NoConsumers => "no_consumers",
             Self::OldestMessage => "oldest_message",
@@ -117,7 +121,7 @@ impl Thresholds {
         }
         let mut find = |kind, is_breach, trouble: String| {
             let name = &queue.spec.name;
-            let place = if vhost == "/" { String::new() } else { format!(" in {}", Quoted(vhost)) };
+            let place = place(vhost);
             findings.push(Finding {
                 subject: Subject {
                     kind,
@@ -160,6 +164,35 @@ impl Thresholds {
         }
     }
 
+    /// One for the virtual host, since a coordinator that is down leaves many.
+    pub(super) fn judge_branches(
+        &self,
+        vhost: &str,
+        branches: &[BranchSurvey],
+        now: Time,
+    ) -> Option<Finding> {
+        let ages = branches
+            .iter()
+            .filter(|it| it.verdict.is_none())
+            .map(|it| now.millis_since(it.prepared_at));
+        let limit = self.in_doubt.as_millis() as u64;
+        let (oldest, old) =
+            (ages.clone().max()?, ages.filter(|&age| compare(age, limit).is_some()).count());
+        let (transactions, place) = (counted(old as u64, "XA transaction"), place(vhost));
+        Some(Finding {
+            subject: Subject {
+                kind: Kind::InDoubt,
+                vhost: Some(vhost.into()),
+                queue: None,
+                node: None,
+            },
+            is_breach: compare(oldest, limit)?,
+            severity: Severity::Warning,
+            owner: None,
+            summary: format!("{transactions}{place} in doubt, the oldest for {}", time(oldest)),
+        })
+    }
+
     /// `room_bytes` is what messages may still use. `node` is this one, in a cluster.
     pub(super) fn judge_disk(
         &self,
@@ -185,6 +218,10 @@ impl Thresholds {
             summary,
         })
     }
+}
+
+fn place(vhost: &str) -> String {
+    if vhost == "/" { String::new() } else { format!(" in {}", Quoted(vhost)) }
 }
 
 /// Whether it has reached the limit. `None` unless it is within a tenth of that.

@@ -181,6 +181,8 @@ settings! {
     alert_depth: Count<0, { u64::MAX }> = "100000";
     /// How long messages may wait with no consumer before that raises an alert. 0 turns it off.
     alert_no_consumers: Interval<0, YEAR_MILLIS> = "5m";
+    /// How long an XA branch may stay prepared and undecided before that raises an alert. 0 turns it off.
+    alert_in_doubt: Interval<0, YEAR_MILLIS> = "5m";
     /// Less room for messages on the disk raises an alert. `auto` is 1GiB or a tenth of the disk,
     /// whichever is less, and 0 turns it off.
     alert_disk_bytes: OrAuto<Size<0, { u64::MAX }>> = "auto";

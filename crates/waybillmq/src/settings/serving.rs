@@ -51,6 +51,7 @@ impl Settings {
             dead_letters: self.alert_dead_letters,
             age: self.alert_age.0,
             depth: self.alert_depth.0,
+            in_doubt: self.alert_in_doubt.0,
             no_consumers: self.alert_no_consumers.0,
             disk_bytes: self.alert_disk_bytes.0.as_ref().map(|size| size.0),
             cluster: self.alert_cluster.0,

@@ -18,6 +18,7 @@ mod trace;
 mod users;
 mod values;
 mod vhosts;
+mod xa;
 
 use anyhow::Result;
 
@@ -49,6 +50,8 @@ pub enum Command {
     Ledger(Connected<ledger::Options>),
     /// Say what each queue guarantees, given the clients that really use it
     Guarantees(Connected<guarantees::Options>),
+    /// List the XA transactions that are in doubt, or decide one
+    Xa(Connected<xa::Options>),
     /// List the alerts that are firing
     Alerts(Connected<alerts::Options>),
     /// List administrative acts, the latest first
@@ -96,6 +99,7 @@ impl Command {
             Self::DeadLetters(it) => it.run(dead_letters::run),
             Self::Ledger(it) => it.run(ledger::run),
             Self::Guarantees(it) => it.run(guarantees::run),
+            Self::Xa(it) => it.run(xa::run),
             Self::Alerts(it) => it.run(alerts::run),
             Self::Audit(it) => it.run(audit::run),
             Self::Users(it) => it.run(users::run),
