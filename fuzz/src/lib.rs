@@ -14,6 +14,7 @@ const FORMATS: Formats = Formats(&[
     &waybill_mqtt::MqttFormat,
     &waybill_stomp::StompFormat,
     &waybill_resp::RespFormat,
+    &waybill_openwire::OpenWireFormat,
 ]);
 
 pub struct Broker<P> {
@@ -68,6 +69,9 @@ impl<P: Connection> Broker<P> {
     pub fn pass_seconds(&mut self, seconds: u64) {
         self.now = self.now.plus_millis(1000 * seconds);
         self.host.handle_time(self.now);
+        for Client { connection, effects, .. } in &mut self.clients {
+            connection.handle_time(self.now, effects);
+        }
         while self.step() {}
     }
 

@@ -116,3 +116,63 @@ impl Ready {
         self.cursors.extract_if((consumer, 0)..=(consumer, u8::MAX), |_, _| true).for_each(drop);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use slotmap::SlotMap;
+    use waybill_model::Envelope;
+
+    use super::*;
+
+    fn correlation_id(id: MessageId) -> String {
+        (id.0 % 500).to_string()
+    }
+
+    /// What a new consumer finds, and how many messages it has had to look at.
+    fn search(ready: &mut Ready, consumer: ConsumerKey, wanted: &str) -> (Vec<Place>, usize) {
+        let (mut found, mut looked_at) = (Vec::new(), 0);
+        ready.seek(consumer, &[wanted]);
+        while let Some(place) = ready.first_unseen(consumer) {
+            looked_at += 1;
+            if correlation_id(place.1) == wanted {
+                ready.remove(place);
+                found.push(place);
+            } else {
+                ready.index(place, Clue::of(Some(&correlation_id(place.1)), &Envelope::default()));
+                ready.pass_over(consumer, place);
+            }
+        }
+        ready.forget_consumer(consumer);
+        (found, looked_at)
+    }
+
+    #[test]
+    fn a_seeker_misses_nothing_and_looks_at_each_other_message_once_between_them_all() {
+        let (mut ready, mut random) = (Ready::default(), fastrand::Rng::with_seed(7));
+        let consumer = SlotMap::<ConsumerKey, ()>::default().insert(());
+        let (mut next, mut in_flight, mut entries, mut looks) = (0, Vec::new(), 0, 0);
+        for round in 0..300 {
+            let mut entering = in_flight.split_off(random.usize(..=in_flight.len()));
+            for _ in 0..if round == 0 { 5000 } else { random.usize(..5) } {
+                next += 1;
+                entering.push((random.u8(..2), MessageId(next)));
+            }
+            entries += entering.len();
+            entering.into_iter().for_each(|place| ready.insert(place));
+            // Another kind of consumer takes so many that the index is pruned.
+            for _ in 0..if round == 150 { 4000 } else { 0 } {
+                in_flight.extend(ready.lanes().first().inspect(|&place| ready.remove(place)));
+            }
+            ready.prune_index();
+
+            let wanted = random.u32(..500).to_string();
+            let expected =
+                ready.lanes().to_set().iter().filter(|&id| correlation_id(id) == wanted).count();
+            let (found, looked_at) = search(&mut ready, consumer, &wanted);
+            assert_eq!(found.len(), expected, "round {round}");
+            looks += looked_at - found.len();
+            in_flight.extend(found);
+        }
+        assert!(looks <= entries, "{looks} looks at {entries} messages");
+    }
+}

@@ -212,6 +212,7 @@ impl Actor<'_> {
             due,
             group: (!run.one_in(3)).then(|| GroupId(2 * self.teller.desk + run.random.u64(..2))),
             duplicate_id: has_id.then(|| DuplicateId::of(&serial.to_le_bytes())),
+            ..Envelope::default()
         };
         let stamps = stamps.unwrap_or_else(|| run.random.usize(1..=run.setup.max_stamps));
         let message = MessageBuilder::default()

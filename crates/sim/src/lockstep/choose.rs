@@ -187,6 +187,7 @@ impl Run<Lockstep> {
             due,
             group: self.one_in(2).then(|| GroupId(self.random.u64(..3))),
             duplicate_id: self.one_in(5).then(|| DuplicateId::of(&[self.random.u8(..6)])),
+            ..Envelope::default()
         };
         self.reference.last_id += 1;
         Note {

@@ -168,6 +168,7 @@ fn message_with_every_option() -> Message {
         due: Some(Time(300)),
         group: Some(GroupId::of(b"account-1")),
         duplicate_id: Some(DuplicateId::of(b"transfer-1")),
+        ..Envelope::default()
     };
     MessageBuilder::default()
         .begin(FormatId::AMQP_0_9_1, b"topic", b"a.b")

@@ -1,6 +1,7 @@
 //! Scripted stories, each about one behaviour of the engine, the journal or a cluster.
 
 mod cluster;
+mod credit;
 mod dead_letters;
 mod delivery;
 mod disk_space;
@@ -14,6 +15,7 @@ mod moves;
 mod policies;
 mod recovery;
 mod scenario;
+mod shared_transactions;
 mod shorthand;
 mod transactions;
 mod two_phase_commit;

@@ -189,11 +189,14 @@ impl Scenario {
     /// Returns the reply or the error, if either has come.
     pub fn request(&mut self, client: Client, request: Request) -> Option<Result<Reply, String>> {
         self.send(client, Command::request(CHANNEL, request));
-        let is_answer =
-            |e: &mut Event| matches!(e, Event::Reply { .. } | Event::ChannelFailed { .. });
+        let is_answer = |e: &mut Event| {
+            matches!(e, Event::Reply { .. } | Event::ChannelFailed { .. } | Event::Failed { .. })
+        };
         match self.inboxes.get_mut(&client)?.extract_if(.., is_answer).last()? {
             Event::Reply { reply, .. } => Some(Ok(*reply)),
-            Event::ChannelFailed { error, .. } => Some(Err(error.to_string())),
+            Event::ChannelFailed { error, .. } | Event::Failed { error, .. } => {
+                Some(Err(error.to_string()))
+            }
             _ => None,
         }
     }

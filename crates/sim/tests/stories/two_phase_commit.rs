@@ -1,6 +1,6 @@
-//! Prepared transactions, which no protocol can ask for yet.
+//! Prepared transactions.
 
-use waybill_model::{Command, Confirm, Consume, IfUnroutable, Reply, Request, Value};
+use waybill_model::{BranchStep, Command, Confirm, Consume, IfUnroutable, Reply, Request, Value};
 use waybill_sim::{Fault, Step};
 
 use crate::scenario::{CHANNEL, Client, Scenario, durable, padded};
@@ -214,4 +214,31 @@ fn a_prepared_commit_may_take_a_queue_past_its_limit() {
 
     assert_eq!(broker.ask(commit()), DONE);
     assert_eq!(broker.contents("payments"), ["plain", "promised"]);
+}
+
+#[test]
+fn an_operators_decision_and_the_memory_of_it_are_one_step() {
+    let on_branch = |step| Request::Branch { name: b"xid".into(), step };
+    for (commits, verdict) in
+        [(true, "committed by an operator"), (false, "rolled back by an operator")]
+    {
+        at_every_operation(|operations| {
+            let mut broker = prepared();
+            let (operator, overrule) =
+                (broker.connect(), on_branch(BranchStep::Overrule { commits }));
+            let (was_cut, is_answered) = cut_power_in(&mut broker, operator, overrule, operations);
+            assert!(is_listed(&mut broker));
+
+            match broker.ask(if commits { rollback() } else { commit() }).unwrap() {
+                Ok(_) => assert!(!is_answered && is_committed(&mut broker) != commits),
+                Err(error) => {
+                    assert!(error.contains(verdict), "{error}");
+                    assert_eq!(broker.ask(on_branch(BranchStep::Forget)), DONE);
+                    broker.crash(Fault::PowerCut);
+                    assert!(!is_listed(&mut broker) && is_committed(&mut broker) == commits);
+                }
+            }
+            was_cut
+        });
+    }
 }
