@@ -164,13 +164,14 @@ pub trait Desk {
     ) -> Result<(), Error>;
 
     /// If the message is accepted, `entry` is put with it, and nobody sees the message before that
-    /// is durable. A full disk is an error.
+    /// is durable. A full disk is an error. Unless its sender waits for the answer, it counts as unconfirmed.
     fn publish(
         &mut self,
         caller: Option<Caller>,
         message: Message,
         if_unroutable: IfUnroutable,
         entry: Option<(Vec<u8>, Vec<u8>)>,
+        is_awaited: bool,
     ) -> Result<Published, Error>;
 
     /// What [`Published::bindings`] would be, without publishing it.

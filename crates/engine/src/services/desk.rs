@@ -196,11 +196,13 @@ impl Desk for ServiceDesk<'_> {
         message: Message,
         if_unroutable: IfUnroutable,
         entry: Option<(Vec<u8>, Vec<u8>)>,
+        is_awaited: bool,
     ) -> Result<Published, Error> {
         let channel = caller.map(|caller| self.channel(caller)).transpose()?;
         self.route_with_room(channel, &message, if_unroutable)?;
         let bindings = self.engine.route.bindings as u64;
         let receipt = match entry {
+            _ if !is_awaited => Receipt::None,
             Some(_) => Receipt::ConfirmOnce,
             None if message.is_persistent() => Receipt::Confirm,
             None => Receipt::None,

@@ -36,10 +36,16 @@ impl<'a> Body<'a> {
         }
     }
 
-    fn inflater(self) -> Option<ZlibDecoder<&'a [u8]>> {
-        let start = if self.code == Message::BYTES { LENGTH_BYTES } else { 0 };
+    fn inflater(self) -> Option<impl Read + 'a> {
+        let (deflated, length) = match self.bytes.split_first_chunk() {
+            // The client deflates its whole buffer, of which this much is the body.
+            Some((length, rest)) if self.code == Message::BYTES => {
+                (rest, u32::from_be_bytes(*length))
+            }
+            _ => (self.bytes, u32::MAX),
+        };
         (self.is_compressed && !self.bytes.is_empty())
-            .then(|| ZlibDecoder::new(self.bytes.get(start..).unwrap_or_default()))
+            .then(|| ZlibDecoder::new(deflated).take(length.into()))
     }
 
     /// Unless its sender has named another.

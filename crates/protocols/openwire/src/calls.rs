@@ -21,6 +21,7 @@ pub enum Call {
     Send {
         producer: Producer,
         sequence: i64,
+        is_awaited: bool,
     },
     /// An XA branch has been begun by the command with this id.
     Begun(i32),
@@ -111,7 +112,11 @@ mod tests {
         let calls = [
             Call::Attach { connection_id: "c".into(), client_id: "d".into(), nonce: 7 },
             Call::Detach,
-            Call::Send { producer: Producer { session: 1, value: 2, part: 3 }, sequence: 4 },
+            Call::Send {
+                producer: Producer { session: 1, value: 2, part: 3 },
+                sequence: 4,
+                is_awaited: true,
+            },
             Call::Begun(5),
             Call::AddTemporary(temporary()),
             Call::RemoveTemporary(temporary()),
@@ -122,7 +127,7 @@ mod tests {
         let pinned: [&[u8]; _] = [
             b"\0\x01c\x01d\x07",
             b"\x01",
-            b"\x02\x02\x04\x03\x08",
+            b"\x02\x02\x04\x03\x08\x01",
             b"\x03\x0a",
             b"\x04\x01\x01t",
             b"\x05\x01\x01t",

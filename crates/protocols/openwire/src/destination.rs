@@ -1,7 +1,7 @@
 //! ActiveMQ's destinations, as queues and topics.
 
 use waybill_model::topic::{self, Filter, Syntax};
-use waybill_model::{Address, IfUnroutable, fingerprint};
+use waybill_model::{Address, IfUnroutable, QueueSpec, Request, fingerprint};
 
 use crate::codec::identifiers::Destination;
 use crate::fault::Fault;
@@ -35,6 +35,16 @@ pub enum Source {
     Advisory {
         of_topics: bool,
     },
+}
+
+impl Source {
+    /// What makes a queue, unless it is there.
+    pub fn declarations(&self) -> Vec<Request> {
+        let Self::Queue { name, virtual_topic } = self else { return Vec::new() };
+        let spec = QueueSpec { name: name.clone(), durable: true, ..QueueSpec::default() };
+        let binding = virtual_topic.clone().map(|filter| Request::Bind(filter.binding_to(name)));
+        [Request::EnsureQueue(spec)].into_iter().chain(binding).collect()
+    }
 }
 
 impl Destination {
@@ -134,7 +144,7 @@ impl Destination {
     }
 
     /// The queue `Consumer.A.VirtualTopic.B` gets what is sent to the topic `VirtualTopic.B`.
-    fn virtual_topic(&self) -> Option<&str> {
+    pub(crate) fn virtual_topic(&self) -> Option<&str> {
         let (consumer, topic) = self.name.strip_prefix("Consumer.")?.split_once('.')?;
         (topic.starts_with("VirtualTopic.") && !has_wildcard(consumer)).then_some(topic)
     }
@@ -194,7 +204,7 @@ mod tests {
 
     #[test]
     fn the_name_of_a_durable_subscription_is_fixed() {
-        assert_eq!(durable_queue_name("till", "prices"), "amq.jms.till.prices.");
+        assert_eq!(durable_queue_name("till", "prices"), "amq.jms.till.prices.10280b15648681f6");
     }
 
     #[test]

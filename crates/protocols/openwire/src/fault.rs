@@ -27,6 +27,8 @@ pub enum Fault {
     UnmatchedAck,
     #[error("the consumer is closed, because its queue was deleted")]
     QueueDeleted,
+    #[error("the consumer is closed, because an XA branch has held its messages too long: {0}")]
+    HeldTooLong(Limit),
     #[error("the client has left {0} bytes of advisories unread")]
     UnreadAdvisories(usize),
     #[error("the transaction is rolled back: {}", .0.cause)]
@@ -91,11 +93,15 @@ impl Fault {
         Self::Xa(self.into(), code)
     }
 
-    pub fn to_throwable(&self) -> Throwable<'static> {
-        Throwable { class: Some(self.class().into()), message: Some(self.to_string().into()) }
+    pub fn to_throwable(&self, is_jakarta: bool) -> Throwable<'static> {
+        let class = if is_jakarta {
+            self.class().replace("javax.jms", "jakarta.jms").into()
+        } else {
+            self.class().into()
+        };
+        Throwable { class: Some(class), message: Some(self.to_string().into()) }
     }
 
-    /// A Jakarta client renames `javax.jms` by itself.
     fn class(&self) -> &'static str {
         const GENERAL: &str = "javax.jms.JMSException";
         const SECURITY: &str = "java.lang.SecurityException";
@@ -112,7 +118,7 @@ impl Fault {
             | Self::Conversion(_)
             | Self::Refusal(Refusal::Unavailable { .. }) => GENERAL,
             Self::OutOfOrder(_) | Self::UnmatchedAck => STATE,
-            Self::InvalidDestination(..) | Self::QueueDeleted => DESTINATION,
+            Self::InvalidDestination(..) | Self::QueueDeleted | Self::HeldTooLong(_) => DESTINATION,
             Self::ClientIdInUse(_) => "javax.jms.InvalidClientIDException",
             Self::RolledBack(_) => "javax.jms.TransactionRolledBackException",
             Self::Xa(..) => "javax.transaction.xa.XAException",

@@ -23,6 +23,8 @@ use crate::destination;
 const CONTENT_TYPE: &str = "content-type";
 const CONTENT_ENCODING: &str = "content-encoding";
 const APP_ID: &str = "JMSXAppID";
+/// A client shows this property if the field is null, so no message may keep it.
+pub const USER_ID: &str = "JMSXUserID";
 const GROUP: &str = "JMSXGroupID";
 const GROUP_SEQUENCE: &str = "JMSXGroupSeq";
 
@@ -41,6 +43,8 @@ structures! {
         correlation_id: Text<'a>,
         reply_to: Nested<Destination>,
         timestamp: i64,
+        /// As it was sent, which a dead letter still shows.
+        expiration: i64,
         kind: Text<'a>,
         user_id: Text<'a>,
         has_content: bool,
@@ -121,7 +125,7 @@ impl Format for OpenWireFormat {
             (source.envelope(), &view.properties, view.headers.clone());
         let group = headers.get(GROUP).or(headers.get("x-group-id")).map(Value::to_string);
         let group_sequence = headers.get(GROUP_SEQUENCE).and_then(|it| it.to_string().parse().ok());
-        [GROUP, GROUP_SEQUENCE].into_iter().for_each(|name| headers.remove(name));
+        [GROUP, GROUP_SEQUENCE, USER_ID].into_iter().for_each(|name| headers.remove(name));
         for (name, text) in [
             (CONTENT_TYPE, &from.content_type),
             (CONTENT_ENCODING, &from.content_encoding),
@@ -146,7 +150,7 @@ impl Format for OpenWireFormat {
             timestamp: from.timestamp.unwrap_or(0),
             kind: short(&from.kind, "x-type", &mut headers),
             user_id: short(&from.user_id, "x-user-id", &mut headers),
-            has_content: true,
+            has_content: code != commands::Message::OBJECT || !content.is_empty(),
             ..Head::default()
         };
         let (properties, mut stored) = (primitives::encode_map(&headers), Vec::new());
@@ -179,4 +183,58 @@ fn replace(headers: &mut Table, name: &str, text: &str) {
 
 fn unreadable(error: DecodeError) -> ConversionError {
     ConversionError::Unreadable(error.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use waybill_model::{Address, Envelope, Formats};
+
+    use super::*;
+
+    const STORED_HEAD: &[u8] =
+        b"\x1c\x04\xab\xfe\xfa\x05\0\x04ID:a\0\x01\0\x02\0\x03\0\x01g\0\0\0\x04\
+        \0\x01cf\0\x06ID:a:1\0\x05\0\x07\0\x01k\0\x01u\0\0\0\x0c\0\0\0\x01\0\x01n\x05\0\0\0\x06";
+
+    #[test]
+    fn a_stored_head_is_written_and_read_as_it_always_was() {
+        let head = Head {
+            code: commands::Message::TEXT,
+            connection: Some("ID:a".into()),
+            session: 1,
+            producer: 2,
+            sequence: 3,
+            text_id: None,
+            group: Some("g".into()),
+            group_sequence: 4,
+            correlation_id: Some("c".into()),
+            reply_to: Some(Destination::new(Destination::TEMP_QUEUE, "ID:a:1")),
+            timestamp: 5,
+            expiration: 7,
+            kind: Some("k".into()),
+            user_id: Some("u".into()),
+            has_content: true,
+            is_compressed: false,
+            properties: Some(b"\0\0\0\x01\0\x01n\x05\0\0\0\x06"),
+        };
+        let mut stored = Vec::new();
+        codec::store(&head, &mut stored);
+        assert_eq!(stored.escape_ascii().to_string(), STORED_HEAD.escape_ascii().to_string());
+
+        let mut builder = MessageBuilder::default();
+        builder.begin(FormatId::OPENWIRE, b"", b"q").head(Envelope::default(), STORED_HEAD);
+        let message = builder.body(b"\0\0\0\x02hi").finish();
+        let View { properties, headers, payload } =
+            Formats(&[&OpenWireFormat]).read(&message).unwrap();
+        assert_eq!(properties.message_id.as_deref(), Some("ID:a:1:2:3"));
+        assert_eq!(properties.reply_to, Some(Address::Queue("amq.jms-reply.ID:a:1".into())));
+        assert_eq!(
+            headers,
+            Table::from([
+                ("n", Value::I32(6)),
+                (GROUP, "g".into()),
+                (GROUP_SEQUENCE, Value::I32(4))
+            ])
+        );
+        assert_eq!(payload, Payload::Text("hi".into()));
+    }
 }

@@ -12,6 +12,6 @@ mod fault;
 mod format;
 mod service;
 
-pub use connection::OpenWireConnection;
+pub use connection::{OpenWireConnection, read_made_up_id};
 pub use format::OpenWireFormat;
 pub use service::new_service;

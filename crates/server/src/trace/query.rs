@@ -12,6 +12,9 @@ const MAX_TEXT_BYTES: usize = 1024;
 
 const ESCAPED_BY_STOMP: &[u8] = b"\\\n\r:";
 
+/// A JMS client shows it before the message id of another protocol.
+const JMS_ID_PREFIX: &str = "ID:";
+
 pub enum Query {
     /// The broker's own id.
     Id(MessageId),
@@ -40,12 +43,14 @@ pub struct Label {
 
 impl Query {
     pub fn new(text: &str) -> Self {
-        if let Some(id) = text.strip_prefix('#').and_then(|digits| digits.parse().ok()) {
-            return Self::Id(MessageId(id));
+        let own_id = text.strip_prefix('#').and_then(|digits| digits.parse().ok()).map(MessageId);
+        if let Some(id) = own_id.or_else(|| waybill_openwire::read_made_up_id(text)) {
+            return Self::Id(id);
         }
         let bytes = bytes_of_text(text);
         let duplicate_id = DuplicateId::of(&bytes);
-        let pieces = bytes.split(|byte| ESCAPED_BY_STOMP.contains(byte));
+        let bare = bytes.strip_prefix(JMS_ID_PREFIX.as_bytes()).unwrap_or(&bytes);
+        let pieces = bare.split(|byte| ESCAPED_BY_STOMP.contains(byte));
         let plain = pieces.max_by_key(|piece| piece.len()).unwrap_or_default();
         let needles = [plain, &duplicate_id.0.to_le_bytes()].map(|it| Finder::new(it).into_owned());
         Self::Name(Box::new(Name { text: text.to_owned(), duplicate_id, needles }))
@@ -60,6 +65,10 @@ impl Name {
         let label = Label::read(head)?;
         let is_named = [&label.message_id, &label.correlation_id, &label.duplicate_id]
             .contains(&&Some(self.text.clone()))
+            || self
+                .text
+                .strip_prefix(JMS_ID_PREFIX)
+                .is_some_and(|id| label.message_id.as_deref() == Some(id))
             || label.envelope.duplicate_id == Some(self.duplicate_id);
         is_named.then(|| label.shortened())
     }

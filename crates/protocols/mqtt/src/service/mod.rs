@@ -191,7 +191,7 @@ fn publish(
         desk.retain(&message)?;
     }
     let entry = remember.map(|packet| (Key::Remembered(session.id, packet).encode(), Vec::new()));
-    let published = desk.publish(Some(caller), message, IfUnroutable::CreateQueue, entry)?;
+    let published = desk.publish(Some(caller), message, IfUnroutable::CreateQueue, entry, true)?;
     remember.inspect(|&packet| session.remember(packet, desk));
     let is_unrouted = published.bindings == 0 && !retain;
     Ok(if is_unrouted { Reason::NoMatchingSubscribers } else { Reason::Success })

@@ -76,7 +76,8 @@ impl MqttService {
         };
         let is_waiting = (Head::of(&message).retain
             && desk.retain(&message) == Err(Error::DiskFull))
-            || desk.publish(None, message, IfUnroutable::CreateQueue, None) == Err(Error::DiskFull);
+            || desk.publish(None, message, IfUnroutable::CreateQueue, None, true)
+                == Err(Error::DiskFull);
         if is_waiting {
             self.set_will_timer(id, |_| desk.now().plus_millis(RETRY_MILLIS));
         } else {

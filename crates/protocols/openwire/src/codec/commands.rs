@@ -275,6 +275,7 @@ one_of! {
         KeepAlive(KeepAliveInfo),
         Flush(FlushCommand),
         Shutdown(ShutdownInfo),
+Response(Response),
     }
 }
 

@@ -158,7 +158,7 @@ const STORED: Dialect = Dialect { version: 12, is_tight: true, cache_size: 0 };
 #[inline]
 pub(crate) fn store<'a>(structure: &impl Structure<'a>, out: &mut Vec<u8>) {
     let mut no_cache = Cache::default();
-    let mut writer = Writer::open(structure.code(), STORED, 3, &mut no_cache, out);
+    let mut writer = Writer::open(structure.code(), STORED, 4, &mut no_cache, out);
     structure.write(&mut writer);
     writer.close();
 }

@@ -172,7 +172,7 @@ impl OpenWireConnection {
     #[cold]
     pub(super) fn respond_with(&mut self, header: Header, fault: &Fault, effects: &mut Effects) {
         if header.wants_response {
-            let exception = Some(fault.to_throwable());
+            let exception = Some(fault.to_throwable(self.identity.is_jakarta));
             self.write(
                 &ExceptionResponse { request: header.id, exception, ..Default::default() },
                 effects,
@@ -189,7 +189,10 @@ impl OpenWireConnection {
 
     pub(super) fn write_error(&mut self, fault: &Fault, effects: &mut Effects) {
         self.write(
-            &ConnectionError { exception: Some(fault.to_throwable()), ..Default::default() },
+            &ConnectionError {
+                exception: Some(fault.to_throwable(self.identity.is_jakarta)),
+                ..Default::default()
+            },
             effects,
         );
     }

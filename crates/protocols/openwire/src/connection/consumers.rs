@@ -261,10 +261,19 @@ impl OpenWireConnection {
                 let nothing = nothing_for(consumer);
                 self.write(&nothing, effects);
             }
-        } else if !matches!(consumer.parts[part_of_consumer(source)].source, Source::Queues(_))
-            && let Some(consumer) = self.close_consumer(channel, i64::MIN, effects)
-        {
-            self.tell_of_loss(&consumer, &Fault::QueueDeleted, effects);
+        } else if !matches!(consumer.parts[part_of_consumer(source)].source, Source::Queues(_)) {
+            self.evict_consumer(channel, &Fault::QueueDeleted, effects);
+        }
+    }
+
+    pub(super) fn evict_consumer(
+        &mut self,
+        channel: ChannelId,
+        why: &Fault,
+        effects: &mut Effects,
+    ) {
+        if let Some(consumer) = self.close_consumer(channel, i64::MIN, effects) {
+            self.tell_of_loss(&consumer, why, effects);
         }
     }
 

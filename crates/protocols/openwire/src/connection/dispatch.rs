@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use waybill_model::{
-    self as model, Address, ChannelId, ConversionError, Delivery, Effects, History, Reason, topic,
+    self as model, Address, ChannelId, ConversionError, Delivery, Effects, History, Reason, Value,
+    topic,
 };
 
 use super::consumers::{Consumer, Part, part_of_consumer};
@@ -11,7 +12,7 @@ use super::{OpenWireConnection, Phase};
 use crate::OpenWireFormat;
 use crate::codec::commands::{Message, MessageDispatch};
 use crate::codec::identifiers::{Destination, MessageId, ProducerId};
-use crate::codec::{Blob, primitives};
+use crate::codec::primitives;
 use crate::destination::{self, Source};
 use crate::format::Head;
 
@@ -47,8 +48,7 @@ impl OpenWireConnection {
             // Or a client that has seen it before its death would take it for a duplicate.
             (head.text_id, head.connection) = (head.message_id().map(Into::into), None);
         }
-        let dead_properties =
-            history.as_ref().map(|history| with_history(head.properties, history));
+        let dead_properties = history.as_ref().map(|history| with_history(&head, history));
         let (producer, producer_sequence) = consumer.producer_of(&head, delivery.id);
         let destination =
             Some(consumer.parts[part_of_consumer(source)].destination_of(&delivery.message));
@@ -97,6 +97,13 @@ impl OpenWireConnection {
     }
 }
 
+/// The broker's id behind the `JMSMessageID` that is made up for a message without one.
+pub fn read_made_up_id(text: &str) -> Option<model::MessageId> {
+    let (high, low) = text.strip_prefix(OWN_CONNECTION)?.strip_prefix(":0:")?.split_once(':')?;
+    let first = high.parse::<u64>().ok()?.checked_mul(1 << SEQUENCE_BITS)?;
+    first.checked_add(low.parse().ok()?).map(model::MessageId)
+}
+
 impl Consumer {
     /// With the message's sequence number. One of another protocol gets both from the broker's id.
     #[inline]
@@ -140,8 +147,8 @@ impl Part {
     }
 }
 
-/// With ActiveMQ's property for the cause.
-fn with_history(properties: Blob<'_>, history: &History) -> Vec<u8> {
+/// With ActiveMQ's properties for a dead letter.
+fn with_history(head: &Head<'_>, history: &History) -> Vec<u8> {
     let reason = history.deaths.first().map(|death| match death.reason {
         Reason::Expired => "Message Expired",
         other => other.name(),
@@ -154,7 +161,10 @@ fn with_history(properties: Blob<'_>, history: &History) -> Vec<u8> {
             .or(reason)
             .map(|cause| ("dlqDeliveryFailureCause".into(), cause.into())),
     );
-    primitives::edit(properties, |_| false, &added)
+    if head.expiration != 0 {
+        added.0.push(("originalExpiration".into(), Value::I64(head.expiration)));
+    }
+    primitives::edit(head.properties, |_| false, &added)
 }
 
 fn origin(history: &History) -> Option<Destination> {

@@ -25,6 +25,8 @@ pub struct Identity {
     pub may_impersonate: bool,
     pub connection_id: String,
     pub client_id: String,
+    /// Such a client renames `javax.jms` by itself only in version 12 of the wire format.
+    pub is_jakarta: bool,
     inactivity_millis: u64,
     /// The client library, as it has named itself.
     library: Table,
@@ -83,8 +85,12 @@ impl OpenWireConnection {
             give_up_after: is_watched.then(|| period(2 * millis)),
         });
         self.identity.inactivity_millis = millis;
+        let text = |name| options.get(name).and_then(Value::as_text).unwrap_or_default();
+        let release =
+            text("ProviderVersion").split('.').next().and_then(|major| major.parse::<u32>().ok());
+        self.identity.is_jakarta = text("ProviderName") == "ActiveMQ" && release >= Some(6);
         for (option, name) in [("ProviderName", "product"), ("ProviderVersion", "version")] {
-            let text = options.get(option).and_then(Value::as_text).filter(|text| text.len() < 256);
+            let text = Some(text(option)).filter(|text| (1..256).contains(&text.len()));
             self.identity.library.0.extend(text.map(|text| (name.into(), text.into())));
         }
         Ok(())

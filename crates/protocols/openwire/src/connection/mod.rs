@@ -20,6 +20,8 @@ mod temporary;
 mod transactions;
 mod xa;
 
+pub use dispatch::read_made_up_id;
+
 use std::sync::Arc;
 
 use waybill_model::{
@@ -157,7 +159,8 @@ impl OpenWireConnection {
             FromClient::KeepAlive(KeepAliveInfo { header }) if header.wants_response => {
                 self.write_keepalive(&mut effects.output);
             }
-            FromClient::KeepAlive(_) => {}
+            // `FailoverTransport` sends its own notes about requests again, in place of those.
+            FromClient::KeepAlive(_) | FromClient::Response(_) => {}
             // All that it says is in the `ConnectionInfo` too.
             FromClient::ConnectionControl(control) => self.respond(control.header, Ok(()), effects),
             FromClient::Shutdown(_) => self.close(None, effects),

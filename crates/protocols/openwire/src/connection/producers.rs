@@ -7,6 +7,7 @@ use std::sync::Arc;
 use waybill_model::{Effects, Error, MessageBuilder};
 
 use super::OpenWireConnection;
+use super::answers::{Awaited, MAIN};
 use crate::codec::commands::{Message, ProducerAck, ProducerInfo};
 use crate::codec::identifiers::{Destination, ProducerId};
 use crate::destination::Target;
@@ -33,17 +34,6 @@ pub struct Producers {
 impl Producers {
     pub fn remove(&mut self, keys: RangeInclusive<(i64, i64)>) {
         self.windowed.extract_if(keys, |_| true).for_each(drop);
-    }
-
-    #[inline]
-    pub fn targets_of(&mut self, destination: &Arc<Destination>) -> Result<Arc<[Target]>, Fault> {
-        if let Some((_, targets)) = self.route.as_ref().filter(|route| route.0 == *destination) {
-            return Ok(targets.clone());
-        }
-        let targets: Arc<[_]> =
-            destination.parts()?.iter().map(Destination::to_target).collect::<Result<_, _>>()?;
-        self.route = Some((destination.clone(), targets.clone()));
-        Ok(targets)
     }
 
     /// Whose window a message takes up until it is answered, and how much of it.
@@ -85,6 +75,30 @@ impl OpenWireConnection {
         }
         self.respond(info.header, Ok(()), effects);
         Ok(())
+    }
+
+    #[inline]
+    pub(super) fn targets_of(
+        &mut self,
+        destination: &Arc<Destination>,
+        effects: &mut Effects,
+    ) -> Result<Arc<[Target]>, Fault> {
+        if let Some((_, targets)) =
+            self.producers.route.as_ref().filter(|route| route.0 == *destination)
+        {
+            return Ok(targets.clone());
+        }
+        let parts = destination.parts()?;
+        let targets: Arc<[_]> =
+            parts.iter().map(Destination::to_target).collect::<Result<_, _>>()?;
+        for part in parts.iter().filter(|part| part.virtual_topic().is_some()) {
+            // A user who may only send to it leaves that to its first consumer.
+            for request in part.to_source()?.declarations() {
+                self.channels.ask(MAIN, request, Awaited::Nothing, effects);
+            }
+        }
+        self.producers.route = Some((destination.clone(), targets.clone()));
+        Ok(targets)
     }
 
     pub(super) fn open_window(

@@ -14,12 +14,21 @@ use crate::calls::{Call, Producer};
 use crate::codec::commands::Message;
 use crate::codec::{self, Text, primitives};
 use crate::fault::{Doom, Fault};
-use crate::format::Head;
+use crate::format::{Head, USER_ID};
 
 /// ActiveMQ takes it off, so that a message which is forwarded is not delayed again.
 const DELAY: &[u8] = b"AMQ_SCHEDULED_DELAY";
 /// Scratch memory beyond this is given back after each message.
 const KEPT_BYTES: usize = 2048;
+
+/// What a message asks for.
+struct Wishes<'a> {
+    envelope: Envelope,
+    /// Those to store.
+    properties: Option<Cow<'a, [u8]>>,
+    /// As claimed by a property.
+    user_id: Option<String>,
+}
 
 impl OpenWireConnection {
     #[inline]
@@ -52,10 +61,12 @@ impl OpenWireConnection {
     ) -> Result<(), Fault> {
         let transaction =
             message.transaction.as_ref().map(|name| self.transactions.open_id(name)).transpose()?;
-        let targets = self
-            .producers
-            .targets_of(message.destination.as_ref().ok_or(Fault::Missing("destination"))?)?;
-        let (envelope, properties) = self.read_wishes(message, targets.len(), now)?;
+        let targets = self.targets_of(
+            message.destination.as_ref().ok_or(Fault::Missing("destination"))?,
+            effects,
+        )?;
+        let Wishes { envelope, properties, user_id } =
+            self.read_wishes(message, targets.len(), now)?;
         let id = message.id.as_ref().ok_or(Fault::Missing("message id"))?;
         let producer = id.producer.as_ref().ok_or(Fault::Missing("producer id"))?;
         let (may_impersonate, user) = (self.identity.may_impersonate, &*self.identity.user);
@@ -71,9 +82,10 @@ impl OpenWireConnection {
             correlation_id: borrowed(&message.correlation_id),
             reply_to: message.reply_to.clone(),
             timestamp: message.timestamp,
+            expiration: message.expiration,
             kind: borrowed(&message.kind),
             // A message that is forwarded still has its first sender's.
-            user_id: borrowed(&message.user_id)
+            user_id: (user_id.map(Cow::Owned).or_else(|| borrowed(&message.user_id)))
                 .filter(|claimed| may_impersonate || claimed == user),
             has_content: message.content.is_some(),
             is_compressed: message.is_compressed,
@@ -101,7 +113,9 @@ impl OpenWireConnection {
                 IfUnroutable::CreateQueue | IfUnroutable::Discard if may_be_resent => {
                     let producer =
                         Producer { session: producer.session, value: producer.value, part };
-                    Call::Send { producer, sequence: id.producer_sequence }.on(MAIN, Some(stored))
+                    let (sequence, is_awaited) =
+                        (id.producer_sequence, message.header.wants_response);
+                    Call::Send { producer, sequence, is_awaited }.on(MAIN, Some(stored))
                 }
                 // A requester that has gone must not undo the work that was done for it.
                 IfUnroutable::Fail if transaction.is_some() => Command::Publish {
@@ -126,14 +140,14 @@ impl OpenWireConnection {
         Ok(())
     }
 
-    /// Checks a message of which there are to be so many copies. Also returns the properties to store.
+    /// Checks a message of which there are to be so many copies.
     #[inline]
     fn read_wishes<'a>(
         &self,
         message: &Message<'a>,
         copies: usize,
         now: Time,
-    ) -> Result<(Envelope, Option<Cow<'a, [u8]>>), Fault> {
+    ) -> Result<Wishes<'a>, Fault> {
         let (limits, content) = (&self.limits, message.content.unwrap_or_default());
         if message.code == Message::BLOB {
             return Err(Fault::Unsupported("a BlobMessage".into()));
@@ -148,7 +162,7 @@ impl OpenWireConnection {
         }
         let body =
             Body { code: message.code, is_compressed: message.is_compressed, bytes: content };
-        let mut envelope = Envelope {
+        let envelope = Envelope {
             persistent: message.is_persistent,
             priority: message.priority,
             arrived: now,
@@ -157,27 +171,29 @@ impl OpenWireConnection {
             inflated_bytes: body.inflated_bytes(limits.max_message_bytes)?,
             ..Envelope::default()
         };
-        let properties =
-            message.properties.map(|it| self.heed_properties(it, &mut envelope)).transpose()?;
+        let mut wishes = Wishes { envelope, properties: None, user_id: None };
+        message.properties.map(|it| self.heed_properties(it, &mut wishes)).transpose()?;
         if let expiration @ 1.. = message.expiration {
             // As in ActiveMQ, the time to live begins again when a delay ends.
-            let delay_millis = envelope.due.map_or(0, |due| due.millis_since(now));
-            envelope.expires = Some(Time(expiration as u64).plus_millis(delay_millis));
+            let delay_millis = wishes.envelope.due.map_or(0, |due| due.millis_since(now));
+            wishes.envelope.expires = Some(Time(expiration as u64).plus_millis(delay_millis));
         }
-        Ok((envelope, properties))
+        Ok(wishes)
     }
 
     #[inline]
     fn heed_properties<'a>(
         &self,
         properties: &'a [u8],
-        envelope: &mut Envelope,
-    ) -> Result<Cow<'a, [u8]>, Fault> {
+        wishes: &mut Wishes<'a>,
+    ) -> Result<(), Fault> {
         if !self.limits.max_header_bytes.allows(properties.len() as u64) {
             return Err(Fault::TooLarge("properties", self.limits.max_header_bytes));
         }
-        let mut is_delayed = false;
+        let is_dropped = |name: &[u8]| name == DELAY || name == USER_ID.as_bytes();
+        let mut drops_any = false;
         primitives::for_each_entry(properties, self.limits.max_nesting_depth, |entry| {
+            drops_any |= is_dropped(entry.name);
             match entry.name {
                 b"AMQ_SCHEDULED_CRON"
                 | b"AMQ_SCHEDULED_PERIOD"
@@ -189,19 +205,21 @@ impl OpenWireConnection {
                     return Err(Fault::Unsupported(format!("the property {name}")));
                 }
                 name @ ([b'x', b'-', ..] | [b'_', ..] | DELAY | b"JMSXGroupID") => {
-                    is_delayed |= name == DELAY;
                     let value = entry.value();
                     if value != Value::Null {
-                        envelope.heed(name, Typed(&value))?;
+                        wishes.envelope.heed(name, Typed(&value))?;
                     }
+                }
+                name if name == USER_ID.as_bytes() => {
+                    wishes.user_id = entry.value().as_text().map(str::to_owned)
                 }
                 _ => {}
             }
             Ok(())
         })?;
-        let without_delay =
-            || primitives::edit(Some(properties), |name| name == DELAY, &Table::default());
-        Ok(if is_delayed { without_delay().into() } else { properties.into() })
+        let rest = || primitives::edit(Some(properties), is_dropped, &Table::default());
+        wishes.properties = Some(if drops_any { rest().into() } else { properties.into() });
+        Ok(())
     }
 }
 

@@ -115,18 +115,10 @@ impl OpenWireConnection {
             let from_queue =
                 |name| consume(position, name, queue_arguments(info, consumer.prefetch));
             match &part.source {
-                Source::Queue { name, virtual_topic } => {
-                    requests.push(Request::EnsureQueue(QueueSpec {
-                        name: name.clone(),
-                        durable: true,
-                        ..Default::default()
-                    }));
-                    requests.extend(
-                        virtual_topic.clone().map(|filter| Request::Bind(filter.binding_to(name))),
-                    );
+                Source::Queue { name, .. } | Source::TempQueue(name) => {
+                    requests.extend(part.source.declarations());
                     requests.push(Request::Consume(from_queue(name)));
                 }
-                Source::TempQueue(name) => requests.push(Request::Consume(from_queue(name))),
                 Source::Queues(pattern) => {
                     requests.push(Request::ConsumeMatching(from_queue(pattern)))
                 }

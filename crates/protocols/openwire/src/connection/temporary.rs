@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Buf;
-use waybill_model::{ChannelId, Effects, QueueSpec, Request};
+use waybill_model::{ChannelId, Effects, Request};
 
 use super::answers::{Awaited, MAIN};
 use super::dispatch::OWN_CONNECTION;
@@ -37,8 +37,10 @@ impl OpenWireConnection {
             // A topic is there whenever it is named.
             Destination::TOPIC => self.respond(info.header, Ok(()), effects),
             Destination::QUEUE if adds => {
-                let spec = QueueSpec { name, durable: true, ..QueueSpec::default() };
-                self.channels.ask(MAIN, Request::EnsureQueue(spec), awaited, effects);
+                for request in destination.to_source()?.declarations() {
+                    self.channels.ask(MAIN, request, Awaited::Part, effects);
+                }
+                self.channels.ask(MAIN, Request::Barrier, awaited, effects);
             }
             Destination::QUEUE => {
                 let delete = Request::DeleteQueue { name, if_unused: true, if_empty: false };

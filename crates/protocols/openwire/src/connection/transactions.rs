@@ -29,7 +29,7 @@ pub struct Transaction {
     id: model::TransactionId,
     pub state: State,
     /// Those whose messages it has acknowledged.
-    consumers: SmallVec<[ChannelId; 2]>,
+    pub consumers: SmallVec<[ChannelId; 2]>,
     /// If it may have been replayed, and may have had acknowledgements before that.
     continuity: Option<Continuity>,
 }

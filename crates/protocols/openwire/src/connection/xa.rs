@@ -218,8 +218,14 @@ impl OpenWireConnection {
             });
         let (due, later): (Vec<_>, Vec<_>) = deadlines.partition(|(deadline, _)| *deadline <= now);
         for (_, name) in due {
-            let cause = format!("it was not prepared in time: {}", self.limits.xa_timeout_seconds);
+            let limit = self.limits.xa_timeout_seconds;
+            let holders = self.transactions.get(&name).map(|it| it.consumers.clone());
+            let cause = format!("it was not prepared in time: {limit}");
             self.doom(&name, Doom { cause, code: XaCode::Timeout }, effects);
+            // A consumer that went on would show its own copies again, beside those given back.
+            for channel in holders.unwrap_or_default() {
+                self.evict_consumer(channel, &Fault::HeldTooLong(limit), effects);
+            }
         }
         later.into_iter().map(|(deadline, _)| deadline).min()
     }

@@ -67,9 +67,15 @@ impl JmsService {
                 self.leave(caller.connection, desk);
                 self.resends.forget(sender?, desk);
             }
-            Call::Send { producer, sequence } => {
+            Call::Send { producer, sequence, is_awaited } => {
                 let message = message.ok_or(Error::Abandoned)?;
-                self.resends.send_once(caller, (sender?, producer, sequence), message, desk)?;
+                self.resends.send_once(
+                    caller,
+                    (sender?, producer, sequence),
+                    message,
+                    is_awaited,
+                    desk,
+                )?;
             }
             Call::Begun(command) => self.resends.note_begun(sender?, command, desk),
             Call::AddTemporary(temporary) => self.add_temporary(caller, temporary, desk)?,

@@ -56,6 +56,7 @@ impl Resends {
         caller: Caller,
         (id, producer, sequence): (SenderId, Producer, i64),
         message: Message,
+        is_awaited: bool,
         desk: &mut dyn Desk,
     ) -> Result<(), Error> {
         let (sender, key) = (self.sender(id, desk), Key::Sent(id, producer).encode());
@@ -72,7 +73,10 @@ impl Resends {
         sent.add(sequence);
         desk.check_room(caller, &message, IfUnroutable::CreateQueue)?;
         let entry = message.is_persistent().then(|| (key, service::encode(&sent)));
-        if desk.publish(Some(caller), message, IfUnroutable::CreateQueue, entry)?.is_refused {
+        if desk
+            .publish(Some(caller), message, IfUnroutable::CreateQueue, entry, is_awaited)?
+            .is_refused
+        {
             return Err(Error::Refused);
         }
 

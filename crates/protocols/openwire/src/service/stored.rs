@@ -72,6 +72,16 @@ mod tests {
             Key::Begun(sender).encode(),
             service::encode(&Begun { at: Time(7), command: 5 }),
         ];
-        assert_eq!(entries.map(hex), ["000171", "017501740001", "", "07010208", "", "070a"]);
+        assert_eq!(
+            entries.map(hex),
+            [
+                "000171",
+                "017501740001",
+                "0101a741e68b3e856f4e437e38de0bef81020403",
+                "07010208",
+                "0201a741e68b3e856f4e437e38de0bef81",
+                "070a"
+            ]
+        );
     }
 }

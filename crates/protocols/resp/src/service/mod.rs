@@ -92,7 +92,7 @@ impl RedisService {
         let is_sharded = format::is_sharded(&message);
         self.note(caller, if is_sharded { Verb::Spublish } else { Verb::Publish }, desk)?;
         let bystanders = self.audience.bystanders(message.routing_key(), is_sharded);
-        let published = desk.publish(Some(caller), message, IfUnroutable::Discard, None);
+        let published = desk.publish(Some(caller), message, IfUnroutable::Discard, None, true);
         // Numbers and errors are the same in both versions.
         let reply = encoded(Version::Resp2, |reply| match published {
             Ok(published) if published.is_refused => reply.error(CommandError::QueueFull),
