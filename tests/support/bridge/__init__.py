@@ -1,0 +1,1 @@
+"""ActiveMQ's Java client, called from Python. The other end is `bridge` in tests/clients/jms."""
