@@ -52,7 +52,7 @@ def test_every_confirm_and_delivery_follows_the_sync_of_its_message(
 
     calls = strace.calls_of(broker, log)
     durable = strace.durable_times(calls)
-    confirmed = strace.publisher_confirm_times(calls, row)
+    confirmed = strace.publisher_confirm_times(calls, publisher)
     for times in (confirmed, strace.delivery_times(calls)):
         assert set(times) == {(1, number + 1) for number in range(sum(WINDOWS))}
         assert strace.too_early(times, durable) == []
@@ -69,6 +69,6 @@ def test_failed_sync_confirms_nothing(new_broker, tmp_path, row, confirmation):
 
     assert broker.process.wait(PATIENCE_SECONDS) != 0
     calls = strace.calls_of(broker, log)
-    confirmed = strace.publisher_confirm_times(calls, row)
+    confirmed = strace.publisher_confirm_times(calls, publisher)
     assert confirmed
     assert strace.too_early(confirmed, strace.durable_times(calls)) == []

@@ -4,6 +4,7 @@ import contextlib
 
 import pytest
 
+from support.bridge.jms import Jms, url_of
 from support.client import declare_queue, unique
 from support.protocols import Amqp
 from support.protocols.base import Queue, Topic
@@ -14,6 +15,13 @@ def connect(shared_broker):
     """Connects a row's client."""
     with contextlib.ExitStack() as stack:
         yield lambda row: stack.enter_context(row(shared_broker))
+
+
+@pytest.fixture
+def jms(shared_broker):
+    """For what the row of OpenWire does not show, such as the type of a message."""
+    with Jms(url_of(shared_broker)) as client:
+        yield client
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ import redis
 from support import KIB
 from support.broker import LOOPBACK
 from support.client import declare_queue, unique
-from support.protocols import WITH_TEXT_HEADERS, Amqp, Mqtt3, Mqtt5, Redis, Stomp
+from support.protocols import WITH_TEXT_HEADERS, Amqp, Mqtt3, Mqtt5, OpenWire, Redis, Stomp
 from support.protocols.base import Below, Message, Queue, Topic
 from support.protocols.routes import each, pairs, routes
 
@@ -13,7 +13,7 @@ LONG = "x" * 300
 MQTT = [Mqtt3, Mqtt5]
 
 
-@routes([Amqp], WITH_TEXT_HEADERS)
+@routes([Amqp], [*WITH_TEXT_HEADERS, OpenWire])
 def test_binary_correlation_id_is_hex_except_in_mqtt(route, consumer):
     delivery = route.carry(Message(correlation_id=b"\x00\xff"))
 
@@ -38,7 +38,7 @@ def test_property_of_255_bytes_still_fits_amqp(route):
     assert route.carry(Message(correlation_id=LONG[:255])).correlation_id == LONG[:255]
 
 
-@pairs([Mqtt3, Mqtt5, Stomp, Redis], [Amqp])
+@pairs([Mqtt3, Mqtt5, Stomp, OpenWire, Redis], [Amqp])
 def test_long_routing_key_is_cut_and_kept_in_a_header(connect, producer, consumer):
     root = unique("root")
     receiver = connect(consumer)
@@ -51,12 +51,12 @@ def test_long_routing_key_is_cut_and_kept_in_a_header(connect, producer, consume
     assert delivery.headers["x-routing-key"] == f"{root}.{LONG}"
 
 
-@routes(WITH_TEXT_HEADERS, [Amqp])
+@routes([*WITH_TEXT_HEADERS, OpenWire], [Amqp])
 def test_long_header_name_is_cut(route):
     assert route.carry(Message(headers={LONG: "value"})).headers[LONG[:255]] == "value"
 
 
-@routes(WITH_TEXT_HEADERS, [Amqp])
+@routes([*WITH_TEXT_HEADERS, OpenWire], [Amqp])
 def test_headers_beyond_an_amqp_frame_are_left_out_and_counted(route):
     # In all, more than 124 KiB and less than the default `max_header_bytes`.
     headers = dict.fromkeys(["h1", "h2", "h3"], "x" * (42 * KIB))
@@ -102,7 +102,7 @@ def test_empty_topic_is_a_percent_sign_in_mqtt(connect, producer, consumer):
     assert receiver.receive().topic == "%"
 
 
-@routes([Amqp, Stomp], [Mqtt5])
+@routes([Amqp, Stomp, OpenWire], [Mqtt5])
 def test_long_property_is_cut_for_mqtt_between_characters(route):
     delivery = route.carry(Message(headers={"ascii": "x" * 70_000}))
     assert delivery.headers["ascii"] == "x" * 65_535
@@ -119,7 +119,7 @@ def test_control_character_in_a_property_is_replaced_for_mqtt(route):
     assert delivery.headers["two\ufffd"] == "first\ufffdsecond"
 
 
-@routes([Amqp], [Stomp])
+@routes([Amqp, OpenWire], [Stomp])
 def test_line_ends_and_nul_in_a_header_cannot_break_a_stomp_frame(route):
     headers = {"trace": "first\r\nsecond", "nul": "a\0b", "content-length": "1", "ack": "forged"}
 
@@ -127,6 +127,16 @@ def test_line_ends_and_nul_in_a_header_cannot_break_a_stomp_frame(route):
 
     assert delivery.headers["trace"] == "first\r\nsecond"
     assert route.carry(Message(b"next")).body == b"next"
+
+
+@routes([Mqtt5, Stomp], [OpenWire], [Queue])
+def test_header_that_is_too_long_for_openwire_becomes_a_property(route):
+    long = "x" * (40 * KIB)
+
+    delivery = route.carry(Message(correlation_id=long, type=long))
+
+    assert (delivery.correlation_id, delivery.type) == (None, None)
+    assert (delivery.headers["x-correlation-id"], delivery.headers["x-type"]) == (long, long)
 
 
 @each("producer")

@@ -13,6 +13,7 @@ from support.protocols import (
     WITH_TYPED_HEADERS,
     Amqp,
     Mqtt5,
+    OpenWire,
     Stomp,
 )
 from support.protocols.base import Message, Queue, Topic
@@ -59,6 +60,9 @@ CELERY_HEADERS = {
     "ignore_result": False,
     "stamps": {},
 }
+# What each of those is to a consumer that lacks its type.
+STAND_INS = {"decimal": "12.05", "time": 1_800_000_000_000}
+STAMPS = ["message_id", "timestamp_seconds", "priority"]
 HOUR_SECONDS = 3600
 WITHOUT_PROPERTIES = [row for row in ROWS if not row.has_properties]
 
@@ -71,24 +75,47 @@ def headers_of(delivery, names):
     return {name: delivery.headers.get(name, "is missing") for name in names}
 
 
+def stamps_of(message):
+    """A timestamp is compared in whole seconds, which is all that AMQP has."""
+    return fields_of(message, STAMPS) | {"timestamp_seconds": int(message.timestamp_seconds)}
+
+
+def typed_headers_of(row):
+    values = {name: value for name, (value, _) in TYPED_HEADERS.items()}
+    return {name: it for name, it in values.items() if not isinstance(it, row.missing_header_types)}
+
+
 @routes(WITH_PROPERTIES, WITH_PROPERTIES)
-def test_properties_headers_and_expiry_cross(route):
+def test_properties_headers_and_expiry_cross(route, producer, consumer):
     message = Message(b"{}", headers=TEXT_HEADERS, expiry_seconds=HOUR_SECONDS, **PROPERTIES)
 
     delivery = route.carry(message)
 
-    assert fields_of(delivery, PROPERTIES) == PROPERTIES
+    shown, expected = fields_of(delivery, PROPERTIES), dict(PROPERTIES)
+    if producer.stamps_messages:
+        shown |= stamps_of(delivery)
+        expected |= stamps_of(message)
+    elif consumer.stamps_messages:
+        expected["message_id"] = "ID:message:1"
+    assert shown == expected
     assert headers_of(delivery, TEXT_HEADERS) == TEXT_HEADERS
     assert HOUR_SECONDS - 60 < delivery.expiry_seconds <= HOUR_SECONDS + 1
 
 
 @routes(consumers=WITH_PROPERTIES)
-def test_bare_message_gains_no_properties(route):
-    names = [*PROPERTIES, "expiry_seconds", "reply_to", "user_id"]
+def test_bare_message_gains_no_properties(route, producer, consumer):
+    names, message = [*PROPERTIES, "expiry_seconds", "reply_to", "user_id"], Message(b"bare")
 
-    delivery = route.carry(Message(b"bare"))
+    delivery = route.carry(message)
 
-    assert fields_of(delivery, names) == dict.fromkeys(names)
+    shown, expected = fields_of(delivery, names), dict.fromkeys(names)
+    if producer.stamps_messages:
+        shown |= stamps_of(delivery)
+        expected |= stamps_of(message)
+    elif consumer.stamps_messages:
+        assert delivery.message_id.startswith("ID:")
+        expected |= {"message_id": delivery.message_id, "priority": 0}
+    assert shown == expected
 
 
 @routes(WITH_PROPERTIES, WITHOUT_PROPERTIES)
@@ -100,14 +127,19 @@ def test_body_reaches_a_consumer_that_has_no_properties(route):
     assert route.consumer.receive().body == b"{}"
 
 
-@routes([Amqp, Stomp], WITH_PROPERTIES)
+@routes([Amqp, Stomp, OpenWire], WITH_PROPERTIES)
 def test_checked_user_id_is_shown(route):
     assert route.carry(Message(user_id="guest")).user_id == "guest"
 
 
-@routes([Mqtt5], [Amqp, Stomp])
-def test_mqtt_cannot_claim_a_user_id(route):
+@routes([Mqtt5, OpenWire], [Amqp, Stomp, OpenWire])
+def test_claim_to_another_user_id_is_not_shown(route):
     assert route.carry(Message(user_id="admin")).user_id is None
+
+
+@routes([Amqp, Mqtt5, Stomp], [OpenWire], [Queue])
+def test_header_cannot_pass_for_a_jms_user_id(route):
+    assert route.carry(Message(headers={"JMSXUserID": "admin"})).user_id is None
 
 
 @routes(consumers=[row for row in ROWS if row.has_transient_messages], kinds=[Topic])
@@ -117,21 +149,22 @@ def test_persistence_is_shown(route, producer):
 
 
 @routes(WITH_TYPED_HEADERS, WITH_TYPED_HEADERS)
-def test_typed_headers_keep_their_types(route):
-    headers = {name: value for name, (value, _) in TYPED_HEADERS.items()} | CELERY_HEADERS
-
-    assert headers_of(route.carry(Message(headers=headers)), headers) == headers
-
-
-@routes(WITH_TYPED_HEADERS, WITH_TEXT_HEADERS)
-def test_typed_headers_become_text(route):
-    headers = {name: value for name, (value, _) in TYPED_HEADERS.items()}
+def test_typed_headers_keep_their_types(route, producer, consumer):
+    headers = typed_headers_of(producer) | CELERY_HEADERS
+    lacking = typed_headers_of(producer).keys() - typed_headers_of(consumer).keys()
 
     delivery = route.carry(Message(headers=headers))
 
-    assert headers_of(delivery, headers) == {
-        name: text for name, (_, text) in TYPED_HEADERS.items()
-    }
+    assert headers_of(delivery, headers) == headers | {name: STAND_INS[name] for name in lacking}
+
+
+@routes(WITH_TYPED_HEADERS, WITH_TEXT_HEADERS)
+def test_typed_headers_become_text(route, producer):
+    headers = typed_headers_of(producer)
+
+    delivery = route.carry(Message(headers=headers))
+
+    assert headers_of(delivery, headers) == {name: TYPED_HEADERS[name][1] for name in headers}
 
 
 @routes(WITH_TYPED_HEADERS, [row for row in ROWS if not row.has_typed_headers])

@@ -12,7 +12,8 @@ from support.protocols.routes import each, pairs, routes
 @pairs(WITH_PROPERTIES, WITH_QUEUES)
 def test_higher_priority_goes_first(connect, channel, producer, consumer):
     queue = Queue(queue_with(channel, max_priority=9))
-    messages = [Message(b"none"), Message(b"low", priority=1), Message(b"high", priority=9)]
+    low = producer.default_priority + 1
+    messages = [Message(b"none"), Message(b"low", priority=low), Message(b"high", priority=9)]
     connect(producer).send(queue, *messages)
 
     worker = connect(consumer)
@@ -32,8 +33,9 @@ def test_expired_message_reaches_nobody(connect, channel, new_destination, produ
         topic, Message(b"stale", expiry_seconds=1), Message(b"fresh", expiry_seconds=3600)
     )
 
+    fate = "dead_lettered" if producer.keeps_expired_messages else "expired"
     for row, queue in queues.items():
-        await_status(channel, queue, expired=1)
+        await_status(channel, queue, **{fate: 1})
         worker = connect(row)
         worker.subscribe(Queue(queue))
         assert worker.receive().body == b"fresh"

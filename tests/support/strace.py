@@ -95,11 +95,11 @@ def confirm_times(calls):
     return times
 
 
-def publisher_confirm_times(calls, row):
-    """For a log with one publisher, of this row, whose nth body is `marked_body(1, n)`."""
+def publisher_confirm_times(calls, publisher):
+    """For a log with one publisher, the client of a row, whose nth body is `marked_body(1, n)`."""
     times = {}
     for stream in _streams(calls):
-        for offset, count in row.confirms_in(stream.data):
+        for offset, count in publisher.confirms_in(stream.data):
             times.update({(1, n + 1): stream.time_of(offset) for n in range(len(times), count)})
     return times
 

@@ -30,7 +30,7 @@ from support.features import (
     transactional,
 )
 from support.mqtt import Clients
-from support.protocols import ROWS, WITH_PROPERTIES, name_of
+from support.protocols import ROWS, WITH_PROPERTIES, Amqp, OpenWire, name_of
 from support.protocols.base import Message, Queue, Topic
 from support.traces import event, kinds, only, story, traced
 
@@ -242,9 +242,10 @@ def test_answer_is_bounded(api, channel, queue, raw, name):
 def test_ids_of_every_protocol(api, broker, channel, queue, name, row):
     ids = {"message_id": f"urn:{name}:1", "correlation_id": f"a\\b:{name}/é"}
     channel.queue_bind(queue, "amq.topic", name)
+    message = Message(b"x", headers={"x-dedup-id": name}, **ids)
     with row(broker) as client:
-        client.send(Topic(name), Message(b"x", headers={"x-dedup-id": name}, **ids))
-    for identifier in [name, *ids.values()]:
+        client.send(Topic(name), message)
+    for identifier in [name, message.message_id, message.correlation_id]:
         assert story(api, identifier) == ("published routed", "waiting")
 
 
@@ -261,6 +262,17 @@ def test_consumers_of_every_protocol(api, broker, channel, queue, name, row):
         "acknowledged",
     )
     assert message["events"][-1]["client"]["protocol"][:4].lower() == row.__name__[:4].lower()
+
+
+@pytest.mark.parametrize("row", [Amqp, OpenWire], ids=name_of)
+@pytest.mark.parametrize("has_id", [True, False], ids=["with an id", "without"])
+def test_message_is_found_by_the_id_that_a_jms_consumer_sees(api, broker, queue, name, row, has_id):
+    with row(broker) as producer, OpenWire(broker) as consumer:
+        message = Message(correlation_id=f"c-{name}", message_id=name if has_id else None)
+        producer.send(Queue(queue), message)
+        consumer.subscribe(Queue(queue), acknowledging=True)
+
+        assert only(api, consumer.receive().message_id) == only(api, f"c-{name}")
 
 
 def test_member_of_a_shared_mqtt_subscription_is_named(api, mqtt, name):

@@ -74,6 +74,14 @@ class Client(abc.ABC):
     has_transient_messages = True
     has_properties = True
     has_typed_headers = False
+    # Those that it has no value for, although its headers are typed.
+    missing_header_types = ()
+    # Each message has an id, a timestamp and a priority. `publish` writes into the message those
+    # that the library gave it, and only the priority can be chosen.
+    stamps_messages = False
+    default_priority = 0
+    # Whether a persistent message that expires is a dead letter, also where no queue asks for that.
+    keeps_expired_messages = False
 
     def __init__(self):
         self._arrived = collections.deque()
@@ -109,12 +117,11 @@ class Client(abc.ABC):
     @abc.abstractmethod
     def close(self): ...
 
-    @staticmethod
     @abc.abstractmethod
-    def confirms_in(stream):
+    def confirms_in(self, stream):
         """Reads what the broker wrote to one socket, of whichever protocol.
 
-        Yields the offset of each confirm, and how many messages are confirmed with it.
+        Yields the offset of each confirm to this publisher, and the count confirmed so far.
         """
 
     def acknowledge(self, delivery):

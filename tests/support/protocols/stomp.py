@@ -132,6 +132,8 @@ def _destination_of(destination):
 
 def _headers_of(message):
     named = {name: getattr(message, field) for field, name in TEXT_HEADERS.items()} | {
+        # stomp.py leaves it out for an empty body, which would mark that as text.
+        "content-length": len(message.body),
         "persistent": None if message.persistent else "false",
         "priority": message.priority,
         "timestamp": optional(lambda seconds: seconds * 1000, message.timestamp_seconds),
