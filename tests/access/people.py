@@ -12,6 +12,8 @@ from pika.exceptions import ConnectionClosedByBroker
 
 from support import resp
 from support.api import Api
+from support.bridge.java import JavaError
+from support.bridge.jms import Jms, url_of
 from support.broker import LOOPBACK
 from support.client import connect, unique
 from support.mqtt.raw import RawClient
@@ -55,6 +57,18 @@ class User(NamedTuple):
             login = {"login": self.name, "passcode": self.password, "host": vhost}
             client.call("CONNECT", **{"accept-version": "1.2"}, **login)
             yield client
+
+    @contextlib.contextmanager
+    def jms(self, vhost="/", **options):
+        try:
+            with Jms(
+                url_of(self.broker), self.qualified(vhost), self.password, **options
+            ) as client:
+                yield client
+        except JavaError as error:
+            if error.args[0].startswith("jakarta.jms.JMSSecurityException"):
+                raise RefusedError(error) from error
+            raise
 
     def redis(self, vhost="/"):
         login = {"username": self.qualified(vhost), "password": self.password}

@@ -160,6 +160,8 @@ def test_waiting_for_replies_needs_no_permission(broker):
     with user.amqp() as connection, user.stomp() as client:
         assert connection.channel().basic_consume("amq.rabbitmq.reply-to", print, auto_ack=True)
         client.call("SUBSCRIBE", destination="/temp-queue/replies", id="1")
+    with user.jms() as client:
+        client.listen(client.session.createTemporaryQueue().toString())
 
 
 def test_only_an_impersonator_publishes_under_another_name(broker):

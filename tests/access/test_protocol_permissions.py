@@ -9,11 +9,15 @@ from pika.exceptions import ChannelClosedByBroker
 
 from access.people import EVERYTHING, RefusedError, add_user, allow_topics, guest
 from support.api import Api
+from support.bridge.java import JavaError
+from support.bridge.jms import TRANSACTED
+from support.client import unique
 from support.mqtt.wire import V3_1_1, Code, Kind, Will
 
 TOPIC_WRITE = "write:amq.topic topic-write"
 TOPIC_READ = "read:amq.topic topic-read"
 DEAD_LETTERS = {"x-dead-letter-exchange": "x"}
+VIRTUAL = "Consumer.A.VirtualTopic.t"
 
 
 def amqp(operation):
@@ -79,6 +83,66 @@ def stomp(verb, destination, **headers):
             client.call("DISCONNECT")
 
     return run
+
+
+def jms(operation):
+    def run(user):
+        with refusal_saying("access to"), user.jms(clientID=unique("client")) as client:
+            operation(client)
+
+    return run
+
+
+def jms_send(address):
+    return jms(lambda client: client.send(address, "m"))
+
+
+def jms_consume(address):
+    return jms(lambda client: client.listen(address))
+
+
+def jms_transaction(client):
+    session = client.new_session(TRANSACTED)
+    session.createProducer(session.createQueue("q")).send(client.message("m"))
+    try:
+        session.commit()
+    except JavaError as error:
+        assert "TransactionRolledBackException" in str(error)  # noqa: PT017
+        raise RefusedError(error) from error
+
+
+def jms_request(client):
+    request = client.message("m")
+    request.setJMSReplyTo(client.session.createTemporaryQueue())
+    client.send("queue://q", request)
+
+
+def jms_reply(create):
+    """To a temporary destination of another user."""
+
+    def run(user):
+        with guest(user.broker).jms() as requester:
+            address = getattr(requester.session, create)().toString()
+            jms_send(address)(user)
+
+    return run
+
+
+def jms_temporary_topic(client):
+    client.listen(client.session.createTemporaryTopic().toString())
+
+
+def jms_browse(client):
+    client.session.createBrowser(client.session.createQueue("q")).getEnumeration().hasMoreElements()
+
+
+def jms_durable_subscription(client):
+    client.session.createDurableSubscriber(client.session.createTopic("t"), "name").close()
+    client.session.unsubscribe("name")
+
+
+def jms_destroy(client):
+    client.connection.destroyDestination(client.session.createQueue("q"))
 
 
 def over_redis(*commands):
@@ -181,6 +245,31 @@ OPERATIONS = {
         "configure:q",
         stomp("UNSUBSCRIBE", "/topic/t", durable="true", **{"x-queue-name": "q"}),
     ),
+    "jms send to a queue": ("write:q", jms_send("queue://q")),
+    "jms send to a new queue": ("configure:new write:new", jms_send("queue://new")),
+    "jms send to a topic": (TOPIC_WRITE, jms_send("topic://t")),
+    "jms send to a virtual topic": (TOPIC_WRITE, jms_send("topic://VirtualTopic.t")),
+    "jms send to a composite": (
+        f"{TOPIC_WRITE} configure:new write:new",
+        jms_send("queue://new,topic://t"),
+    ),
+    "jms transaction": ("write:q", jms(jms_transaction)),
+    "jms request": ("write:q", jms(jms_request)),
+    "jms reply to a temporary queue": ("write:amq.default", jms_reply("createTemporaryQueue")),
+    "jms reply to a temporary topic": (TOPIC_WRITE, jms_reply("createTemporaryTopic")),
+    "jms consume from a temporary topic": (TOPIC_READ, jms(jms_temporary_topic)),
+    "jms consume from a queue": ("read:q", jms_consume("queue://q")),
+    "jms consume from a new queue": ("configure:new read:new", jms_consume("queue://new")),
+    "jms browse": ("read:q", jms(jms_browse)),
+    "jms subscribe to a topic": (TOPIC_READ, jms_consume("topic://t")),
+    "jms subscribe to a wildcard": (TOPIC_READ, jms_consume("topic://t.>")),
+    "jms consume from a composite": (f"{TOPIC_READ} read:q", jms_consume("queue://q,topic://t")),
+    "jms consume from a virtual topic": (
+        f"{TOPIC_READ} configure:{VIRTUAL} write:{VIRTUAL} read:{VIRTUAL}",
+        jms_consume(f"queue://{VIRTUAL}"),
+    ),
+    "jms durable subscription and its end": (TOPIC_READ, jms(jms_durable_subscription)),
+    "jms destroy a queue": ("configure:q", jms(jms_destroy)),
     "redis PUBLISH": (TOPIC_WRITE, over_redis("PUBLISH t m")),
     "redis SPUBLISH": (TOPIC_WRITE, over_redis("SPUBLISH t m")),
     "redis MULTI": (TOPIC_WRITE, over_redis("MULTI", "PUBLISH t m", "EXEC")),
@@ -201,7 +290,11 @@ def grant(user, permissions):
         return f"^({'|'.join(map(re.escape, names))})$"
 
     def topics(access):
-        return r"^(t|\$SYS)(\.|$)" if f"topic-{access}" in permissions else "^other$"
+        return (
+            r"^(t|\$SYS|VirtualTopic|jms-temp-topic)(\.|$)"
+            if f"topic-{access}" in permissions
+            else "^other$"
+        )
 
     Api(user.broker).put("permissions", "/", user.name, **{it: pattern(it) for it in EVERYTHING})
     allow_topics(user, write=topics("write"), read=topics("read"))
@@ -225,6 +318,7 @@ def test_operation_needs_exactly_its_permissions(user, name):
             operation(user)
         assert Api(user.broker).get("queues", "/", "q")["messages"] == 0
         Api(user.broker).send("DELETE", "/api/queues/%2F/new")
+        Api(user.broker).send("DELETE", f"/api/queues/%2F/{VIRTUAL}")
 
     grant(user, needs.split())
     operation(user)

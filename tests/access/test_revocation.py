@@ -36,13 +36,19 @@ def broker(shared_broker):
 def test_every_protocol_is_told_why_and_other_users_go_on(broker, api, cause):
     user, bystander = add_user(broker), add_user(broker)
     connection, client = user.amqp(), user.redis()
-    with user.mqtt() as mqtt, user.stomp() as stomp, bystander.mqtt() as untouched:
+    with (
+        user.mqtt() as mqtt,
+        user.stomp() as stomp,
+        user.jms() as jms,
+        bystander.mqtt() as untouched,
+    ):
         client.publish("t", "m")
         REVOCATIONS[cause](api, user)
 
         expect_close(connection, 320, cause)
         assert cause in mqtt.expect_closed(Code.NOT_AUTHORIZED).reason
         assert cause in stomp.next_frame()
+        jms.expect_exception(cause)
         with pytest.raises(redis.ResponseError, match=cause):
             client.connection.read_response()
         untouched.ping()

@@ -92,6 +92,8 @@ def test_token_logs_in_on_each_protocol_with_each_algorithm(broker):
             assert connection.channel().queue_declare("q").method.queue == "q"
             assert mqtt.subscribe("t") == 2
             stomp.call("SEND", "m", destination="/topic/t")
+        with user.jms() as client:
+            client.send("topic://t", "m")
         with user.redis() as client:
             assert client.client_info()["user"] == "billing"
         assert as_bearer(broker, user.password).json() == {

@@ -47,10 +47,12 @@ def test_each_protocol_reaches_the_host_that_it_names_and_no_other(broker, api):
             connection.channel().basic_publish("amq.topic", "t", "amqp")
         with user.stomp("eu:west") as client:
             client.call("SEND", "stomp", destination="/topic/t")
+        with user.jms("eu:west") as client:
+            client.send("topic://t", "jms")
         with user.redis("eu:west") as client:
             client.publish("t", "redis")
 
-        assert [it.text for it in subscriber.take(3)] == ["amqp", "stomp", "redis"]
+        assert [it.text for it in subscriber.take(4)] == ["amqp", "stomp", "jms", "redis"]
         assert outsider.is_quiet()
 
 
@@ -72,6 +74,8 @@ def test_host_without_a_permission_is_refused_on_each_protocol(broker, api):
     with pytest.raises(RefusedError, match=str(0x87)), user.mqtt(vhost="other"):
         pass
     with pytest.raises(RefusedError, match="access to vhost"), user.stomp("other"):
+        pass
+    with pytest.raises(RefusedError, match="access to vhost"), user.jms("other"):
         pass
     with pytest.raises(redis.AuthenticationError, match="access to vhost"):
         user.redis("other")

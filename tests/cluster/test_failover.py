@@ -9,6 +9,7 @@ from pika.exceptions import AMQPConnectionError, ConnectionClosedByBroker
 from cluster.stock import QUEUE, put, take_all, why_unready
 from support import MIB
 from support.api import Api
+from support.bridge.jms import Jms, url_of
 from support.client import confirming_channel, connect, drain, get, texts, texts_and_redelivered
 from support.features import await_message, declare_with, publish, store, transactional
 from support.mqtt import Clients
@@ -37,6 +38,7 @@ def test_each_protocol_is_told_to_try_again(cluster, mqtt):
     leader, (near, far) = cluster.leader(), cluster.followers()
     amqp, device, stomp = connect(near.url), mqtt(near).raw(), Stomp(near)
     stomp.subscribe(Queue("jobs"))
+    jms = Jms(url_of(near))
     subscriber = redis.Redis(port=near.redis_port, retry=None).pubsub()
     subscriber.subscribe("news")
     assert subscriber.get_message(timeout=None)["type"] == "subscribe"
@@ -48,6 +50,8 @@ def test_each_protocol_is_told_to_try_again(cluster, mqtt):
     assert goodbye.properties["server_reference"] == f"{far.host}:{far.mqtt_port}"
     with pytest.raises(AssertionError, match="leader"):
         stomp.receive()
+    with jms:
+        jms.expect_exception("leader")
     with pytest.raises(redis.ConnectionError):
         subscriber.get_message(timeout=None)
 

@@ -4,6 +4,7 @@ import pika
 import pytest
 import stomp
 
+from support.bridge.jms import NON_PERSISTENT, TRANSACTED, Jms, failover_url_of, url_of
 from support.client import Consumer, declare_queue, get, unique
 from support.features import (
     await_status,
@@ -221,4 +222,89 @@ def test_an_mqtt_subscription_is_as_good_as_its_session_and_its_qos(
     result = report(name)
 
     assert (result["kind"], result["delivery"]) == ("subscription", delivery)
+    assert remedy in result["weakest"]["remedy"]
+
+
+@pytest.mark.parametrize(
+    ("url_for", "options", "level", "remedy"),
+    [
+        (url_of, {"useAsyncSend": True}, "weak", "Turn useAsyncSend off"),
+        (failover_url_of, {"useAsyncSend": True}, "weak", "Turn useAsyncSend off"),
+        (url_of, {}, "caution", "failover: URL"),
+        (failover_url_of, {}, "good", ""),
+    ],
+    ids=["asynchronous", "asynchronous on failover", "synchronous", "synchronous on failover"],
+)
+def test_a_jms_send_is_as_good_as_its_factory_and_its_url(
+    report, broker, channel, queue, url_for, options, level, remedy
+):
+    with Jms(url_for(broker), **options) as client:
+        client.send(f"queue://{queue}", "payment")
+        await_status(channel, queue, entered=1)
+
+    assert report(queue).level("failover") == level
+    assert remedy in (report(queue).on("failover").get("remedy") or "")
+
+
+def test_names_the_jms_client_that_is_not_persistent(report, broker, channel, queue):
+    with Jms(url_of(broker), clientID="ticker") as client:
+        client.producer.setDeliveryMode(NON_PERSISTENT)
+        client.send(f"queue://{queue}", "quote")
+        await_status(channel, queue, entered=1)
+
+    persistence = report(queue).on("persistence")
+
+    assert "from OpenWire 12 client 'ticker'" in persistence["finding"]
+    assert "DeliveryMode.PERSISTENT" in persistence["remedy"]
+
+
+def test_jms_auto_acknowledge_is_at_least_once(report, broker, channel, queue):
+    """Unlike AMQP's auto-ack, it acknowledges after the listener has returned."""
+    with Jms(failover_url_of(broker)) as client:
+        client.listen(f"queue://{queue}")
+        client.send(f"queue://{queue}", "payment")
+        await_status(channel, queue, acknowledged=1)
+
+        assert (report(queue)["delivery"], report(queue)["level"]) == ("at least once", "good")
+
+
+def test_tells_of_transacted_jms_sessions(report, broker, queue):
+    with Jms(url_of(broker)) as client:
+        session = client.new_session(TRANSACTED)
+        session.createProducer(session.createQueue(queue)).send(client.message("one"))
+        session.commit()
+        session.createConsumer(session.createQueue(queue)).receive()
+        session.commit()
+
+    finding = report(queue).on("transactions")["finding"]
+
+    assert finding.startswith("All messages were sent in transactions, and transactions have")
+    assert report(queue).level("failover") != "weak"
+
+
+@pytest.mark.parametrize(
+    ("durable", "delivery", "remedy"),
+    [(False, "at most once", "durable subscriber"), (True, "at least once", "")],
+)
+def test_a_jms_subscription_is_as_good_as_it_is_durable(
+    api, report, broker, durable, delivery, remedy
+):
+    name = unique("t")
+    with Jms(failover_url_of(broker), clientID=name) as client:
+        session, topic = client.session, client.session.createTopic(name)
+        subscriber = (
+            session.createDurableSubscriber(topic, "s")
+            if durable
+            else session.createConsumer(topic)
+        )
+        client.send(f"topic://{name}", "reading")
+        subscriber.receive()
+        [queue] = [
+            each["destination"] for each in api.get("bindings") if each["routing_key"] == name
+        ]
+        wait_until(lambda: api.get("ledger", "/", queue)["acknowledged"], "it is settled")
+
+        result = report(queue)
+
+    assert result["delivery"] == delivery
     assert remedy in result["weakest"]["remedy"]

@@ -39,6 +39,9 @@ class Identity:
     def key_pem(self, form=PrivateFormat.PKCS8, encryption=None):
         return self.private_key.private_bytes(Encoding.PEM, form, encryption or NoEncryption())
 
+    def key_der(self):
+        return self.private_key.private_bytes(Encoding.DER, PrivateFormat.PKCS8, NoEncryption())
+
 
 def make_authority(folder, issuer=None):
     return make_identity(folder, f"authority {uuid.uuid4()}", issuer=issuer, is_authority=True)

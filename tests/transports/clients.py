@@ -13,6 +13,8 @@ from paho.mqtt import client as paho
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from support.bridge.java import JavaError
+from support.bridge.jms import Jms, plain_factory
 from support.waiting import PATIENCE_SECONDS, wait_until
 from transports.certificates import Identity
 
@@ -144,11 +146,14 @@ def over_stomp(way, body):
         client.transport.running = False
 
 
+def in_url(host):
+    return f"[{host}]" if ":" in host else host
+
+
 def open_websocket(way, path="/ws", **options):
     host, port = way.address("http")
-    host = f"[{host}]" if ":" in host else host
     return websocket.create_connection(
-        f"{'wss' if way.trusting else 'ws'}://{host}:{port}{path}",
+        f"{'wss' if way.trusting else 'ws'}://{in_url(host)}:{port}{path}",
         timeout=PATIENCE_SECONDS,
         sslopt={"context": way.context()} if way.trusting else None,
         skip_utf8_validation=True,
@@ -187,6 +192,22 @@ def over_stomp_websocket(way, body, **options):
         return body_of(client.recv_data()[1])
 
 
+def over_openwire(way, body):
+    def tls_factory(java):
+        own = way.identity
+        files = [own.cert.read_bytes(), own.key_der()] if own else [None, None]
+        return java.call("bridge.Tls", "factory", way.trusting.cert.read_bytes(), *files)
+
+    scheme, factory = ("ssl", tls_factory) if way.trusting else ("tcp", plain_factory)
+    host, port = way.address("openwire")
+    with refusing(JavaError):
+        client = Jms(f"{scheme}://{in_url(host)}:{port}", way.user, way.password, factory=factory)
+    with client:
+        client.listen("topic://echo")
+        client.send("topic://echo", body)
+        return client.receive().body
+
+
 def over_redis(way, body):
     options = {"username": way.user, "password": way.password, "retry": Retry(NoBackoff(), 0)}
     if way.trusting:
@@ -203,7 +224,7 @@ def over_redis(way, body):
 
 
 WEBSOCKET_CLIENTS = [over_mqtt_websocket, over_stomp_websocket]
-CLIENTS = [over_amqp, over_mqtt, over_stomp, over_redis, *WEBSOCKET_CLIENTS]
+CLIENTS = [over_amqp, over_mqtt, over_stomp, over_openwire, over_redis, *WEBSOCKET_CLIENTS]
 
 
 def gets_in(client, way, **options):

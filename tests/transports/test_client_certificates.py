@@ -18,6 +18,7 @@ from transports.clients import (
     gets_in,
     over_amqp,
     over_mqtt,
+    over_openwire,
     over_stomp,
     over_stomp_websocket,
 )
@@ -45,7 +46,7 @@ def test_only_a_valid_certificate_of_the_authority_logs_in(start, authority, tmp
         assert not gets_in(client, Way(broker, authority, identity))
 
 
-@pytest.mark.parametrize("client", [over_amqp, over_mqtt, over_stomp])
+@pytest.mark.parametrize("client", [over_amqp, over_mqtt, over_stomp, over_openwire])
 def test_empty_password_works_for_the_certificates_own_name(start, authority, client):
     broker, sensor = start(**ALICE), authority.sign("sensor")
 
