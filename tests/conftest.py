@@ -86,11 +86,17 @@ def api(broker):
 
 
 @pytest.fixture(scope="module")
-def shared_broker(tmp_path_factory, through_follower):
+def shared_settings():
+    """A module overrides this to give `shared_broker` some."""
+    return {}
+
+
+@pytest.fixture(scope="module")
+def shared_broker(tmp_path_factory, through_follower, shared_settings):
     """For a module of many short tests that cannot disturb each other."""
     folder = tmp_path_factory.mktemp("shared")
     with (followers_in if through_follower else brokers_in)(folder) as new:
-        yield new().start()
+        yield new(**shared_settings).start()
 
 
 @pytest.fixture
