@@ -17,7 +17,12 @@ from .programs import WORK_DIR
 from .scenarios import Protocol
 
 LOOPBACK = "127.0.0.1"
-USUAL_PORTS = {Protocol.AMQP: 5672, Protocol.MQTT: 1883, Protocol.STOMP: 61613}
+USUAL_PORTS = {
+    Protocol.AMQP: 5672,
+    Protocol.MQTT: 1883,
+    Protocol.STOMP: 61613,
+    Protocol.OPENWIRE: 61616,
+}
 PEER_PORT = 25672
 
 
@@ -67,7 +72,7 @@ class Broker(ABC):
         inherited = {
             name: value
             for name, value in os.environ.items()
-            if not name.startswith(("WAYBILL_", "RABBITMQ_", "ERL_"))
+            if not name.startswith(("WAYBILL_", "RABBITMQ_", "ERL_", "ARTEMIS_", "JAVA_ARGS"))
         }
         return inherited | self._environment()
 
@@ -154,7 +159,7 @@ class RabbitMQ(Broker):
             _require_free(self._epmd_port)
             # Left to itself, Erlang starts its port mapper as a daemon that outlives the broker.
             epmd = self._spawn([str(self.home / "bin" / "epmd")])
-            epmd.wait_until(lambda: _is_listening(self._epmd_port), "listened")
+            epmd.wait_until(lambda: is_listening(self._epmd_port), "listened")
 
     def _command(self) -> list[str]:
         return [str(self._script)]
@@ -180,8 +185,8 @@ class RabbitMQ(Broker):
         }
 
     def is_ready(self) -> bool:
-        is_listening = all(map(_is_listening, self.ports.values()))
-        return is_listening and probe.accepts_login(self.ports[Protocol.AMQP])
+        listens = all(map(is_listening, self.ports.values()))
+        return listens and probe.accepts_login(self.ports[Protocol.AMQP])
 
 
 class Mosquitto(Broker):
@@ -204,7 +209,7 @@ class Mosquitto(Broker):
         return [str(self._binary), "--port", str(self.ports[Protocol.MQTT])]
 
     def is_ready(self) -> bool:
-        return _is_listening(self.ports[Protocol.MQTT])
+        return is_listening(self.ports[Protocol.MQTT])
 
 
 def _package_version(home: Path, package: str) -> str:
@@ -220,6 +225,6 @@ def _require_free(port: int) -> None:
         raise ComparisonError(f"port {port} is taken; choose another --port-offset") from None
 
 
-def _is_listening(port: int) -> bool:
+def is_listening(port: int) -> bool:
     with socket.socket() as connection:
         return connection.connect_ex((LOOPBACK, port)) == 0

@@ -13,6 +13,8 @@ from .clusters import NODE_OFFSETS, Cluster, RabbitMQCluster, WaybillCluster
 from .crowds import measure_idle, measure_unrelated
 from .errors import ComparisonError
 from .features import measure_delayed, measure_history, measure_selector, measure_share
+from .java_brokers import ActiveMQ, Artemis
+from .jms import measure_jms
 from .machine import describe_machine
 from .measure import measure_backlog, measure_scenario
 from .processes import Command, run
@@ -42,8 +44,9 @@ def main() -> int:
 
 def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
-        description="Benchmark Waybill beside RabbitMQ 4 and Mosquitto 2, one at a time, and print "
-        "Markdown tables. Everything that this builds, installs or stores is under target/."
+        description="Benchmark Waybill beside RabbitMQ 4, Mosquitto 2, ActiveMQ Classic 6 and "
+        "Artemis 2, one at a time, and print Markdown tables. Everything that this builds, "
+        "installs or stores is under target/, but for Maven's downloads."
     )
     parser.add_argument(
         "scenarios",
@@ -53,7 +56,9 @@ def _parse_arguments() -> argparse.Namespace:
         help=f"a pattern such as 'mqtt-*', or one of: {', '.join(scenarios.NAMES)} (default: all)",
     )
     parser.add_argument(
-        "--only", choices=["waybill", "rabbitmq", "mosquitto"], help="run just this broker"
+        "--only",
+        choices=["waybill", *(peer.value.lower() for peer in Peer)],
+        help="run just this broker",
     )
     parser.add_argument(
         "--seconds", type=float, default=3, help="the length of a timed run (default: 3)"
@@ -116,10 +121,12 @@ def _names_for(broker: str, arguments: argparse.Namespace) -> set[str]:
     chosen: set[str] = arguments.scenarios if arguments.only in (None, broker.lower()) else set()
     if broker == Waybill.name:
         return chosen
+    if Peer(broker) in scenarios.JMS_FACTORS:
+        return chosen.intersection(scenarios.THROUGH_JMS)
     return chosen & {name for name, peer in scenarios.PEERS.items() if peer.value == broker}
 
 
-def _brokers(waybill: Path, arguments: argparse.Namespace) -> list[Broker]:
+def _brokers(waybill: Path, jms_home: Path | None, arguments: argparse.Namespace) -> list[Broker]:
     brokers: list[Broker] = []
     if _names_for(Waybill.name, arguments):
         brokers.append(Waybill(waybill, arguments.port_offset))
@@ -130,6 +137,10 @@ def _brokers(waybill: Path, arguments: argparse.Namespace) -> list[Broker]:
     if _names_for(Mosquitto.name, arguments):
         home = arguments.mosquitto_home or programs.install("mosquitto", "mosquitto=2")
         brokers.append(Mosquitto(home.resolve(), arguments.port_offset))
+    if jms_home and _names_for(ActiveMQ.name, arguments):
+        brokers.append(ActiveMQ(jms_home, arguments.port_offset))
+    if _names_for(Artemis.name, arguments):
+        brokers.append(Artemis(programs.install_artemis(), arguments.port_offset))
     return brokers
 
 
@@ -137,11 +148,16 @@ def _compare(arguments: argparse.Namespace) -> None:
     programs.WORK_DIR.mkdir(parents=True, exist_ok=True)
     waybill = arguments.waybill.resolve() if arguments.waybill else programs.build_waybill()
     clients: dict[Client, Command] = {Client.WAYBILL_BENCH: [waybill, "bench", "--json"]}
-    brokers = _brokers(waybill, arguments)
-    versions = [f"{broker.name} {broker.version()}" for broker in brokers]
+    client_versions, jms_home = [], None
     if arguments.scenarios.intersection(scenarios.THROUGH_GO):
         clients[Client.GO] = [programs.build_go_client()]
-        versions.append(run([*clients[Client.GO], "--version"]).strip())
+        client_versions.append(run([*clients[Client.GO], "--version"]).strip())
+    if arguments.scenarios.intersection(scenarios.THROUGH_JMS):
+        jms_home = programs.build_jms_client()
+        clients[Client.JMS] = programs.java_command(jms_home, "load.Main")
+        java = run(["java", "--version"]).splitlines()[0]
+        client_versions.append(f"{Client.JMS.value} {programs.activemq_version(jms_home)}, {java}")
+    brokers = _brokers(waybill, jms_home, arguments)
 
     ours: dict[Row, float] = {}
     theirs: dict[Row, float] = {}
@@ -150,6 +166,7 @@ def _compare(arguments: argparse.Namespace) -> None:
         figures.update(_measure(broker, clients, arguments))
 
     print(format_tables(theirs, ours))
+    versions = [f"{broker.name} {broker.version()}" for broker in brokers] + client_versions
     print(f"\n- Machine: {describe_machine(programs.WORK_DIR)}")
     print(f"- Versions: {'; '.join(versions)}")
     replicated = {each.scenario.name for each in scenarios.REPLICATED}
@@ -158,6 +175,12 @@ def _compare(arguments: argparse.Namespace) -> None:
             f"- Timed rows: the median of {arguments.repeats} x {arguments.seconds:g} s after a "
             "warm-up, with 100-byte bodies; in AMQP and STOMP, prefetch 2,000 and one "
             "acknowledgement for 500 messages"
+        )
+    if jms_home:
+        print(
+            f"- JMS: the median of {arguments.repeats} x {arguments.seconds:g} s after a warm-up, "
+            "with persistent 100-byte bodies and one consumer, which acknowledges in the way "
+            "that suits each broker best"
         )
     if Peer.MOSQUITTO in _peers(arguments):
         print(
@@ -180,6 +203,12 @@ def _measure(
             for scenario in timed:
                 figures[scenario.row] = measure_scenario(
                     broker, scenario, clients[scenario.client], arguments.seconds, arguments.repeats
+                )
+    if through_jms := [each for each in scenarios.JMS_SCENARIOS if each.name in names]:
+        with broker.running():
+            for each in through_jms:
+                figures |= measure_jms(
+                    broker, each, clients[Client.JMS], arguments.seconds, arguments.repeats
                 )
     if scenarios.BACKLOG in names:
         with broker.running():

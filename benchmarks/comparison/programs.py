@@ -9,6 +9,9 @@ from .processes import run
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 WORK_DIR = REPOSITORY / "target" / "benchmarks"
+ARTEMIS_VERSION = "2.40.0"
+# Otherwise ActiveMQ's ids look up this machine's name, and bind a port on every interface.
+JAVA_FLAGS = ["-Dactivemq.idgenerator.hostname=localhost", "-Dactivemq.idgenerator.localport=1"]
 
 
 def build_waybill() -> Path:
@@ -22,6 +25,38 @@ def build_go_client() -> Path:
     source = REPOSITORY / "benchmarks" / "goclient"
     run(["go", "build", "-buildvcs=false", "-o", binary], cwd=source, show_progress=True)
     return binary
+
+
+def build_jms_client() -> Path:
+    home = WORK_DIR / "jmsclient"
+    # The libraries of an earlier version would stay on the class path.
+    shutil.rmtree(home, ignore_errors=True)
+    _maven("compile", "dependency:copy-dependencies")
+    return home
+
+
+def java_command(home: Path, main_class: str) -> list[str]:
+    return ["java", *JAVA_FLAGS, "-cp", f"{home}/classes:{home}/dependency/*", main_class]
+
+
+def activemq_version(home: Path) -> str:
+    return next(home.glob("dependency/activemq-client-*.jar")).stem.split("-")[-1]
+
+
+def install_artemis() -> Path:
+    """Unpacks its own distribution, unless that is there already."""
+    archive = f"org.apache.activemq:apache-artemis:{ARTEMIS_VERSION}:tar.gz:bin"
+    home = WORK_DIR / f"apache-artemis-{ARTEMIS_VERSION}"
+    installed = home / "installed"
+    if not installed.exists():
+        places = [f"-DoutputDirectory={WORK_DIR}", f"-DmarkersDirectory={home}"]
+        _maven("dependency:unpack", f"-Dartifact={archive}", *places)
+        installed.touch()
+    return home
+
+
+def _maven(*arguments: str) -> None:
+    run(["mvn", "--batch-mode", "--quiet", *arguments], cwd=REPOSITORY / "benchmarks" / "jmsclient")
 
 
 def install(name: str, package: str) -> Path:

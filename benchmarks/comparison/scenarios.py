@@ -17,19 +17,25 @@ class Unit(Enum):
 
 
 class Protocol(Enum):
+    """The value is the scheme of its URLs."""
+
     AMQP = "amqp"
     MQTT = "mqtt"
     STOMP = "stomp"
+    OPENWIRE = "tcp"
 
 
 class Peer(Enum):
     RABBITMQ = "RabbitMQ"
     MOSQUITTO = "Mosquitto"
+    ACTIVEMQ = "ActiveMQ"
+    ARTEMIS = "Artemis"
 
 
 class Client(Enum):
     WAYBILL_BENCH = "waybill bench"
     GO = "amqp091-go"
+    JMS = "ActiveMQ's Java client"
 
 
 @dataclass(frozen=True)
@@ -62,6 +68,25 @@ class Scenario:
     consumer_protocol: Protocol | None = None
     tunings: tuple[str, ...] = ("",)
     peer_tunings: tuple[str, ...] = ("",)
+
+
+@dataclass(frozen=True)
+class JmsScenario:
+    """Persistent messages through ActiveMQ's Java client, with a row beside each of two peers."""
+
+    name: str
+    title: str
+    sending: str = "synchronous"
+    producers: int = 1
+    has_failover: bool = False
+    has_targets: bool = True
+
+    @property
+    def rows(self) -> list[Row]:
+        return [
+            Row(self.title, None, Unit.PER_SECOND, factor if self.has_targets else None, peer=peer)
+            for peer, factor in JMS_FACTORS.items()
+        ]
 
 
 @dataclass(frozen=True)
@@ -337,6 +362,24 @@ HISTORY_SHARES = {
     for scenario in (PERSISTENT, MANY_WAITING)
 }
 
+JMS_FACTORS = {Peer.ACTIVEMQ: 3, Peer.ARTEMIS: 1}
+# The busiest come first, which also warms a broker's JVM for the others.
+JMS_SCENARIOS = [
+    JmsScenario("jms-async", "asynchronous sends, 1 producer", "asynchronous"),
+    JmsScenario("jms-sync-64", "synchronous sends, 64 producers", producers=64),
+    JmsScenario(
+        "jms-failover-64",
+        "synchronous sends on failover:, 64 producers",
+        producers=64,
+        has_failover=True,
+    ),
+    JmsScenario(
+        "jms-transacted", "transactions of 100 sends, 1 producer", "transacted", has_targets=False
+    ),
+    JmsScenario("jms-sync-1", "synchronous sends, 1 producer", has_targets=False),
+]
+THROUGH_JMS = [scenario.name for scenario in JMS_SCENARIOS]
+
 WAYBILL_ONLY = [
     *(share.name for share in SHARES),
     *(watched.name for watched in WATCHED),
@@ -353,7 +396,7 @@ PEERS = {scenario.name: scenario.row.peer for scenario in SCENARIOS} | {
     BACKLOG: Peer.RABBITMQ,
     IDLE: Peer.MOSQUITTO,
 }
-NAMES = [*PEERS, *WAYBILL_ONLY]
+NAMES = [*PEERS, *THROUGH_JMS, *WAYBILL_ONLY]
 THROUGH_GO = [
     *(scenario.name for scenario in SCENARIOS if scenario.client is Client.GO),
     DELAYED,
@@ -363,6 +406,7 @@ THROUGH_GO = [
 ]
 ROWS = [
     *(scenario.row for scenario in SCENARIOS),
+    *(row for scenario in JMS_SCENARIOS for row in scenario.rows),
     BACKLOG_MEMORY,
     BACKLOG_RESTART,
     IDLE_MEMORY,

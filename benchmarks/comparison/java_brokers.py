@@ -1,0 +1,59 @@
+"""ActiveMQ Classic and Artemis, with their default stores and syncs."""
+
+import re
+from pathlib import Path
+
+from .brokers import LOOPBACK, Broker, is_listening
+from .processes import run
+from .programs import ARTEMIS_VERSION, JAVA_FLAGS, activemq_version, java_command
+from .scenarios import Protocol
+
+
+class JavaBroker(Broker):
+    def __init__(self, home: Path, port_offset: int) -> None:
+        super().__init__(port_offset, [Protocol.OPENWIRE])
+        self._home = home
+
+    def is_ready(self) -> bool:
+        return is_listening(self.ports[Protocol.OPENWIRE])
+
+
+class ActiveMQ(JavaBroker):
+    """Its home is the build of the JMS client, which has the broker's libraries too."""
+
+    name = "ActiveMQ"
+
+    def version(self) -> str:
+        return f"Classic {activemq_version(self._home)} with KahaDB"
+
+    def _prepare(self) -> None:
+        """Its defaults need no file."""
+
+    def _command(self) -> list[str]:
+        data_dir, url = str(self._directory / "data"), self.url(Protocol.OPENWIRE)
+        return [*java_command(self._home, "peer.ActiveMq"), data_dir, url]
+
+
+class Artemis(JavaBroker):
+    name = "Artemis"
+    _journal_type: str
+
+    def version(self) -> str:
+        """Once it has run."""
+        return f"{ARTEMIS_VERSION} with the {self._journal_type} journal"
+
+    def _prepare(self) -> None:
+        """Its own tool tunes the journal to the disk, and takes libaio if that is installed."""
+        instance, port = self._directory / "instance", str(self.ports[Protocol.OPENWIRE])
+        listeners = ["--host", LOOPBACK, "--default-port", port, "--no-web"]
+        listeners += [f"--no-{other}-acceptor" for other in ("amqp", "hornetq", "mqtt", "stomp")]
+        logins = ["--allow-anonymous", "--user", "guest", "--password", "guest"]
+        run([self._home / "bin" / "artemis", "create", "--silent", *listeners, *logins, instance])
+        settings = (instance / "etc" / "broker.xml").read_text()
+        self._journal_type = re.findall(r"<journal-type>(\w+)<", settings)[0]
+
+    def _environment(self) -> dict[str, str]:
+        return {"JAVA_ARGS_APPEND": " ".join(JAVA_FLAGS)}
+
+    def _command(self) -> list[str]:
+        return [str(self._directory / "instance" / "bin" / "artemis"), "run"]
