@@ -69,6 +69,11 @@
         </dependency>
         <dependency>
           <groupId>org.springframework</groupId>
+          <artifactId>spring-context</artifactId>
+          <version>6.2.19</version>
+        </dependency>
+        <dependency>
+          <groupId>org.springframework</groupId>
           <artifactId>spring-jms</artifactId>
           <version>6.2.19</version>
         </dependency>

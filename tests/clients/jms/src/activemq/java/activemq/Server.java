@@ -6,6 +6,7 @@ import org.apache.activemq.broker.BrokerPlugin;
 import org.apache.activemq.broker.BrokerService;
 import org.apache.activemq.broker.region.policy.PolicyEntry;
 import org.apache.activemq.broker.region.policy.PolicyMap;
+import org.apache.activemq.broker.region.policy.VMPendingQueueMessageStoragePolicy;
 import org.apache.activemq.security.AuthenticationUser;
 import org.apache.activemq.security.SimpleAuthenticationPlugin;
 
@@ -43,7 +44,7 @@ public final class Server {
     var small = new PolicyEntry();
     small.setQueue("small.>");
     small.setMemoryLimit(64 * 1024);
-    small.setCursorMemoryHighWaterMark(100);
+    small.setPendingQueuePolicy(new VMPendingQueueMessageStoragePolicy());
 
     var policies = new PolicyMap();
     policies.setPolicyEntries(List.of(prioritized, small));

@@ -1,0 +1,48 @@
+package suite.wire;
+
+import static harness.Messages.assertDelivery;
+import static harness.Messages.next;
+import static harness.Messages.nextText;
+import static jakarta.jms.Session.AUTO_ACKNOWLEDGE;
+import static jakarta.jms.Session.CLIENT_ACKNOWLEDGE;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+
+import harness.JmsCase;
+import harness.Waiting;
+import org.apache.activemq.command.KeepAliveInfo;
+import org.junit.jupiter.api.Test;
+
+class InactivityTest extends JmsCase {
+  private static final String IMPATIENT =
+      "wireFormat.maxInactivityDuration=2000&wireFormat.maxInactivityDurationInitalDelay=100"
+          // Other cases cause advisories, which would keep the connection busy.
+          + "&jms.watchTopicAdvisories=false";
+
+  @Test
+  void keepAlivesHoldAnIdleConnectionOpen() throws Exception {
+    var proxy = proxy();
+    var consumer =
+        sessionOn(connectTo(proxy.url(IMPATIENT)), AUTO_ACKNOWLEDGE).createConsumer(queue);
+
+    // The client sends three in each period, so five take longer than the limit.
+    Waiting.until("both have been idle", () -> proxy.sentByClient(KeepAliveInfo.class).size() >= 5);
+
+    assertFalse(proxy.sentByBroker(KeepAliveInfo.class).isEmpty());
+    send(queue, "still there");
+    assertEquals("still there", nextText(consumer));
+  }
+
+  @Test
+  void aSilentClientIsClosedAndLosesItsMessages() throws Exception {
+    send(queue, "held");
+    var proxy = proxy();
+    var connection = connectTo(proxy.url(IMPATIENT));
+    next(sessionOn(connection, CLIENT_ACKNOWLEDGE).createConsumer(queue));
+
+    proxy.muteClient();
+
+    assertDelivery("held", 2, next(consumer(queue)));
+    Waiting.until("the client notices", connection::isTransportFailed);
+  }
+}
