@@ -158,6 +158,11 @@ build_activemq() {
     maven jms --activate-profiles activemq compile dependency:copy-dependencies
 }
 
+# Debian keeps the server's programs off the path.
+need_postgresql() {
+    compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || need initdb postgresql
+}
+
 need_go() {
     need go golang-go
 }
@@ -181,6 +186,7 @@ install_test_tools() {
     need mosquitto_pub mosquitto-clients
     need redis-cli redis-tools
     need chromium chromium
+    need_postgresql
     if [[ $OSTYPE == linux* ]]; then
         need strace strace
         need_network_tools
