@@ -1,0 +1,19 @@
+package cluster;
+
+import harness.InDoubtCase;
+import harness.Urls;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.parallel.Isolated;
+
+@Isolated
+class PreparedBranchTest extends InDoubtCase {
+  @Override
+  protected String bystanderUrl() {
+    return Urls.tcp(Nodes.leader());
+  }
+
+  @Test
+  void survivesItsLeaderAndOnceFinishedNeverComesBack() throws Exception {
+    assertBranchesOutlast(Nodes::killLeader);
+  }
+}
