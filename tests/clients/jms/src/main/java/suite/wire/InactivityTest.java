@@ -14,8 +14,9 @@ import org.apache.activemq.command.KeepAliveInfo;
 import org.junit.jupiter.api.Test;
 
 class InactivityTest extends JmsCase {
+  /** The client sends no keep-alive during its initial delay, which is here above two periods. */
   private static final String IMPATIENT =
-      "wireFormat.maxInactivityDuration=2000&wireFormat.maxInactivityDurationInitalDelay=100"
+      "wireFormat.maxInactivityDuration=2000&wireFormat.maxInactivityDurationInitalDelay=4500"
           // Other cases cause advisories, which would keep the connection busy.
           + "&jms.watchTopicAdvisories=false";
 
@@ -25,8 +26,8 @@ class InactivityTest extends JmsCase {
     var consumer =
         sessionOn(connectTo(proxy.url(IMPATIENT)), AUTO_ACKNOWLEDGE).createConsumer(queue);
 
-    // The client sends three in each period, so five take longer than the limit.
-    Waiting.until("both have been idle", () -> proxy.sentByClient(KeepAliveInfo.class).size() >= 5);
+    // The client sends three in each period, so four span a whole one.
+    Waiting.until("both have been idle", () -> proxy.sentByClient(KeepAliveInfo.class).size() >= 4);
 
     assertFalse(proxy.sentByBroker(KeepAliveInfo.class).isEmpty());
     send(queue, "still there");
