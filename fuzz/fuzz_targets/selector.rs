@@ -28,7 +28,11 @@ fn evaluate(selector: &Selector, header: &str) {
         ("d", Value::Decimal { scale: u8::MAX, digits: u32::MAX }),
         ("l", Value::List(Vec::new())),
     ]);
-    let view = View { properties: Properties::default(), headers, payload: Payload::Bytes(&[]) };
+    let view = View {
+        properties: Properties::default(),
+        headers,
+        payload: Payload::Bytes(Default::default()),
+    };
     let envelope = Envelope::default();
     let subject = Subject { envelope: &envelope, view: &view, redelivered: false, returns: 0 };
     assert_eq!(selector.clone().matches(&subject), selector.matches(&subject));

@@ -5,9 +5,8 @@ import pytest
 from access.people import RefusedError, add_user, guest
 from support.bridge.java import JavaError
 from support.bridge.jms import xa_factory
+from support.bridge.xa import Branches
 from support.client import unique
-
-TMNOFLAGS, TMSTARTRSCAN, TMSUCCESS = 0, 1 << 24, 1 << 26
 
 
 @pytest.fixture(scope="module")
@@ -19,40 +18,6 @@ def users(shared_broker):
 @pytest.fixture
 def queue():
     return unique("queue")
-
-
-class Branches:
-    """The XA resource of one connection. A branch is named by its global id."""
-
-    def __init__(self, client):
-        self._client = client
-        self._session = client.connection.createXASession()
-        self._resource = self._session.getXAResource()
-
-    def prepare_send(self, name, queue):
-        xid = self._xid(name)
-        self._resource.start(xid, TMNOFLAGS)
-        producer = self._session.createProducer(self._session.createQueue(queue))
-        producer.send(self._client.message(name))
-        self._resource.end(xid, TMSUCCESS)
-        self._resource.prepare(xid)
-
-    def recover(self):
-        return [
-            xid.getGlobalTransactionId().decode() for xid in self._resource.recover(TMSTARTRSCAN)
-        ]
-
-    def commit(self, name):
-        self._resource.commit(self._xid(name), False)
-
-    def roll_back(self, name):
-        self._resource.rollback(self._xid(name))
-
-    def _xid(self, name):
-        xid = self._client.java.new("org.apache.activemq.command.XATransactionId")
-        xid.setGlobalTransactionId(name.encode())
-        xid.setBranchQualifier(b"branch")
-        return xid
 
 
 def test_prepared_branch_is_not_listed_for_another_user_or_decided_by_one(users, queue):

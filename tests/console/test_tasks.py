@@ -7,6 +7,7 @@ import pytest
 from pika.exceptions import ConnectionClosedByBroker, ProbableAuthenticationError
 from playwright.sync_api import expect
 
+from support.bridge.xa import as_listed, leave_in_doubt
 from support.client import Consumer, connect, drain, get, queue_exists, texts, waiting_count
 from support.features import dead_letters_to, declare_with
 from support.traces import await_first_log_gone, churn, files
@@ -65,6 +66,21 @@ def test_a_trace_names_the_history_that_it_could_not_read(console, broker, chann
     console.visit("trace", "/", "pay-7")
     expect(console.main.get_by_role("alert")).to_contain_text(lost.name)
     expect(console.main.get_by_role("list", name="Timeline")).to_contain_text("Published")
+
+
+def test_a_branch_in_doubt_is_committed_and_forgotten(console, broker, channel, queue):
+    leave_in_doubt(broker, "pay-7", queue)
+
+    console.visit("transactions")
+    expect(console.rows("Prepared branches", as_listed("pay-7"))).to_contain_text("In doubt")
+    console.press("Commit")
+    console.submit("Commit", Reason="The database has committed")
+
+    expect(console.rows("Prepared branches")).to_contain_text("Committed by guest")
+    assert texts(drain(channel, queue)) == ["pay-7"]
+    console.press("Forget")
+    console.submit("Forget")
+    expect(console.main).to_contain_text("No transaction is in doubt")
 
 
 def test_dead_letters_are_handled_by_group_and_by_selector(console, channel, api):

@@ -106,12 +106,12 @@ const ACTIONS: Column<Branch> = {
   kind: "actions",
   cell: (branch) =>
     branch.state === "in_doubt" ? (
-      <>
+      <div class="actions">
         <Button onClick={() => openDialog(<Decide branch={branch} step="commit" />)}>Commit</Button>
         <Button onClick={() => openDialog(<Decide branch={branch} step="rollback" />)}>
           Roll back
         </Button>
-      </>
+      </div>
     ) : (
       <Button onClick={() => openDialog(<Forget branch={branch} />)}>Forget</Button>
     ),

@@ -281,6 +281,8 @@ pub enum BranchStep {
         commits: bool,
     },
     Forget,
+    /// Its coordinator has been told of a rollback. Leaves a prepared branch as it is.
+    Abandon,
 }
 
 impl Request {

@@ -2,6 +2,7 @@
 //! there like any transient backlog, so it spills to disk and needs no undoing.
 
 mod commit;
+mod lost;
 mod moves;
 mod prepared;
 mod shared;

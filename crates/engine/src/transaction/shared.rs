@@ -7,6 +7,7 @@ use slotmap::SlotMap;
 use waybill_model::{BranchProblem, BranchStep, Error, Event, LogIndex, Reply, TransactionId};
 
 use super::Goal;
+use super::lost::LostBranches;
 use crate::quota::UserKey;
 use crate::{ChannelKey, ConnectionKey, Engine, QueueKey};
 
@@ -16,13 +17,14 @@ slotmap::new_key_type! { pub struct SharedKey; }
 pub struct Sharing {
     all: SlotMap<SharedKey, Shared>,
     open_branches: BTreeMap<Vec<u8>, SharedKey>,
+    lost: LostBranches,
 }
 
 /// One connection's part.
 #[derive(Default)]
 pub struct Memberships(BTreeMap<TransactionId, SharedKey>);
 
-/// It lasts until it is decided or has no member, so a rollback cannot be taken for a new beginning.
+/// It lasts until it is decided or has no member.
 struct Shared {
     /// Until it is being prepared or committed.
     name: Option<Vec<u8>>,
@@ -42,24 +44,27 @@ impl Engine {
         let who = self.channels[channel].connection;
         self.leave_shared(who, id);
         let joined = self.connections[who].shared_transactions.get_or_insert_default().0.len();
-        self.check_room_for_transaction(joined)?;
         let user = self.connections[who].user;
         let key = match name.as_ref().and_then(|name| self.sharing.open_branches.get(name)) {
             Some(&key) if self.sharing.all[key].user == user => key,
             Some(_) => return Err(problem(name.unwrap_or_default(), BranchProblem::Foreign)),
             None => {
-                let work = self.new_transaction();
+                let is_lost = name
+                    .as_ref()
+                    .is_some_and(|name| self.sharing.lost.remove(self.quotas.name_of(user), name));
+                let work = if is_lost { Err(Error::Abandoned) } else { Ok(self.new_transaction()) };
                 let shared =
-                    Shared { name: name.clone(), user, members: Vec::new(), work: Ok(work) };
+                    Shared { name: name.clone(), user, members: Vec::new(), work: work.clone() };
                 let key = self.sharing.all.insert(shared);
-                self.transactions[work].shared = Some(key);
+                work.into_iter().for_each(|work| self.transactions[work].shared = Some(key));
                 self.sharing.open_branches.extend(name.map(|name| (name, key)));
                 key
             }
         };
         self.sharing.all[key].members.push((who, id));
         self.connections[who].shared_transactions.get_or_insert_default().0.insert(id, key);
-        Ok(())
+        // To leave is to roll back, so that the other members cannot commit without this one.
+        self.check_room_for_transaction(joined).inspect_err(|_| self.leave_shared(who, id))
     }
 
     /// Answers by itself.
@@ -76,6 +81,7 @@ impl Engine {
         }) {
             return Err(problem(name, BranchProblem::Foreign));
         }
+        self.sharing.lost.remove(self.quotas.name_of(self.connections[who].user), &name);
         match (step, open) {
             (BranchStep::Prepare, Some(shared)) => {
                 return self.prepare_shared(channel, shared, name);
@@ -89,11 +95,12 @@ impl Engine {
                 self.undecided(who, &name)?;
                 return Err(problem(name, BranchProblem::Exists));
             }
-            (BranchStep::Rollback, Some(shared)) => {
+            (BranchStep::Rollback | BranchStep::Abandon, Some(shared)) => {
                 self.spoil(shared, who, &Error::Abandoned);
                 self.dissolve(open, Some(who), true);
             }
             (BranchStep::Rollback, None) => self.rollback_prepared(who, &name)?,
+            (BranchStep::Abandon, None) => {}
             (BranchStep::Overrule { commits }, _) => return self.overrule(channel, name, commits),
             (BranchStep::Forget, _) => return self.forget_verdict(channel, name),
         }
@@ -180,9 +187,10 @@ impl Engine {
         let memberships = self.connections[who].shared_transactions.as_mut();
         let Some(key) = memberships.and_then(|all| all.0.remove(&id)) else { return };
         self.spoil(key, who, &Error::Abandoned);
-        let members = &mut self.sharing.all[key].members;
+        let Shared { name, user, members, .. } = &mut self.sharing.all[key];
         members.retain(|&member| member != (who, id));
         if members.is_empty() {
+            name.iter().for_each(|name| self.sharing.lost.add(self.quotas.name_of(*user), name));
             self.dissolve(Some(key), None, true);
         }
     }

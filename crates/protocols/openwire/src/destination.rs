@@ -7,7 +7,7 @@ use crate::codec::identifiers::Destination;
 use crate::fault::Fault;
 
 /// These begin the real names of temporary destinations.
-const TEMP_QUEUE_NAME: &str = "amq.jms-reply.";
+pub const TEMP_QUEUE_NAME: &str = "amq.jms-reply.";
 const TEMP_TOPIC_KEY: &str = "jms-temp-topic.";
 const ADVISORY: &str = "ActiveMQ.Advisory.";
 const MAX_QUEUE_NAME_BYTES: usize = 255;

@@ -127,7 +127,7 @@ fn requests_keep_their_bytes() {
         Request::ConsumeMatching(consume()),
     ]);
     use BranchStep::*;
-    pin_variants([Prepare, CommitAtOnce, Rollback, Overrule { commits: true }, Forget]);
+    pin_variants([Prepare, CommitAtOnce, Rollback, Overrule { commits: true }, Forget, Abandon]);
     pin_variants([Prefetch::EachConsumer(2), Prefetch::WholeChannel(3)]);
     pin_variants([Destination::Queue(name()), Destination::Exchange(name())]);
 }

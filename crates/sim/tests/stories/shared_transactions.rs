@@ -81,3 +81,17 @@ fn a_prepared_delivery_stays_with_its_consumer_only_if_a_member_rolls_it_back() 
         assert_eq!(broker.status("orders").in_flight, 1);
     }
 }
+
+#[test]
+fn a_branch_that_has_lost_all_its_members_is_not_begun_afresh_until_its_coordinator_knows() {
+    let (mut broker, reader, writer) = joined();
+    [reader, writer].into_iter().for_each(|client| broker.disconnect(client));
+
+    let latecomer = broker.connect();
+    for commits in [false, true] {
+        join(&mut broker, latecomer);
+        broker.stage(latecomer, "payments", "fee");
+        assert_eq!(broker.request(latecomer, on_branch(BranchStep::CommitAtOnce)) == DONE, commits);
+        assert_eq!(broker.status("payments").waiting, u64::from(commits));
+    }
+}

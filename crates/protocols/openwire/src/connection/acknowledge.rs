@@ -4,12 +4,12 @@
 use std::ops::Range;
 
 use waybill_model::{
-    ChannelId, Command, Effects, History, MessageId, Outcome, Request, Tags, TransactionId,
+    Action, ChannelId, Command, Effects, History, MessageId, Outcome, Request, Tags, TransactionId,
 };
 
 use super::OpenWireConnection;
 use super::answers::Awaited;
-use super::held::Held;
+use super::held::{Batch, Held};
 use crate::codec::commands::MessageAck;
 use crate::destination::Source;
 use crate::fault::{Doom, Fault};
@@ -29,7 +29,9 @@ impl OpenWireConnection {
             MessageAck::EXPIRED => Some(Outcome::Expire),
             kind => return Err(Fault::Unsupported(format!("an acknowledgement of type {kind}"))),
         };
-        match (self.settle(ack, outcome, effects), &ack.transaction) {
+        let settled = self.settle(ack, outcome, effects);
+        let is_unmatched = matches!(settled, Err(Fault::UnmatchedAck));
+        match (settled, &ack.transaction) {
             (Ok(Some(channel)), _) if ack.header.wants_response => {
                 self.channels.ask(channel, Request::Sync, Awaited::Response(ack.header), effects);
             }
@@ -37,11 +39,33 @@ impl OpenWireConnection {
             (Err(fault), Some(name)) if self.doom(name, Doom::because(&fault), effects) => {
                 self.respond(ack.header, Ok(()), effects);
             }
-            // After a failover that is to be expected, and the messages come again.
             (Err(Fault::UnmatchedAck), _) if !ack.header.wants_response => {}
-            (Err(fault), _) => return Err(fault),
+            (Err(fault), _) => self.respond(ack.header, Err(fault), effects),
+        }
+        if is_unmatched {
+            self.deal_with_mismatch(ack, effects);
         }
         Ok(())
+    }
+
+    /// It is to be expected after a failover, when the client clears its books by itself.
+    #[cold]
+    fn deal_with_mismatch(&mut self, ack: &MessageAck<'_>, effects: &mut Effects) {
+        let Some((channel, consumer)) =
+            ack.consumer.as_ref().and_then(|id| self.consumers.named(id))
+        else {
+            return;
+        };
+        let last = ack.last.as_ref().map(|id| MessageId(id.broker_sequence as u64));
+        let leaves_stuck =
+            ack.kind == MessageAck::POISON && consumer.held.iter().any(|it| Some(it.id) == last);
+        let is_expected = self.failover.is_reconnect || ack.kind == MessageAck::EXPIRED;
+        if leaves_stuck || (ack.transaction.is_some() && !is_expected) {
+            // It would go on showing messages that are no longer its own.
+            self.evict_consumer(channel, &Fault::UnmatchedAck, effects);
+        } else if !is_expected {
+            effects.actions.push(Action::Refused { cause: Fault::UnmatchedAck.to_string() });
+        }
     }
 
     /// Returns the channel on which something has been settled.
@@ -65,6 +89,9 @@ impl OpenWireConnection {
             [&ack.first, &ack.last].map(|id| Some(MessageId(id.as_ref()?.broker_sequence as u64)));
         let (last, held) = (last.ok_or(Fault::Missing("message id"))?, &mut consumer.held);
         let count = if ack.kind == MessageAck::INDIVIDUAL { 1 } else { ack.count.max(1) as usize };
+        let batch = Batch { first, count };
+        let Batch { first, count } =
+            if ack.transaction.is_some() { held.without_committed(batch) } else { batch };
         let range = held.find(first, last, count);
         let seen = range.clone().or_else(|| held.find(None, last, 1).map(|one| 0..one.end));
 
@@ -91,11 +118,15 @@ impl OpenWireConnection {
                     transaction,
                     ack,
                 });
-                settlement
-                    .and_then(|it| it.apply(held, range, count, effects))
-                    .map(|()| Some(channel))
+                settlement.and_then(|it| {
+                    it.apply(held, range, count, effects)?;
+                    held.lent = it.transaction.map(|id| (id, batch));
+                    Ok(Some(channel))
+                })
             }
         };
+        // A rollback follows, and then the client shows all that it takes for uncommitted.
+        consumer.held.committed.take_if(|_| result.is_err());
         self.consumers.note_room(channel);
         result
     }

@@ -234,6 +234,7 @@ impl OpenWireConnection {
     ) -> Option<Consumer> {
         let mut consumer = self.consumers.remove(channel)?;
         consumer.grant(channel, DeliveryTag(0), false, effects);
+        self.failover.take_back(consumer.held.iter().filter(|it| it.transaction.is_some()));
         if consumer.browsing.is_none() {
             let seen = consumer
                 .held
@@ -273,6 +274,7 @@ impl OpenWireConnection {
         effects: &mut Effects,
     ) {
         if let Some(consumer) = self.close_consumer(channel, i64::MIN, effects) {
+            self.failover.take_back(consumer.held.iter());
             self.tell_of_loss(&consumer, why, effects);
         }
     }

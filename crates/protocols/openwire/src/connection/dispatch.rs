@@ -44,12 +44,18 @@ impl OpenWireConnection {
         let converted = self.formats.convert(&delivery.message, &OpenWireFormat)?;
         let (mut head, envelope) = (Head::of(&converted)?, delivery.message.envelope());
         let history = delivery.message.history();
-        if history.is_some() && self.codec.dialect().version >= VERSION_OF_TEXT_IDS {
-            // Or a client that has seen it before its death would take it for a duplicate.
-            (head.text_id, head.connection) = (head.message_id().map(Into::into), None);
+        let is_taken_back = delivery.redelivered && self.failover.was_taken_back(delivery.id);
+        let mut life = 0;
+        if (history.is_some() || is_taken_back)
+            && self.codec.dialect().version >= VERSION_OF_TEXT_IDS
+        {
+            // Or a client that has seen it before would take it for a duplicate.
+            let shown = head.message_id().unwrap_or_else(|| made_up_id(delivery.id));
+            (head.text_id, head.connection) = (Some(shown.into()), None);
+            life = if is_taken_back { delivery.returns } else { 0 };
         }
         let dead_properties = history.as_ref().map(|history| with_history(&head, history));
-        let (producer, producer_sequence) = consumer.producer_of(&head, delivery.id);
+        let (producer, producer_sequence) = consumer.producer_of(&head, delivery.id, life);
         let destination =
             Some(consumer.parts[part_of_consumer(source)].destination_of(&delivery.message));
         // JMS has only this for the flag too.
@@ -97,6 +103,10 @@ impl OpenWireConnection {
     }
 }
 
+fn made_up_id(id: model::MessageId) -> String {
+    format!("{OWN_CONNECTION}:0:{}:{}", id.0 >> SEQUENCE_BITS, id.0 % (1 << SEQUENCE_BITS))
+}
+
 /// The broker's id behind the `JMSMessageID` that is made up for a message without one.
 pub fn read_made_up_id(text: &str) -> Option<model::MessageId> {
     let (high, low) = text.strip_prefix(OWN_CONNECTION)?.strip_prefix(":0:")?.split_once(':')?;
@@ -107,12 +117,17 @@ pub fn read_made_up_id(text: &str) -> Option<model::MessageId> {
 impl Consumer {
     /// With the message's sequence number. One of another protocol gets both from the broker's id.
     #[inline]
-    fn producer_of(&mut self, head: &Head<'_>, id: model::MessageId) -> (Arc<ProducerId>, i64) {
+    fn producer_of(
+        &mut self,
+        head: &Head<'_>,
+        id: model::MessageId,
+        life: u32,
+    ) -> (Arc<ProducerId>, i64) {
         let (connection, session, value, sequence) = match head.connection.as_deref() {
             Some(connection) => (connection, head.session, head.producer, head.sequence),
             None => (
                 OWN_CONNECTION,
-                0,
+                life.into(),
                 (id.0 >> SEQUENCE_BITS) as i64,
                 (id.0 % (1 << SEQUENCE_BITS)) as i64,
             ),

@@ -3,6 +3,7 @@
 use waybill_model::{ChannelId, Effects, Error, Event, Reply, service};
 
 use super::answers::{Awaited, MAIN};
+use super::held::Ending;
 use super::{OpenWireConnection, Phase};
 use crate::calls::Notice;
 use crate::fault::Fault;
@@ -27,9 +28,8 @@ impl OpenWireConnection {
             Event::Cancelled { channel, consumer } => self.lose_source(channel, consumer, effects),
             Event::Drained { channel } => self.finish_pull(channel, effects),
             Event::Concluded { transaction, is_undone } => {
-                self.transactions
-                    .name_of(transaction)
-                    .inspect(|name| self.conclude(name, is_undone));
+                let ending = if is_undone { Ending::Undone } else { Ending::Unknown };
+                self.transactions.name_of(transaction).inspect(|name| self.conclude(name, ending));
             }
             Event::Closed => self.finish_close(effects),
             // A refusal comes as the failure of its send.

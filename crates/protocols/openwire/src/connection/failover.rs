@@ -4,24 +4,30 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use waybill_model::{Action, Effects, Time, fingerprint};
+use waybill_model::{Action, Effects, MessageId, Time, fingerprint};
 
+use super::held::Record;
 use super::{OpenWireConnection, Phase};
 use crate::codec::commands::ConnectionControl;
 use crate::codec::identifiers::TransactionId;
 
 const LIST_NODES_EVERY_MILLIS: u64 = 5000;
 const MAX_REPLAYED_BRANCHES: usize = 1024;
+const MAX_TAKEN_BACK: usize = 4096;
 
 #[derive(Default)]
 pub struct Failover {
     pub is_fault_tolerant: bool,
+    pub is_reconnect: bool,
     /// Until a command comes that no replay has.
     pub may_be_replaying: bool,
     /// The last command with which it had begun an XA branch before it reconnected.
     last_begun: Option<i32>,
     /// The latest branches that were begun before that.
     replayed: VecDeque<Arc<TransactionId>>,
+    /// The latest messages that may have gone back to their queues without the client's knowing.
+    /// If they come again as they were, it takes them for duplicates and poisons them.
+    taken_back: VecDeque<MessageId>,
     /// Of the nodes that it has been told of, and when to look at them again.
     nodes: Option<(u64, Time)>,
 }
@@ -52,7 +58,12 @@ impl Continuity {
 
 impl Failover {
     pub fn begin(&mut self, is_fault_tolerant: bool, is_reconnect: bool) {
-        *self = Self { is_fault_tolerant, may_be_replaying: is_reconnect, ..Self::default() };
+        *self = Self {
+            is_fault_tolerant,
+            is_reconnect,
+            may_be_replaying: is_reconnect,
+            ..Self::default()
+        };
     }
 
     pub fn resume(&mut self, last_begun: Option<i32>, effects: &mut Effects) {
@@ -75,6 +86,17 @@ impl Failover {
 
     pub fn has_replayed(&self, branch: &Arc<TransactionId>) -> bool {
         self.replayed.contains(branch)
+    }
+
+    pub fn take_back<'a>(&mut self, records: impl Iterator<Item = &'a Record>) {
+        for record in records.filter(|_| self.is_fault_tolerant) {
+            self.taken_back.truncate(MAX_TAKEN_BACK - 1);
+            self.taken_back.push_front(record.id);
+        }
+    }
+
+    pub fn was_taken_back(&self, id: MessageId) -> bool {
+        self.taken_back.contains(&id)
     }
 
     /// Returns when to call it again.

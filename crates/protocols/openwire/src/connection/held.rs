@@ -17,6 +17,23 @@ pub struct Record {
     pub transaction: Option<TransactionId>,
 }
 
+/// What has become of the messages that a transaction had acknowledged.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ending {
+    /// Their consumers have them again.
+    Undone,
+    Committed,
+    /// Another connection has committed them, or has sent them back to their queues.
+    Unknown,
+}
+
+/// What an acknowledgement names: its first message, and how many.
+#[derive(Clone, Copy)]
+pub struct Batch {
+    pub first: Option<MessageId>,
+    pub count: usize,
+}
+
 /// In the order in which they were sent. The engine bounds their number.
 #[derive(Default)]
 pub struct Held {
@@ -26,12 +43,31 @@ pub struct Held {
     /// After the latest range that was found. The next usually begins there, or at the front.
     hint: usize,
     last_removed: Option<(MessageId, DeliveryTag)>,
+    /// The latest that a transaction has acknowledged.
+    pub lent: Option<(TransactionId, Batch)>,
+    /// The one before that, if it is known to be committed.
+    pub committed: Option<Batch>,
 }
 
 impl Held {
     #[inline]
     pub fn push(&mut self, tag: DeliveryTag, id: MessageId) {
         self.records.push_back(Record { tag, id, is_seen: false, transaction: None });
+    }
+
+    /// A client whose branch was resumed misses its commit, and names those messages again with the next.
+    #[inline]
+    pub fn without_committed(&self, batch: Batch) -> Batch {
+        match self.committed {
+            Some(Batch { first: first @ Some(_), count })
+                if first == batch.first
+                    && count < batch.count
+                    && self.records.front().map(|it| it.id) != first =>
+            {
+                Batch { first: None, count: batch.count - count }
+            }
+            _ => batch,
+        }
     }
 
     /// What an acknowledgement of `count` messages names. It may be another number of them.
@@ -80,6 +116,10 @@ impl Held {
         self.records.range(range)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &Record> {
+        self.records.iter()
+    }
+
     #[inline]
     pub fn mark_seen(&mut self, range: Range<usize>) {
         for record in self.records.range_mut(range) {
@@ -99,7 +139,10 @@ impl Held {
         self.trim();
     }
 
-    pub fn conclude(&mut self, transaction: TransactionId, is_undone: bool) {
+    pub fn conclude(&mut self, transaction: TransactionId, ending: Ending) {
+        let is_undone = ending == Ending::Undone;
+        let lent = self.lent.take_if(|lent| lent.0 == transaction);
+        self.committed = lent.filter(|_| ending == Ending::Committed).map(|lent| lent.1);
         self.records.retain_mut(|record| {
             let is_concluded = record.transaction.take_if(|it| *it == transaction).is_some();
             if is_concluded && !is_undone {

@@ -157,7 +157,7 @@ impl OpenWireConnection {
     ) -> Result<(), Fault> {
         match command {
             FromClient::KeepAlive(KeepAliveInfo { header }) if header.wants_response => {
-                self.write_keepalive(&mut effects.output);
+                self.write(&KeepAliveInfo::default(), effects);
             }
             // `FailoverTransport` sends its own notes about requests again, in place of those.
             FromClient::KeepAlive(_) | FromClient::Response(_) => {}
@@ -256,7 +256,9 @@ impl Connection for OpenWireConnection {
     }
 
     fn write_keepalive(&mut self, output: &mut Output) {
-        self.codec.encode(&KeepAliveInfo::default(), output.buffer());
+        // A client sends none of its own for the first ten seconds, however short its period is.
+        let header = Header { wants_response: true, ..Header::default() };
+        self.codec.encode(&KeepAliveInfo { header }, output.buffer());
     }
 
     #[inline]

@@ -13,6 +13,7 @@ use crate::body::{Body, LENGTH_BYTES};
 use crate::calls::{Call, Producer};
 use crate::codec::commands::Message;
 use crate::codec::{self, Text, primitives};
+use crate::destination::TEMP_QUEUE_NAME;
 use crate::fault::{Doom, Fault};
 use crate::format::{Head, USER_ID};
 
@@ -118,13 +119,17 @@ impl OpenWireConnection {
                     Call::Send { producer, sequence, is_awaited }.on(MAIN, Some(stored))
                 }
                 // A requester that has gone must not undo the work that was done for it.
-                IfUnroutable::Fail if transaction.is_some() => Command::Publish {
-                    channel: MAIN,
-                    message: stored,
-                    if_unroutable: IfUnroutable::Discard,
-                    confirm,
-                    transaction,
-                },
+                IfUnroutable::Fail
+                    if transaction.is_some() && target.key.starts_with(TEMP_QUEUE_NAME) =>
+                {
+                    Command::Publish {
+                        channel: MAIN,
+                        message: stored,
+                        if_unroutable: IfUnroutable::Discard,
+                        confirm,
+                        transaction,
+                    }
+                }
                 if_unroutable => Command::Publish {
                     channel: MAIN,
                     message: stored,

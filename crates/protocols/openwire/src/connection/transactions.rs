@@ -10,6 +10,7 @@ use super::OpenWireConnection;
 use super::answers::{Awaited, MAIN};
 use super::consumers::Consumers;
 use super::failover::Continuity;
+use super::held::Ending;
 use super::xa::Step;
 use crate::codec::commands::{Header, TransactionInfo};
 use crate::codec::identifiers::TransactionId;
@@ -90,6 +91,15 @@ impl Transactions {
         }
     }
 
+    /// The engine remembers it too. A client replays, for ever, each branch that it had only joined.
+    fn drop_lost_branch(&mut self) -> bool {
+        let lost = self.iter().filter(|(name, it)| {
+            matches!((&***name, &it.state), (TransactionId::Xa(_), State::Doomed(_)))
+        });
+        let oldest = lost.min_by_key(|(_, it)| it.id).map(|(name, _)| name.clone());
+        oldest.and_then(|name| self.by_name.remove(&name)).is_some()
+    }
+
     /// One that no other has, also once the numbers have gone round.
     fn new_id(&mut self) -> model::TransactionId {
         loop {
@@ -156,10 +166,19 @@ impl OpenWireConnection {
         if transactions.by_name.contains_key(name) {
             return Ok(());
         }
-        if !limit.allows(transactions.by_name.len() as u64 + 1) {
+        let ((branch, deadline), id) = (branch.unzip(), transactions.new_id());
+        self.channels.ask(
+            MAIN,
+            Request::Join { transaction: id, branch },
+            Awaited::Nothing,
+            effects,
+        );
+        if !limit.allows(transactions.by_name.len() as u64 + 1) && !transactions.drop_lost_branch()
+        {
+            // Or the branch's other members would commit without this one's part.
+            self.channels.ask(MAIN, Request::Rollback(id), Awaited::Nothing, effects);
             return Err(Error::TooMany { what: "open transactions", limit }.into());
         }
-        let ((branch, deadline), id) = (branch.unzip(), transactions.new_id());
         let is_watched = self.failover.may_be_replaying && self.consumers.any_takes_messages();
         let continuity = is_watched.then(|| Continuity::since(header.id));
         transactions.watched += usize::from(is_watched);
@@ -170,12 +189,6 @@ impl OpenWireConnection {
             continuity,
         };
         transactions.by_name.insert(name.clone(), transaction);
-        self.channels.ask(
-            MAIN,
-            Request::Join { transaction: id, branch },
-            Awaited::Nothing,
-            effects,
-        );
         Ok(())
     }
 
@@ -198,21 +211,29 @@ impl OpenWireConnection {
         if let State::Open(_) = transaction.state {
             transaction.state = State::Doomed(doom);
             self.channels.ask(MAIN, Request::Rollback(transaction.id), Awaited::Nothing, effects);
-            transaction.release(&mut self.consumers, true);
+            transaction.release(&mut self.consumers, Ending::Undone);
         }
         matches!(transaction.state, State::Doomed(_))
     }
 
     pub(super) fn forget_if_doomed(&mut self, name: &TransactionId) {
         if self.transactions.get(name).is_some_and(|it| matches!(it.state, State::Doomed(_))) {
-            self.conclude(name, true);
+            self.conclude(name, Ending::Undone);
         }
     }
 
     /// The engine has finished with it.
-    pub(super) fn conclude(&mut self, name: &TransactionId, is_undone: bool) {
+    pub(super) fn conclude(&mut self, name: &TransactionId, ending: Ending) {
         if let Some(mut transaction) = self.transactions.by_name.remove(name) {
-            transaction.release(&mut self.consumers, is_undone);
+            if ending == Ending::Unknown {
+                for channel in &transaction.consumers {
+                    let lent =
+                        self.consumers.on(*channel).into_iter().flat_map(|it| it.held.iter());
+                    self.failover
+                        .take_back(lent.filter(|it| it.transaction == Some(transaction.id)));
+                }
+            }
+            transaction.release(&mut self.consumers, ending);
         }
     }
 
@@ -241,17 +262,17 @@ impl OpenWireConnection {
             self.channels.ask(MAIN, Request::Rollback(transaction.id), Awaited::Nothing, effects);
             // Another connection may have prepared a branch.
             if matches!(transaction.state, State::Open(None)) {
-                transaction.release(&mut self.consumers, true);
+                transaction.release(&mut self.consumers, Ending::Undone);
             }
         }
     }
 }
 
 impl Transaction {
-    fn release(&mut self, consumers: &mut Consumers, is_undone: bool) {
+    fn release(&mut self, consumers: &mut Consumers, ending: Ending) {
         for channel in self.consumers.drain(..) {
             if let Some(consumer) = consumers.on(channel) {
-                consumer.held.conclude(self.id, is_undone);
+                consumer.held.conclude(self.id, ending);
             }
         }
     }

@@ -9,6 +9,7 @@ use waybill_model::{BranchProblem, BranchStep, Effects, Error, Reply, Request, T
 
 use super::OpenWireConnection;
 use super::answers::{Awaited, MAIN};
+use super::held::Ending;
 use super::transactions::State;
 use crate::calls::Call;
 use crate::codec::commands::{DataArrayResponse, Header, IntegerResponse, TransactionInfo};
@@ -79,7 +80,7 @@ impl OpenWireConnection {
                 Some(State::Doomed(doom)),
             ) => {
                 let doom = doom.clone();
-                self.conclude(name, true);
+                self.abandon_branch(name, xid, effects);
                 return Err(Fault::RolledBack(doom));
             }
             (TransactionInfo::COMMIT_ONE_PHASE, Some(State::Prepared)) => {
@@ -125,6 +126,13 @@ impl OpenWireConnection {
         Ok(())
     }
 
+    /// Its coordinator will say no more of it, so its other members have to be told.
+    fn abandon_branch(&mut self, name: &TransactionId, xid: &Xid, effects: &mut Effects) {
+        self.conclude(name, Ending::Undone);
+        let request = Request::Branch { name: xid.to_name(), step: BranchStep::Abandon };
+        self.channels.ask(MAIN, request, Awaited::Nothing, effects);
+    }
+
     pub(super) fn finish_step(
         &mut self,
         header: Header,
@@ -138,11 +146,12 @@ impl OpenWireConnection {
             _ => None,
         };
         let is_unknown = problem == Some(BranchProblem::Unknown);
+        let is_replayed = self.failover.has_replayed(name);
         let state = self.transactions.get(name).map(|it| &mut it.state);
         let result = match (step, answer, state) {
             (Step::Recall, Ok(Reply::Prepared(branches)), _) => {
-                self.conclude(name, true);
                 let TransactionId::Xa(xid) = &**name else { return };
+                self.abandon_branch(name, xid, effects);
                 let own = xid.to_name();
                 if branches.iter().any(|(other, _)| *other == own) {
                     return self.vote(header, OK, effects);
@@ -150,7 +159,7 @@ impl OpenWireConnection {
                 Err(Fault::RolledBack(lost_with_connection()))
             }
             (Step::Prepare, Ok(Reply::Empty), _) => {
-                self.conclude(name, false);
+                self.conclude(name, Ending::Committed);
                 return self.vote(header, READ_ONLY, effects);
             }
             (Step::Prepare, Ok(_), state) => {
@@ -162,20 +171,24 @@ impl OpenWireConnection {
                 Err(error.into())
             }
             (Step::Forget, ..) => Ok(()),
-            (Step::CommitPrepared, _, Some(State::Open(_))) if is_unknown => {
+            (Step::CommitPrepared, _, Some(State::Open(_) | State::Doomed(_)))
+                if is_unknown && !is_replayed =>
+            {
                 Err(Fault::OutOfOrder("the branch has not been prepared"))
             }
             (_, Ok(_), _) => {
-                self.conclude(name, step == Step::Rollback);
+                let ending =
+                    if step == Step::Rollback { Ending::Undone } else { Ending::Committed };
+                self.conclude(name, ending);
                 Ok(())
             }
             (_, Err(error), state) => {
                 // A coordinator commits only what was prepared, and an operator's decision is kept.
-                let was_known = state.is_some() || self.failover.has_replayed(name);
+                let was_known = state.is_some() || is_replayed;
                 let is_done = is_unknown
                     && was_known
                     && matches!(step, Step::CommitPrepared | Step::Rollback);
-                self.conclude(name, true);
+                self.conclude(name, Ending::Undone);
                 match step {
                     Step::CommitLocal => Err(Fault::RolledBack(Doom::because(error))),
                     _ if is_done => Ok(()),

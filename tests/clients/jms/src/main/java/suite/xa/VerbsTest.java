@@ -142,6 +142,22 @@ class VerbsTest extends JmsCase {
     assertEquals(List.of("before", "after"), drain(out));
   }
 
+  @Test
+  void aConsumerGoesOnAfterAResumedBranch() throws Exception {
+    send(queue, "before", "after", "next");
+    var consumer = client.session.createConsumer(queue);
+    Xid suspended = Xids.fresh();
+    resource.start(suspended, TMNOFLAGS);
+    assertEquals("before", nextText(consumer));
+    resource.end(suspended, TMSUSPEND);
+    client.within(suspended, TMRESUME, () -> assertEquals("after", nextText(consumer)));
+    resource.commit(client.prepared(suspended), false);
+
+    resource.commit(client.branch(() -> assertEquals("next", nextText(consumer))), true);
+
+    assertLeft(List.of(), List.of());
+  }
+
   @ParameterizedTest(name = "commit: {0}")
   @ValueSource(booleans = {true, false})
   void anotherConnectionJoinsABranch(boolean commit) throws Exception {
