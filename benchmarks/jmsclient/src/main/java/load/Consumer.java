@@ -11,7 +11,9 @@ import java.util.concurrent.locks.LockSupport;
 
 /** Ends the program if a message is lost, doubled, damaged or out of its producer's order. */
 final class Consumer {
-  private static final int MESSAGES_PER_ACKNOWLEDGEMENT = 500;
+  /** With more than its page of 200, ActiveMQ stops dispatching while no producer sends. */
+  private static final int MESSAGES_PER_ACKNOWLEDGEMENT = 100;
+
   private static final Duration PATIENCE = Duration.ofSeconds(60);
   private static final Duration PAUSE = Duration.ofMillis(1);
 
