@@ -2,7 +2,6 @@
 
 import pytest
 
-
 from support.api import Api
 from support.bridge.java import JavaError
 from support.bridge.jms import Jms, url_of, xa_factory
@@ -76,7 +75,7 @@ def test_decision_is_kept_until_the_coordinator_has_learnt_of_it(
 
 
 def test_branch_outlasts_compaction_and_raises_an_alert_until_it_is_decided(new_broker):
-    broker = new_broker( alert_in_doubt="1s").start()
+    broker = new_broker(alert_in_doubt="1s").start()
     api = Api(broker)
     leave_a_move_in_doubt(broker)
     compact_and_crash(broker)
