@@ -11,7 +11,7 @@ import java.util.concurrent.locks.LockSupport;
 
 /** Ends the program if a message is lost, doubled, damaged or out of its producer's order. */
 final class Consumer {
-  /** With more than its page of 200, ActiveMQ stops dispatching while no producer sends. */
+  /** With 500, ActiveMQ stops dispatching once the producer waits for the consumer. */
   private static final int MESSAGES_PER_ACKNOWLEDGEMENT = 100;
 
   private static final Duration PATIENCE = Duration.ofSeconds(60);
