@@ -146,3 +146,28 @@ groups:
           severity: info
         annotations:
           summary: "Messages in {{ $labels.vhost }} are reaching no queue"
+
+  - name: waybill-outbox
+    rules:
+      - alert: WaybillOutboxDown
+        expr: waybill_outbox_up == 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The outbox {{ $labels.table }} is not being relayed"
+
+      - alert: WaybillOutboxBehind
+        expr: waybill_outbox_lag_seconds > 60
+        labels:
+          severity: warning
+        annotations:
+          summary: "The outbox {{ $labels.table }} is {{ $value | humanizeDuration }} behind"
+
+      - alert: WaybillOutboxParkedRows
+        expr: waybill_outbox_rows_parked > 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The outbox {{ $labels.table }} has {{ $value }} parked rows"

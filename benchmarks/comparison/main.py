@@ -20,6 +20,7 @@ from .kafka import WARM_UPS, bytes_in_a_run, measure_kafka
 from .kinds import Client, Peer, Row, Scenario
 from .machine import describe_machine
 from .measure import measure_backlog, measure_scenario
+from .outbox import measure_outbox
 from .processes import Command, run
 from .prosody import Prosody
 from .replication import measure_cluster
@@ -329,6 +330,8 @@ def _measure_features(
         figures |= measure_history(broker, bench, seconds, repeats)
     if scenarios.UNRELATED in arguments.scenarios:
         figures[scenarios.UNRELATED_SHARE] = measure_unrelated(broker, bench, seconds, repeats)
+    if scenarios.OUTBOX in arguments.scenarios:
+        figures |= measure_outbox(broker, arguments.port_offset, seconds)
     if scenarios.DELAYED in arguments.scenarios:
         with broker.running():
             figures |= measure_delayed(broker, clients[Client.GO])

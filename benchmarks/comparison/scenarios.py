@@ -357,7 +357,27 @@ XMPP_IDLE_MEMORY = _xmpp_row(
 )
 THROUGH_XMPP = [*(chat.name for chat in CHATS), XMPP_IDLE]
 
+OUTBOX = "outbox"
+OUTBOX_BACKLOG = Row("outbox, a backlog of 1M rows", None, Unit.PER_SECOND, floor=20_000)
+# By the rows in a transaction.
+OUTBOX_LIVE = {
+    rows: [
+        Row(f"outbox, 8 writers of {rows} a transaction: {what}", None, Unit.PER_SECOND)
+        for what in ("written", "relayed")
+    ]
+    for rows in (1, 100)
+}
+# By the rows that are parked.
+OUTBOX_LATENCIES = {
+    parked: [
+        Row(f"outbox, insert to delivery, {when}: {which}", None, Unit.MILLISECONDS, ceiling=limit)
+        for which in ("median", "99%")
+    ]
+    for parked, when, limit in [(0, "idle", 20), (100_000, "100,000 parked", None)]
+}
+
 WAYBILL_ONLY = [
+    OUTBOX,
     *(share.name for share in SHARES),
     *(watched.name for watched in WATCHED),
     HISTORY,
@@ -416,4 +436,6 @@ ROWS = [
     REPLAY_RATE,
     *(row for chat in CHATS for row in chat.rows),
     XMPP_IDLE_MEMORY,
+    OUTBOX_BACKLOG,
+    *(row for rows in [*OUTBOX_LIVE.values(), *OUTBOX_LATENCIES.values()] for row in rows),
 ]

@@ -152,7 +152,7 @@ ROUTES = {
     **reading(
         "monitoring",
         "",
-        """bridges cluster nodes connections/{connection} connections/{connection}/channels
+        """bridges outbox cluster nodes connections/{connection} connections/{connection}/channels
         connections/username/{user}""",
     ),
     **reading("monitoring", "", "nodes/{name}", name="node"),

@@ -21,6 +21,7 @@ LISTS = {
     "routing": "Routing",
     "connections": "Connections",
     "bridges": "Bridges",
+    "outbox": "Outbox",
     "cluster": "Cluster",
     "dead-letters": "Dead letters",
     "trace": "Trace",
@@ -52,7 +53,11 @@ def use_everywhere(text, channel, api):
         channel.basic_publish(text, text, text, properties)
     channel.basic_reject(get(channel, text).tag, requeue=False)
     return [
-        *[(page,) for page in LISTS if page not in ("connections", "bridges", "cluster", "trace")],
+        *[
+            (page,)
+            for page in LISTS
+            if page not in ("connections", "bridges", "outbox", "cluster", "trace")
+        ],
         ("users", name),
         ("queues", "/", text),
         ("queues", "/", f"{text}.log"),

@@ -8,7 +8,7 @@ import pytest
 
 from support.jms.junit import properties_of
 from support.jms.jvm import JAKARTA, Kill, converse, java_command
-from support.postgresql import postgresql
+from support.postgresql import PostgreSQL
 
 # Messages in the inbox, updates of the row, and messages in the outbox.
 DONE = (0, 1, 1)
@@ -32,12 +32,12 @@ def coordinate(broker, tmp_path):
         def note(order, *counts):
             found[order] = tuple(map(int, counts))
 
-        arguments = ["narayana.Coordinator", database, tmp_path / "narayana", *phases]
+        arguments = ["narayana.Coordinator", database.jdbc_url, tmp_path / "narayana", *phases]
         command = java_command(JAKARTA, *arguments, properties=properties_of(broker))
         converse(command, {"found": note} | answers)
         return found
 
-    with postgresql() as database:
+    with PostgreSQL() as database:
         yield coordinate
 
 

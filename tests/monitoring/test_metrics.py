@@ -5,12 +5,14 @@ import re
 
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
+from outbox.database import Database, await_running
 from support import ROOT
 from support.api import Api
 from support.client import confirming_channel, get, send
 from support.cluster import Cluster
 from support.features import await_status, declare_with, queue_and_dead_letters, reject_next, store
 from support.kafka import Wire, checked
+from support.postgresql import PostgreSQL
 from support.waiting import wait_until
 
 
@@ -90,8 +92,12 @@ def test_dashboard_rules_and_manual_name_what_is_served(broker, api, channel, sc
     await_status(channel, dead, waiting=1)
     api.put("queues", "/", queue, "paused", paused=True)
     stream_with_a_lagging_group(broker)
-    with Cluster(tmp_path / "cluster") as cluster:
-        served = scrape(broker).names | scrape(cluster.start().leader()).names
+    with PostgreSQL() as server:
+        database = Database(server)
+        database.init()
+        with Cluster(tmp_path / "cluster", outbox_url=database.url) as cluster:
+            await_running(leader := cluster.start().leader())
+            served = scrape(broker).names | scrape(leader).names
 
     for file in ["alerts.yml", "grafana-dashboard.json"]:
         named = set(re.findall(r"waybill_\w+", (ROOT / "monitoring" / file).read_text()))

@@ -292,6 +292,36 @@ export interface Bridge {
   problem: string | null;
 }
 
+export interface ParkedRow {
+  id: string;
+  key: string | null;
+  cause: string;
+  since: string;
+  attempts: number;
+}
+
+export interface OutboxBacklog {
+  marker: string | null;
+  notified: boolean;
+  waiting: number;
+  lag_ms: number;
+  parked: number;
+  parked_rows: ParkedRow[];
+}
+
+export interface Outbox {
+  vhost: string;
+  database: string;
+  table: string;
+  node: string | null;
+  state: "running" | "down" | "standing_by";
+  problem: string | null;
+  down_since: string | null;
+  relayed: number;
+  errors: number;
+  backlog: OutboxBacklog | null;
+}
+
 export interface Alerts {
   active: Alert[];
   recent: Alert[];

@@ -38,6 +38,8 @@ function Entry({ alert }: { alert: Alert }) {
           <Link to={link({ vhost, name })} text={alert.summary} />
         ) : alert.kind === "in_doubt" ? (
           <Link to={href(["transactions"])} text={alert.summary} />
+        ) : alert.kind.startsWith("outbox_") ? (
+          <Link to={href(["outbox"])} text={alert.summary} />
         ) : (
           <Text value={alert.summary} />
         )}{" "}

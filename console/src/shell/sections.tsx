@@ -11,6 +11,7 @@ import { DeskPage } from "../pages/dead-letters/desk";
 import { DeadLettersPage } from "../pages/dead-letters/list";
 import { GuaranteesPage } from "../pages/guarantees";
 import { LedgerPage } from "../pages/ledger";
+import { OutboxPage } from "../pages/outbox";
 import { OverviewPage } from "../pages/overview";
 import { PoliciesPage } from "../pages/policies";
 import { QueuesPage } from "../pages/queues/list";
@@ -71,6 +72,13 @@ export const GROUPS: Record<string, Section[]> = {
       icon: "move",
       role: "monitoring",
       page: () => <BridgesPage />,
+    },
+    {
+      path: "outbox",
+      title: "Outbox",
+      icon: "send",
+      role: "monitoring",
+      page: () => <OutboxPage />,
     },
     {
       path: "cluster",

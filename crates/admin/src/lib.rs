@@ -22,6 +22,7 @@ mod listing;
 mod metrics;
 mod openapi;
 mod origins;
+mod outbox;
 mod properties;
 mod rabbitmq;
 mod receive;
@@ -131,6 +132,7 @@ fn api_routes() -> OpenApiRouter<Api> {
         .merge(guarantees::routes())
         .merge(ledger::routes())
         .merge(openapi::routes())
+        .merge(outbox::routes())
         .merge(rabbitmq::routes())
         .merge(receive::routes())
         .merge(streams::routes())

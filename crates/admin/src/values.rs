@@ -11,10 +11,6 @@ pub fn object_of(table: &Table) -> Object {
     table.iter().map(|(name, value)| (name.to_owned(), json_of(value))).collect()
 }
 
-pub fn table_of(object: &Object) -> Table {
-    Table(object.iter().map(|(name, json)| (name.clone(), value_of(json))).collect())
-}
-
 /// RFC 3339, in UTC.
 pub fn text_of_time(time: Time) -> String {
     const END_OF_9999: u64 = 253_402_300_799_999;
@@ -34,18 +30,5 @@ fn json_of(value: &Value) -> Json {
         Value::List(values) => values.iter().map(json_of).collect(),
         Value::Table(table) => object_of(table).into(),
         number => number.as_integer().map_or_else(|| number.as_number().into(), Json::from),
-    }
-}
-
-fn value_of(json: &Json) -> Value {
-    match json {
-        Json::Null => Value::Null,
-        Json::Bool(flag) => Value::Bool(*flag),
-        Json::Number(number) => number
-            .as_i64()
-            .map_or_else(|| Value::F64(number.as_f64().unwrap_or_default()), Value::I64),
-        Json::String(text) => text.as_str().into(),
-        Json::Array(values) => Value::List(values.iter().map(value_of).collect()),
-        Json::Object(object) => Value::Table(table_of(object)),
     }
 }

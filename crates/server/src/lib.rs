@@ -19,10 +19,12 @@ mod failover_tests;
 mod federation;
 mod handle;
 mod hosts;
+pub mod json;
 mod login;
 mod mailbox;
 mod operator;
 mod outbound;
+mod outbox;
 mod protocols;
 mod recent;
 mod revocation;
@@ -35,7 +37,7 @@ mod virtual_host;
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::atomic::AtomicU64;
-use std::sync::{Arc, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::Duration;
 
 use tokio::sync::mpsc;
@@ -82,13 +84,14 @@ pub use self::login::{
 };
 pub use self::operator::{Operator, OperatorError};
 pub use self::outbound::{Authorities, http_client};
+pub use self::outbox::{OutboxBacklog, OutboxReport, ParkedRow};
 pub use self::protocols::{PROTOCOLS, Port, Ports, Protocol, WebSocketRoute, formats};
 pub use self::running::Running;
 pub use self::sites::Advertised;
 pub use self::trace::{Journey, Label, State, Trace, TraceEvent, Viewer};
 pub use self::transport::{
-    Admission, Listener, Peer, Proxies, ProxyHeader, Socket, Sockets, Tls, TlsError, TlsFiles,
-    bind_socket,
+    Admission, Listener, Peer, Proxies, ProxyHeader, Redial, Socket, Sockets, Tls, TlsError,
+    TlsFiles, bind_socket, roots,
 };
 pub use self::virtual_host::{Answer, HostGone, Question, VirtualHost};
 
@@ -133,6 +136,7 @@ struct Shared {
     cluster: Option<Arc<Cluster>>,
     registry: Arc<Registry>,
     bridges: Vec<Arc<Bridge>>,
+    outbox: Mutex<Option<OutboxReport>>,
     federation: Federation,
     tls: Option<Arc<Tls>>,
     advertised: Advertised,
@@ -234,6 +238,7 @@ impl Broker {
             registry: Arc::new(Registry::new(limits.max_connections_per_user)),
             audit: audit.map_err(|cause| Error::DataDir { path, cause })?,
             bridges,
+            outbox: Mutex::default(),
             federation,
             tls: config.tls,
             advertised: config.advertised,

@@ -154,8 +154,17 @@ impl Running {
         peer: &Peer,
         rights: Rights,
     ) -> Operator {
-        let id = ConnectionId(self.0.last_connection.fetch_add(1, Ordering::Relaxed));
         let client = Client { user, protocol: "HTTP", address: peer.address, name: None };
+        self.operator_for(host, client, rights)
+    }
+
+    pub(crate) fn operator_for(
+        &self,
+        host: &VirtualHost,
+        client: Client,
+        rights: Rights,
+    ) -> Operator {
+        let id = ConnectionId(self.0.last_connection.fetch_add(1, Ordering::Relaxed));
         Operator::connect(host, id, client.into(), rights)
     }
 }

@@ -1,8 +1,9 @@
-//! Watches the queues, the prepared transactions, the disk and the cluster, and tells the API, the log,
-//! the metrics and a webhook.
+//! Watches the queues, the prepared transactions, the outbox, the disk and the cluster, and tells the
+//! API, the log, the metrics and a webhook.
 
 mod board;
 mod cluster;
+mod outbox;
 mod rules;
 mod webhook;
 
@@ -119,6 +120,9 @@ impl Alerts {
             for host in running.hosts().iter().filter(|host| host.is_led_here()) {
                 let branches = host.branches().await.unwrap_or_default();
                 findings.extend(self.thresholds.judge_branches(host.name(), &branches, now()));
+            }
+            if let Some(report) = running.own_outbox() {
+                findings.extend(outbox::judge(&report, self.thresholds.outbox, now()));
             }
             let census = Census::take(running, true).await;
             // Hosts that were stopping have given no figures, which must not end their alerts.

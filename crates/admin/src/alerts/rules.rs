@@ -28,6 +28,7 @@ pub struct Thresholds {
     pub disk_bytes: Option<u64>,
     /// How long trouble in a cluster has to last.
     pub cluster: Duration,
+    pub outbox: Duration,
 }
 
 /// The most pressing first.
@@ -37,9 +38,12 @@ pub struct Thresholds {
 pub enum Kind {
     NoQuorum,
     Disk,
+    OutboxDown,
     NodeMissing,
     NoSpareCopy,
     InDoubt,
+    OutboxParked,
+    OutboxLag,
     DeadLetters,
     NoConsumers,
     OldestMessage,
@@ -75,12 +79,15 @@ pub struct Finding {
 }
 
 impl Kind {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 12] = [
         Self::NoQuorum,
         Self::Disk,
+        Self::OutboxDown,
         Self::NodeMissing,
         Self::NoSpareCopy,
         Self::InDoubt,
+        Self::OutboxParked,
+        Self::OutboxLag,
         Self::DeadLetters,
         Self::NoConsumers,
         Self::OldestMessage,
@@ -94,6 +101,9 @@ impl Kind {
             Self::NodeMissing => "node_missing",
             Self::NoSpareCopy => "no_spare_copy",
             Self::InDoubt => "in_doubt",
+            Self::OutboxDown => "outbox_down",
+            Self::OutboxParked => "outbox_parked",
+            Self::OutboxLag => "outbox_lag",
             Self::DeadLetters => "dead_letters",
             Self::NoConsumers => "no_consumers",
             Self::OldestMessage => "oldest_message",
@@ -229,7 +239,7 @@ fn place(vhost: &str) -> String {
 }
 
 /// Whether it has reached the limit. `None` unless it is within a tenth of that.
-fn compare(figure: u64, limit: u64) -> Option<bool> {
+pub fn compare(figure: u64, limit: u64) -> Option<bool> {
     (limit > 0 && figure >= limit - limit / 10).then_some(figure >= limit)
 }
 
@@ -237,7 +247,7 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-fn time(millis: u64) -> humantime::FormattedDuration {
+pub fn time(millis: u64) -> humantime::FormattedDuration {
     let rounded = if millis < 1000 { millis } else { millis - millis % 1000 };
     humantime::format_duration(Duration::from_millis(rounded))
 }

@@ -183,6 +183,25 @@ pub fn of_bridges(page: &mut Page<'_>, broker: &Running) -> fmt::Result {
     )
 }
 
+pub fn of_outbox(page: &mut Page<'_>, broker: &Running) -> fmt::Result {
+    let Some(report) = broker.own_outbox().filter(|it| !it.is_standing_by) else { return Ok(()) };
+    let labels = [("vhost", &*report.vhost), ("table", &report.table)];
+    let is_up = u64::from(report.down_since.is_none());
+    page.gauge(("outbox_up", "1 while the outbox relay is at work"), [(labels, is_up)])?;
+    let relayed = ("outbox_rows_relayed", "Rows that have become messages");
+    page.counter(relayed, [(labels, report.relayed)])?;
+    let errors = ("outbox_errors", "Attempts to relay that have failed");
+    page.counter(errors, [(labels, report.errors)])?;
+
+    let Some(backlog) = &report.backlog else { return Ok(()) };
+    let waiting = ("outbox_rows_waiting", "Rows that have not been sent, up to 100,000");
+    page.gauge(waiting, [(labels, backlog.waiting)])?;
+    let parked = ("outbox_rows_parked", "Rows that cannot be sent for now");
+    page.gauge(parked, [(labels, backlog.parked)])?;
+    let lag = ("outbox_lag_seconds", "The age of the next row to send");
+    page.gauge(lag, [(labels, backlog.lag_millis as f64 / 1000.0)])
+}
+
 pub fn of_alerts(page: &mut Page<'_>, alerts: &Alerts) -> fmt::Result {
     let firing = alerts.count_by_kind().map(|(kind, count)| ([("kind", kind.name())], count));
     page.gauge(("alerts_firing", "Alerts that have not ended."), firing)?;

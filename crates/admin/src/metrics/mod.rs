@@ -94,6 +94,7 @@ impl Collector for Scrape {
             families::of_cluster(page, &cluster, own)?;
         }
         families::of_bridges(page, &self.census.broker)?;
+        families::of_outbox(page, &self.census.broker)?;
         families::of_alerts(page, &self.alerts)?;
         families::of_queues(page, &queues)?;
         let hosts = self.streams.iter().map(|(host, survey)| Progress::of(host.name(), survey));

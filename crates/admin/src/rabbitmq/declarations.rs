@@ -7,13 +7,13 @@ use waybill_model::{
     AppliesTo, BindingSpec, Destination, ExchangeKind, ExchangeSpec, Pattern, Policy, QueueSpec,
     Quoted, Request, Table, text_of_bytes,
 };
+use waybill_server::json::{MAX_NAME_BYTES, names_fit, table_of};
 
 use crate::error::{ApiError, Result};
 use crate::lenient;
-use crate::values::{Object, object_of, table_of};
+use crate::values::{Object, object_of};
 
 /// The most that AMQP 0-9-1 can spell.
-const MAX_NAME_BYTES: usize = 255;
 
 const QUEUE_TYPE: &str = "x-queue-type";
 
@@ -270,13 +270,6 @@ pub fn short<'a>(field: &str, text: &'a str) -> Result<&'a str> {
 
 /// Every name in it, at any depth, is one that AMQP 0-9-1 can spell.
 pub fn arguments(field: &str, object: &Object) -> Result<Table> {
-    fn fits(value: &serde_json::Value) -> bool {
-        value.as_array().is_none_or(|values| values.iter().all(fits))
-            && value.as_object().is_none_or(names_fit)
-    }
-    fn names_fit(object: &Object) -> bool {
-        object.iter().all(|(name, value)| name.len() <= MAX_NAME_BYTES && fits(value))
-    }
     let reason = format_args!("a name in it has over {MAX_NAME_BYTES} bytes");
     if names_fit(object) { Ok(table_of(object)) } else { Err(ApiError::bad_field(field, reason)) }
 }

@@ -11,6 +11,7 @@ use waybill_amqp091::Draft;
 use waybill_amqp091::codec::{BasicProperties, RawTable, encode_table};
 use waybill_model::{Error, Limits, Message};
 use waybill_server::OperatorError;
+use waybill_server::json::MAX_HEADERS_BYTES;
 
 use super::declarations::{arguments, exchange_name, fill, short};
 use crate::auth::{Act, Caller};
@@ -19,9 +20,6 @@ use crate::extract::{Json, Path, parse};
 use crate::upload::{USUAL_MAX_BYTES, Upload};
 use crate::values::Object;
 use crate::{Api, lenient};
-
-/// With the other properties, they fit the frame of 128 KiB that AMQP 0-9-1 clients expect.
-const MAX_HEADERS_BYTES: usize = 124 << 10;
 
 pub fn routes() -> OpenApiRouter<Api> {
     OpenApiRouter::new().routes(routes!(publish))

@@ -18,8 +18,8 @@ use super::{Cluster, NodeReport, Reseat};
 use crate::directory::Entry;
 use crate::virtual_host::post;
 use crate::{
-    Answer, BridgeReport, ConnectionFilter, ConnectionReport, DataDir, Question, Shared,
-    off_runtime,
+    Answer, BridgeReport, ConnectionFilter, ConnectionReport, DataDir, OutboxReport, Question,
+    Shared, off_runtime,
 };
 
 /// Founding takes a few syncs and a small copy, for perhaps hundreds of hosts at once.
@@ -56,6 +56,7 @@ pub enum Call {
     /// Its own, and those of these virtual hosts.
     Alerts(BTreeSet<String>),
     Bridges,
+    Outbox,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -70,6 +71,7 @@ pub enum Reply {
     /// As the HTTP interface has written them.
     Alerts(String),
     Bridges(Vec<BridgeReport>),
+    Outbox(Option<Box<OutboxReport>>),
 }
 
 impl Cluster {
@@ -167,6 +169,7 @@ impl Shared {
                 Some(Reply::Count(self.registry.dismiss(&ids, &reason)))
             }
             Call::Bridges => Some(Reply::Bridges(self.bridge_reports())),
+            Call::Outbox => Some(Reply::Outbox(self.outbox_report().clone().map(Box::new))),
             Call::Alerts(hosts) => {
                 let write = cluster.alerts.get()?.clone();
                 Some(Reply::Alerts(off_runtime(move || write(&hosts)).await))

@@ -14,7 +14,8 @@ use waybill_model::cluster::{Node, Roster};
 
 use super::{Amended, Call, Cluster, LEADER_PATIENCE, Reply, Reseat};
 use crate::{
-    BridgeReport, ConnectionFilter, ConnectionReport, Running, Shared, VirtualHost, off_runtime,
+    BridgeReport, ConnectionFilter, ConnectionReport, OutboxReport, Running, Shared, VirtualHost,
+    off_runtime,
 };
 
 const REPORT_PATIENCE: Duration = Duration::from_secs(1);
@@ -144,6 +145,13 @@ impl ClusterHandle {
         let replies = self.ask(self.nodes_in_touch(), Call::Bridges, REPORT_PATIENCE).await;
         replies
             .flat_map(|reply| if let Reply::Bridges(all) = reply { all } else { Vec::new() })
+            .collect()
+    }
+
+    pub(crate) async fn outboxes(&self) -> Vec<OutboxReport> {
+        let replies = self.ask(self.nodes_in_touch(), Call::Outbox, REPORT_PATIENCE).await;
+        replies
+            .filter_map(|reply| if let Reply::Outbox(Some(it)) = reply { Some(*it) } else { None })
             .collect()
     }
 

@@ -1,5 +1,7 @@
-//! A connection without a socket, through which the HTTP API acts. It is a client like any other, so
-//! its user's permissions hold, and it hears of nothing before that is on disk.
+//! A connection without a socket, through which the HTTP API and the outbox relay act. It is a client
+//! like any other, so its user's permissions hold, and it hears of nothing before that is on disk.
+
+mod runs;
 
 use std::collections::VecDeque;
 use std::sync::Arc;

@@ -10,7 +10,7 @@ mod stream;
 mod tls;
 mod websocket;
 
-pub use self::dial::{connector, dial};
+pub use self::dial::{connector, dial, roots};
 pub use self::listener::{Admission, Listener, Socket, Sockets, bind_socket, has_left};
 pub use self::peer::Peer;
 pub use self::proxy::{Proxies, ProxyHeader};

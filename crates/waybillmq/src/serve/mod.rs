@@ -80,6 +80,7 @@ async fn serve(settings: Settings) -> Result<()> {
     if let Some(tls) = &tls {
         tokio::spawn(tls.clone().keep_fresh(reload_signal));
     }
+    let relay = settings.outbox_relay()?;
     let users = settings.users()?;
     if let Some(tokens) = &users.tokens {
         tokio::spawn(tokens.clone().keep_fresh(signal(SignalKind::hangup())?));
@@ -104,7 +105,7 @@ async fn serve(settings: Settings) -> Result<()> {
     }
 
     let (mut broker, recovered) = tokio::select! {
-        started = Broker::start(settings.broker_config(users, cluster, tls), data_dir, listeners.sockets(), handle) => started?,
+        started = Broker::start(settings.broker_config(users, cluster, tls), data_dir, listeners.sockets(), handle.clone()) => started?,
         () = &mut stop_signal => return Ok(()),
     };
     settings.check_logins(recovered.stored_users > 0)?;
@@ -118,6 +119,9 @@ async fn serve(settings: Settings) -> Result<()> {
     servers.into_iter().for_each(|listener| broker.accept_servers(listener));
     admin.report_listeners(listeners.addresses());
     broker.report_ready(listeners.addresses());
+    if let Some((relay, running)) = relay.zip(handle.running()) {
+        relay.start(&running);
+    }
     let summary = summary(&settings, &listeners, &recovered, node.as_deref(), open_files, started);
     // Nobody may be reading, and that is no reason to stop.
     let _ = std::io::stdout().write_all(summary.as_bytes());

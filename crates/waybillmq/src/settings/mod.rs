@@ -3,6 +3,7 @@
 mod cluster;
 mod file;
 mod logins;
+mod outbox;
 mod ports;
 #[cfg(test)]
 mod reference;
@@ -19,6 +20,7 @@ use tracing::level_filters::LevelFilter;
 use waybill_admin::{Origins, QueueSeries, WebhookUrl};
 use waybill_model::Limits;
 use waybill_model::cluster::Node;
+use waybill_outbox::{Address, Columns, TableName};
 use waybill_server::{BridgeSpec, DialbackFrom, Proxies, XmppDomain, XmppPeer};
 
 use self::cluster::Peers;
@@ -195,10 +197,25 @@ settings! {
     alert_disk_bytes: OrAuto<Size<0, { u64::MAX }>> = "auto";
     /// How long a node must be missing, or a journal short of copies, to raise an alert. 0 turns these off.
     alert_cluster: Interval<0, YEAR_MILLIS> = "30s";
+    /// How long the outbox relay must be down or behind, or a row parked, to raise an alert. 0 turns these off.
+    alert_outbox: Interval<0, YEAR_MILLIS> = "1m";
     /// Where to [post alerts](monitoring.md#the-webhook) as they begin and end.
     alert_webhook_url: Option<WebhookUrl> = "";
     /// Queues to push to other brokers or to pull from them, one [bridge](bridges.md) on each line or with commas between them.
     bridges: Vec<BridgeSpec> = "";
+    /// The PostgreSQL database whose [outbox](outbox.md) to relay, as `postgres://user:password@host/database`.
+    /// Without it, there is no relay.
+    outbox_url: Option<Address> = "";
+    /// Its table, as `table` or `schema.table`. Case matters.
+    outbox_table: TableName = "waybill_outbox";
+    /// The [columns](outbox.md#an-existing-table) that are not found by their names, such as `body=data, key=account`.
+    outbox_columns: Columns = "";
+    /// The virtual host that its rows are published in.
+    outbox_vhost: String = "/";
+    /// The exchange for a row that names none. Without it, the routing key is a queue's name.
+    outbox_exchange: String = "";
+    /// How often the relay looks for rows that it has not been notified of.
+    outbox_poll: Interval<1, 1000> = "250ms";
     /// What follows the `@` in the address of an [XMPP](xmpp.md) account.
     xmpp_domain: XmppDomain = "localhost";
     /// The domains to [federate](xmpp-federation.md) with, with commas between them. `example.org=10.0.0.1:5269` also

@@ -33,6 +33,7 @@ impl Settings {
         self.check_logins(DataDir::may_have_users(&self.data_dir))?;
         self.check_cluster()?;
         self.check_xmpp()?;
+        self.check_outbox()?;
         ensure!(
             self.heartbeat.0.subsec_nanos() == 0,
             "`heartbeat` must be a whole number of seconds"
@@ -58,6 +59,7 @@ impl Settings {
             no_consumers: self.alert_no_consumers.0,
             disk_bytes: self.alert_disk_bytes.0.as_ref().map(|size| size.0),
             cluster: self.alert_cluster.0,
+            outbox: self.alert_outbox.0,
         }
     }
 

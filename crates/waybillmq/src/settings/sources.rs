@@ -17,7 +17,7 @@ const PREFIX: &str = "WAYBILL_";
 const OTHER_VARIABLES: [&str; 3] = ["config", "url", "ca_cert"];
 
 /// No refusal quotes their values.
-const SECRETS: [&str; 3] = ["secret", "alert_webhook_url", "bridges"];
+const SECRETS: [&str; 4] = ["secret", "alert_webhook_url", "bridges", "outbox_url"];
 
 /// A setting's key, and the value of its flag if that was given.
 pub type Flag = (&'static str, Option<String>);

@@ -14,7 +14,9 @@ use waybill_model::{Client, ConnectionId, LogIndex, Rights, Time};
 
 use super::{Beacon, Deed, Down, Greeting, Post, Purpose, Up};
 use crate::cluster::{Amended, Call, JournalReport, NodeReport, Reply, Reseat};
-use crate::{Answer, BridgeReport, ConnectionFilter, Question};
+use crate::{
+    Answer, BridgeReport, ConnectionFilter, OutboxBacklog, OutboxReport, ParkedRow, Question,
+};
 
 const ID: ConnectionId = ConnectionId(7);
 const INDEX: LogIndex = LogIndex(9);
@@ -84,9 +86,40 @@ fn ups() -> String {
         Call::CloseConnections(vec![ID], "why".into()),
         Call::Alerts(BTreeSet::from(["v".into()])),
         Call::Bridges,
+        Call::Outbox,
     ];
     lines("Up", deeds.map(|deed| Up::Client("g".into(), ID, deed)))
         + &lines("Up", calls.map(|call| Up::Call(8, call)))
+}
+
+fn outbox() -> OutboxReport {
+    let row = ParkedRow {
+        id: 9,
+        key: Some("k".into()),
+        cause: "c".into(),
+        since: Time(10),
+        attempts: 11,
+    };
+    let backlog = OutboxBacklog {
+        marker: Some("m".into()),
+        is_notified: true,
+        waiting: 6,
+        lag_millis: 7,
+        parked: 8,
+        parked_rows: vec![row],
+    };
+    OutboxReport {
+        vhost: "v".into(),
+        database: "d".into(),
+        table: "t".into(),
+        node: None,
+        is_standing_by: false,
+        down_since: Some(Time(3)),
+        problem: Some("p".into()),
+        relayed: 4,
+        errors: 5,
+        backlog: Some(backlog),
+    }
 }
 
 fn downs() -> String {
@@ -122,6 +155,7 @@ fn downs() -> String {
             messages: 3,
             problem: Some("p".into()),
         }]),
+        Reply::Outbox(Some(Box::new(outbox()))),
     ];
     let mail = Mail { events: Vec::new(), absorbed_bytes: 1 };
     lines("Down", [Down::Mail("g".into(), ID, mail), Down::Cut("g".into(), ID, "why".into())])

@@ -10,6 +10,7 @@ mod groups;
 mod guarantees;
 mod ledger;
 mod moving;
+mod outbox;
 mod permissions;
 mod policies;
 mod queues;
@@ -70,6 +71,9 @@ pub enum Command {
     Policies(Connected<policies::Options>),
     /// Show a cluster's nodes and journals, change its nodes, or recover from a lost majority
     Cluster(cluster::Options),
+    /// Set up a PostgreSQL table whose rows the broker publishes, or see how that is going
+    #[command(subcommand)]
+    Outbox(outbox::Action),
     /// Write the definitions as JSON: users, queues, exchanges, bindings and policies
     Export(Connected<definitions::Export>),
     /// Create what a definitions file describes, Waybill's or RabbitMQ's
@@ -114,6 +118,7 @@ impl Command {
             Self::Vhosts(it) => it.run(vhosts::run),
             Self::Policies(it) => it.run(policies::run),
             Self::Cluster(options) => cluster::run(options),
+            Self::Outbox(action) => action.run(),
             Self::Export(it) => it.run(definitions::export),
             Self::Import(it) => it.run(definitions::import),
         }

@@ -24,11 +24,11 @@ pub enum Style {
 impl Style {
     pub fn of_verdict(word: &str) -> Self {
         match word {
-            "yes" | "good" | "done" | "acknowledged" | "ready" => Self::Good,
+            "yes" | "good" | "done" | "acknowledged" | "ready" | "running" => Self::Good,
             "caution" | "warning" | "requeued" | "expired" | "discarded" | "purged" | "drained"
             | "not ready" => Self::Doubtful,
             "no" | "weak" | "critical" | "refused" | "failed" | "rejected" | "dropped"
-            | "unroutable" | "dead-lettered" | "unreachable" => Self::Bad,
+            | "unroutable" | "dead-lettered" | "unreachable" | "down" => Self::Bad,
             _ => Self::Plain,
         }
     }
