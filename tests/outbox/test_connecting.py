@@ -1,5 +1,8 @@
 """The URL, logins and TLS."""
 
+import socket
+
+import psycopg
 import pytest
 
 from outbox.database import Database, await_problem, await_running, report
@@ -71,6 +74,20 @@ def test_sslmode_means_what_it_does_in_libpq(
 
 def test_tls_that_is_required_is_not_done_without(database):
     assert "server does not support TLS" in outcome(f"{database.url}?sslmode=require")
+
+
+def test_a_host_that_accepts_and_is_silent_is_passed_over(database):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = database.url.replace("@", f"@127.0.0.1:{silent.getsockname()[1]},")
+
+        assert outcome(f"{url}?connect_timeout=2") == "connects"
+
+
+def test_an_encoding_that_may_not_convert_is_refused(server):
+    with psycopg.connect(server.url(), autocommit=True) as admin:
+        admin.execute("CREATE DATABASE legacy ENCODING SQL_ASCII TEMPLATE template0")
+
+    assert "encoding is SQL_ASCII" in outcome(server.url("legacy"))
 
 
 def test_the_relay_logs_in_with_a_certificate(new_broker, secured, authority):

@@ -2,9 +2,9 @@
 
 import pytest
 
-from outbox.database import all_that_came, await_parked, await_running, channel_to, insert
+from outbox.database import all_that_came, await_parked, await_report, channel_to, insert
 from support.client import declare_queue, drain, texts, unique
-from support.features import consumer_with, declare_with, queue_with
+from support.features import consumer_with, queue_with
 
 
 @pytest.mark.parametrize("parked_table", ["permanent", "temporary"])
@@ -87,6 +87,12 @@ def test_an_operator_frees_a_key(database, broker, channel, queue, remedy, expec
 
 
 def test_thousands_of_parked_rows_stop_no_other(database, broker, channel, queue):
+    # After a drain, the statistics say that both tables are empty though they have pages.
+    database.write("later", "x")
+    await_parked(broker, 1)
+    database.run("DELETE FROM waybill_outbox")
+    await_parked(broker, 0)
+    database.run("ANALYZE")
     database.run(
         "INSERT INTO waybill_outbox (routing_key, key, body) "
         "SELECT 'later', nullif(n % 3000, 0), n::text::bytea FROM generate_series(1, 9000) n"
@@ -116,15 +122,41 @@ def test_a_full_queue_slows_its_rows_and_keeps_their_order(database, broker, cha
     assert texts(consumer_with(channel, narrow, auto_ack=True).take(60)) == bodies
 
 
-def test_a_row_that_one_queue_refuses_is_not_doubled_in_another(database, broker, channel, queue):
-    declare_with(channel, "narrow", max_length=1, overflow="reject-publish")
-    for name in (queue, "narrow"):
+def test_a_row_that_one_queue_refuses_enters_no_other(database, broker, channel, queue):
+    narrow = queue_with(channel, max_length=1, overflow="reject-publish")
+    for name in (queue, narrow):
         channel.queue_bind(name, "amq.fanout")
     database.write("", "one", "two", exchange="amq.fanout", key="a")
     await_parked(broker, 1)
-    broker.kill()
-    await_running(broker.start())
+    assert texts(drain(channel, queue)) == ["one"]
 
-    channel = channel_to(broker)
-    assert texts(consumer_with(channel, "narrow", auto_ack=True).take(2)) == ["one", "two"]
-    assert all_that_came(database, channel, queue) == ["one", "two"]
+    database.run("UPDATE waybill_outbox SET body = 'edited'")
+
+    assert texts(consumer_with(channel, narrow, auto_ack=True).take(2)) == ["one", "edited"]
+    assert all_that_came(database, channel, queue) == ["edited"]
+
+
+def test_a_locked_row_holds_only_its_own_key(database, broker, channel, queue):
+    database.write(queue, "a1", key="a", exchange="gone")
+    await_parked(broker, 1)
+
+    with database.connect() as operator:
+        operator.execute("UPDATE waybill_outbox SET exchange = NULL")
+        causes = "waybill_outbox_parked WHERE cause LIKE '%locked'"
+        database.await_count(1, causes)
+        database.write(queue, "a2", key="a")
+        database.write(queue, "b1", key="b")
+        assert all_that_came(database, channel, queue, left=2) == ["b1"]
+
+    assert all_that_came(database, channel, queue) == ["a1", "a2"]
+
+
+def test_a_row_can_be_held_for_ever(database, broker, channel, queue):
+    database.write("missing", "held")
+    await_parked(broker, 1)
+
+    database.run("UPDATE waybill_outbox_parked SET retry_at = 'infinity', parked_at = '-infinity'")
+
+    await_report(broker, lambda it: it["backlog"]["parked_rows"][0]["since"].startswith("1970"))
+    database.write(queue, "free")
+    assert all_that_came(database, channel, queue, left=1) == ["free"]

@@ -96,13 +96,24 @@ def test_rows_without_an_exchange_go_to_that_of_the_settings(new_broker, databas
     assert all_that_came(database, channel, named) == ["by name"]
 
 
-def test_the_trigger_notifies(database, broker):
+def test_writers_notify_only_a_relay_that_is_asleep(database, broker):
+    def notifies():
+        with database.connect() as writer:
+            insert(writer, "anywhere", "x")
+            writer.execute("DELETE FROM waybill_outbox; NOTIFY waybill_outbox, 'last'")
+        heard = []
+        while "last" not in heard:
+            heard += [it.payload for it in listener.notifies(stop_after=1)]
+        return heard == ["", "last"]
+
     with database.connect() as listener:
         listener.autocommit = True
         listener.execute("LISTEN waybill_outbox")
-        database.write("anywhere", "x")
-        assert len(list(listener.notifies(stop_after=1, timeout=20))) == 1
-    assert await_running(broker)["backlog"]["notified"]
+        wait_until(notifies, "a writer notifies")
+        assert await_running(broker)["backlog"]["notified"]
+
+        broker.stop()
+        wait_until(lambda: not notifies(), "a writer does not")
 
 
 def test_without_the_trigger_it_polls(database, broker, channel, queue):

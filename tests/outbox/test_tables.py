@@ -5,7 +5,14 @@ import json
 import pytest
 from psycopg import sql
 
-from outbox.database import all_that_came, await_problem, await_running, channel_to
+from outbox.database import (
+    all_that_came,
+    await_parked,
+    await_problem,
+    await_report,
+    await_running,
+    channel_to,
+)
 from support.broker import run_waybill
 from support.client import declare_queue
 from support.features import await_message, header
@@ -14,6 +21,12 @@ DEBEZIUM = """
     CREATE TABLE outbox (
         id uuid PRIMARY KEY, aggregatetype varchar(255) NOT NULL,
         aggregateid varchar(255) NOT NULL, type varchar(255) NOT NULL, payload jsonb)"""
+PARTITIONED = """
+    CREATE TABLE waybill_outbox (
+        id bigserial, routing_key text, key text, body bytea, PRIMARY KEY (id, key)
+    ) PARTITION BY HASH (key);
+    CREATE TABLE even PARTITION OF waybill_outbox FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+    CREATE TABLE odd PARTITION OF waybill_outbox FOR VALUES WITH (MODULUS 2, REMAINDER 1)"""
 
 
 def relay(new_broker, database, **settings):
@@ -82,7 +95,15 @@ def test_debeziums_table_is_refused_until_it_has_an_order(new_broker, database):
     [
         ("TABLE t (id bigint UNIQUE, {})", "may be null"),
         ("TABLE t (id bigint NOT NULL, {})", "has no unique index"),
-        ("TABLE t (id bigint GENERATED ALWAYS AS IDENTITY (CACHE 20) UNIQUE, {})", "does not rise"),
+        (
+            "TABLE t (id bigint GENERATED ALWAYS AS IDENTITY (CACHE 20) UNIQUE, {})",
+            "not always rise",
+        ),
+        ("TABLE t (id serial, {}, UNIQUE (id, topic))", "has no unique index"),
+        (
+            "TABLE t (id serial PRIMARY KEY, {}); CREATE TABLE u (id int REFERENCES t)",
+            "foreign key",
+        ),
         ("UNLOGGED TABLE t (id serial PRIMARY KEY, {})", "emptied by a crash"),
     ],
 )
@@ -103,6 +124,7 @@ def test_a_table_that_could_break_a_promise_is_refused_with_its_remedy(database,
         ("topic text, body oid", "", "must be bytea, text, json, jsonb or xml"),
         ("topic text, body text", "key=account", 'has no column "account"'),
         ("topic text, body text, status text", "", "may have been sent already"),
+        ("topic text, body text, processed_on_utc timestamp", "", "may have been sent already"),
         ("topic text, body text, processed_at timestamp NOT NULL", "", "that may be null"),
     ],
 )
@@ -110,7 +132,7 @@ def test_columns_that_do_not_fit_are_refused(database, columns, chosen, complain
     database.run(f"CREATE TABLE t (id serial PRIMARY KEY, {columns})")
 
     assert complaint in database.try_init(outbox_table="t", outbox_columns=chosen).stderr
-    assert database.run("SELECT to_regclass('waybill_t_parked')") == [(None,)]
+    assert database.run("SELECT to_regclass('t_waybill_parked')") == [(None,)]
 
 
 def test_names_are_found_in_any_spelling_and_a_flag_marks_rows(new_broker, database):
@@ -152,13 +174,7 @@ def test_names_stay_names(new_broker, database):
 
 
 def test_a_partitioned_table_is_relayed(new_broker, database):
-    database.run(
-        """CREATE TABLE waybill_outbox (
-            id bigserial, routing_key text, key text, body bytea, PRIMARY KEY (id, key)
-        ) PARTITION BY HASH (key);
-        CREATE TABLE even PARTITION OF waybill_outbox FOR VALUES WITH (MODULUS 2, REMAINDER 0);
-        CREATE TABLE odd PARTITION OF waybill_outbox FOR VALUES WITH (MODULUS 2, REMAINDER 1)"""
-    )
+    database.run(PARTITIONED)
     database.init()
     _, channel = relay(new_broker, database)
 
@@ -166,6 +182,18 @@ def test_a_partitioned_table_is_relayed(new_broker, database):
         database.write("orders", key, key=key)
 
     assert all_that_came(database, channel, "orders") == list("abcdef")
+
+
+def test_a_repeated_id_in_a_partitioned_table_loses_no_row(new_broker, database):
+    database.run(PARTITIONED)
+    broker, _ = relay(new_broker, database)
+    database.write("missing", "parked", key="a", id=1)
+    await_parked(broker, 1)
+
+    database.write("orders", "sent", key="b", id=1)
+
+    await_report(broker, lambda it: it["errors"])
+    assert database.count() == 2
 
 
 def test_nothing_is_sent_that_could_not_be_removed(new_broker, server, database):
@@ -180,5 +208,9 @@ def test_nothing_is_sent_that_could_not_be_removed(new_broker, server, database)
     await_problem(broker, "permission denied for table waybill_outbox")
     assert all_that_came(database, channel, queue, left=1) == []
 
+    database.run("ALTER TABLE waybill_outbox ENABLE ROW LEVEL SECURITY")
     database.run("GRANT DELETE ON waybill_outbox TO reader")
+    await_problem(broker, "row-level security")
+
+    database.run("ALTER ROLE reader BYPASSRLS")
     assert all_that_came(database, channel, queue) == ["one"]

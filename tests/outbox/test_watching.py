@@ -26,13 +26,13 @@ def test_a_parked_row_shows_everywhere(new_broker, database):
     database.write("missing", "parked", "behind it", key="account-7")
 
     await_parked(broker, 1)
-    [alert] = await_alerts(broker, "outbox_parked")
+    alert, _ = await_alerts(broker, "outbox_parked", "outbox_lag")
     assert "has 1 parked row, the oldest for this cause: no queue 'missing'" in alert["summary"]
     status = Waybill(broker)("outbox", "status")
     assert all(text in status for text in ("running", "account-7", "no queue 'missing'"))
     seen = Scrape(broker)
     figures = {"up": 1, "rows_relayed_total": 1, "rows_waiting": 2, "rows_parked": 1}
-    for name, expected in (figures | {"lag_seconds": 0, "errors_total": 0}).items():
+    for name, expected in (figures | {"errors_total": 0}).items():
         assert seen.values(f"outbox_{name}", vhost="/", table="waybill_outbox") == [expected]
 
     Api(broker).put("queues", "/", "missing", durable=True)
@@ -57,26 +57,18 @@ def test_a_database_that_is_down_is_an_alert_until_it_is_back(new_broker):
 
 
 @pytest.mark.parametrize("dated_by", ["its column", "the relay"])
-def test_lag_is_the_age_of_the_next_row(new_broker, database, dated_by):
+def test_lag_is_the_age_of_the_lowest_row(new_broker, database, dated_by):
     database.init()
     if dated_by == "the relay":
         database.run("ALTER TABLE waybill_outbox DROP created_at")
-    database.run(
-        """CREATE FUNCTION slowly() RETURNS trigger LANGUAGE plpgsql
-            AS 'BEGIN PERFORM pg_sleep(0.0002); RETURN OLD; END';
-        CREATE TRIGGER slowly BEFORE DELETE ON waybill_outbox
-            FOR EACH ROW EXECUTE FUNCTION slowly()"""
-    )
-    broker = new_broker(outbox_url=database.url, alert_outbox="500ms", alert_depth=0).start()
-    Api(broker).put("queues", "/", "orders", durable=True)
+    broker = new_broker(outbox_url=database.url).start()
 
-    database.run(
-        "INSERT INTO waybill_outbox (routing_key, body) "
-        "SELECT 'orders', '' FROM generate_series(1, 50000)"
-    )
+    database.write("missing", "x")
 
     await_report(broker, lambda it: it["backlog"] and it["backlog"]["lag_ms"] >= 500)
-    assert "behind" in await_alerts(broker, "outbox_lag")[0]["summary"]
+    assert Scrape(broker).values("outbox_lag_seconds") >= [0.5]
+    database.run("DELETE FROM waybill_outbox")
+    await_report(broker, lambda it: it["backlog"]["lag_ms"] == 0)
 
 
 def test_a_missing_virtual_host_is_named(new_broker, database):

@@ -53,7 +53,7 @@ struct Backlog {
     notified: bool,
     /// Rows that have not been sent, counted up to 100,000.
     waiting: u64,
-    /// The age of the next row to send. Parked rows, and those behind them, do not count.
+    /// The age of the unsent row with the lowest id, parked or not.
     lag_ms: u64,
     parked: u64,
     /// The 50 that have been parked longest.

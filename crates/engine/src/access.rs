@@ -72,6 +72,7 @@ impl Engine {
             | Request::Barrier
             | Request::Sync
             | Request::FailOnRefusal
+            | Request::PublishToAllOrFail
             | Request::Cancel(_)
             | Request::SetPrefetch(_)
             | Request::Recover

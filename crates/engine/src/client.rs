@@ -53,6 +53,7 @@ pub struct Channel {
     pub committing: Option<QueueKey>,
     pub alarm: Option<Time>,
     pub fails_on_refusal: bool,
+    pub publishes_to_all_or_none: bool,
     pub survives_errors: bool,
     pub requires_durability: bool,
     /// Its deliveries stay reserved when it closes.
@@ -126,6 +127,7 @@ impl Engine {
             committing: None,
             alarm: None,
             fails_on_refusal: false,
+            publishes_to_all_or_none: false,
             survives_errors: false,
             requires_durability: false,
             is_holder: false,

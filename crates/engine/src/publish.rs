@@ -130,6 +130,9 @@ impl Engine {
             self.accept(channel, after, confirm);
             return Ok(());
         }
+        if self.channels[channel].publishes_to_all_or_none {
+            self.check_room_in_all(&message, self.channels[channel].connection)?;
+        }
         let offer = self.offer(&message, sender, false)?;
         let Some(Offer { after, is_refused, is_taken, .. }) = offer else {
             return self.refuse_for_space(channel, confirm);

@@ -115,6 +115,10 @@ impl Engine {
             Request::Cancel(consumer) => self.cancel(channel, consumer),
             Request::SetPrefetch(prefetch) => self.set_prefetch(channel, prefetch),
             Request::FailOnRefusal => self.channels[channel].fails_on_refusal = true,
+            Request::PublishToAllOrFail => {
+                let channel = &mut self.channels[channel];
+                (channel.fails_on_refusal, channel.publishes_to_all_or_none) = (true, true);
+            }
             Request::Recover => self.requeue_all(channel),
             Request::SetPaused { queue, paused } => {
                 self.set_paused(self.accessible_queue(connection, &queue)?, paused)

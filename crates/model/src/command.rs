@@ -289,6 +289,8 @@ pub enum Request {
     },
     /// Answered by `Slices`. As with a get, send no other request on the channel until then.
     Read(Read),
+    /// Like `FailOnRefusal`, and a message that one of its queues would refuse enters none.
+    PublishToAllOrFail,
 }
 
 /// Travels by variant number: add variants at the end only.

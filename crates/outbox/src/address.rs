@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
+use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 
 use crate::tls::{Scrutiny, TlsOptions};
@@ -13,7 +14,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct Address {
-    pub(crate) config: tokio_postgres::Config,
+    /// One for each host, since the library would wait for ever at one that accepts and is silent.
+    pub(crate) candidates: Vec<Config>,
     pub(crate) tls: TlsOptions,
 }
 
@@ -28,7 +30,7 @@ impl Address {
             return Err("an @, / or ? in a user, password or option needs percent-encoding".into());
         }
 
-        let (place, query) = url.split_once('?').unwrap_or((url, ""));
+        let (path, query) = after.split_once('?').unwrap_or((after, ""));
         let (mut tls, mut mode, mut others) = (TlsOptions::default(), SslMode::Prefer, Vec::new());
         for option in query.split('&').filter(|option| !option.is_empty()) {
             let (name, value) = option.split_once('=').ok_or("it has an option without a value")?;
@@ -38,30 +40,45 @@ impl Address {
                 "sslrootcert" => tls.authorities = path(),
                 "sslcert" => tls.certificate = path(),
                 "sslkey" => tls.key = path(),
+                "connect_timeout" if value.starts_with(['0', '-']) => {
+                    return Err("its connect_timeout must be positive".into());
+                }
                 _ => others.push(option),
             }
         }
-        let mut config: tokio_postgres::Config =
-            format!("{place}?{}", others.join("&")).parse().map_err(fault_of)?;
-        config.ssl_mode(tls.settle(mode)?);
-        complete(&mut config)?;
-        Ok(Self { config, tls })
+        let (mode, others) = (tls.settle(mode)?, others.join("&"));
+        let (login, hosts) = authority.split_at(authority.find('@').map_or(0, |at| at + 1));
+        let candidate = |host| {
+            let url = format!("postgres://{login}{host}{path}?{others}");
+            let mut config: Config = url.parse().map_err(fault_of)?;
+            complete(config.ssl_mode(mode))?;
+            Ok(config)
+        };
+        Ok(Self {
+            candidates: hosts.split(',').map(candidate).collect::<Result<_, String>>()?,
+            tls,
+        })
     }
 
     /// Its hosts and its database, without the login.
     pub fn shown(&self) -> String {
-        let (config, ports) = (&self.config, self.config.get_ports());
-        let hosts = config.get_hosts().iter().enumerate().map(|(index, host)| {
-            let port = ports.get(index).or(ports.first()).unwrap_or(&5432);
-            match host {
-                Host::Tcp(name) if name.contains(':') => format!("[{name}]:{port}"),
-                Host::Tcp(name) => format!("{name}:{port}"),
-                Host::Unix(folder) => format!("{}:{port}", folder.display()),
-            }
-        });
-        let database = config.get_dbname().or(config.get_user()).unwrap_or_default();
-        format!("{}/{database}", Vec::from_iter(hosts).join(","))
+        let first = &self.candidates[0];
+        let database = first.get_dbname().or(first.get_user()).unwrap_or_default();
+        format!("{}/{database}", Vec::from_iter(self.candidates.iter().map(place_of)).join(","))
     }
+}
+
+pub fn place_of(config: &Config) -> String {
+    let port = config.get_ports().first().unwrap_or(&5432);
+    match &config.get_hosts()[0] {
+        Host::Tcp(name) if name.contains(':') => format!("[{name}]:{port}"),
+        Host::Tcp(name) => format!("{name}:{port}"),
+        Host::Unix(folder) => format!("{}:{port}", folder.display()),
+    }
+}
+
+pub fn patience_of(config: &Config) -> Duration {
+    config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT)
 }
 
 fn ssl_mode(name: &str) -> Result<(SslMode, Scrutiny), &'static str> {
@@ -79,9 +96,11 @@ fn fault_of(error: tokio_postgres::Error) -> String {
     format!("it has an {}", error.source().map_or_else(|| error.to_string(), |it| it.to_string()))
 }
 
-fn complete(config: &mut tokio_postgres::Config) -> Result<(), &'static str> {
-    if config.get_hosts().is_empty() {
-        return Err("it names no host");
+fn complete(config: &mut Config) -> Result<(), &'static str> {
+    match config.get_hosts() {
+        [] => return Err("it names no host"),
+        [_] => {}
+        _ => return Err("several hosts must be listed before its database, and not as options"),
     }
     if config.get_target_session_attrs() == TargetSessionAttrs::ReadOnly {
         return Err("its target_session_attrs is read-only, and the relay has to remove rows");
@@ -90,9 +109,6 @@ fn complete(config: &mut tokio_postgres::Config) -> Result<(), &'static str> {
     config.target_session_attrs(TargetSessionAttrs::ReadWrite);
     if config.get_application_name().is_none() {
         config.application_name("waybill outbox");
-    }
-    if config.get_connect_timeout().is_none() {
-        config.connect_timeout(CONNECT_TIMEOUT);
     }
     Ok(())
 }

@@ -4,6 +4,7 @@ use std::future::poll_fn;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 use tokio_postgres::types::ToSql;
@@ -11,7 +12,8 @@ use tokio_postgres::{AsyncMessage, Client, Row, RowStream, Statement, ToStatemen
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::Address;
-use crate::error::{Error, Result};
+use crate::address::{patience_of, place_of};
+use crate::error::{Error, Result, explain};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -26,10 +28,29 @@ pub struct Connection {
 
 impl Connection {
     pub async fn open(address: &Address) -> Result<Self> {
-        let connecting = timeout(PATIENCE, address.config.connect(address.tls.connector()?));
-        let connected = connecting.await.map_err(|_| Error::Silent(PATIENCE))?;
-        let (client, mut socket) =
-            connected.map_err(|cause| Error::Connect { address: address.shown(), cause })?;
+        let (tls, mut failures) = (address.tls.connector()?, Vec::new());
+        for config in &address.candidates {
+            let patience = patience_of(config);
+            let failure = match timeout(patience, config.connect(tls.clone())).await {
+                Ok(Ok((client, socket))) => return Self::over(client, socket),
+                Ok(Err(error)) => explain(&error),
+                Err(_) => format!("it has not answered for {patience:?}"),
+            };
+            failures.push(format!("{}: {failure}", place_of(config)));
+        }
+        Err(Error::Connect(failures.join("; nor to ")))
+    }
+
+    fn over<S, T>(client: Client, mut socket: tokio_postgres::Connection<S, T>) -> Result<Self>
+    where
+        S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        T: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    {
+        // One character that has no form in UTF-8 would fail every batch.
+        let encoding = socket.parameter("server_encoding").unwrap_or_default();
+        if !matches!(encoding, "UTF8" | "LATIN1") {
+            return Err(Error::Encoding(encoding.into()));
+        }
         let stirred = Arc::new(Notify::new());
         let stir = stirred.clone();
         let reader = tokio::spawn(async move {

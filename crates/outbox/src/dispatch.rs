@@ -43,16 +43,21 @@ impl<'a> Dispatch<'a> {
 
     /// Rows come in the order of their ids.
     pub async fn add(&mut self, row: Row<'_>, composer: &Composer) -> Result<()> {
-        if self.outcome.halt.is_some() || row.key().is_some_and(|it| self.held_keys.contains(it)) {
+        if self.outcome.halt.is_some() || row.key.is_some_and(|it| self.held_keys.contains(it)) {
             return Ok(());
         }
-        let (id, key) = (row.id, row.key().map(String::from));
+        let (id, key) = (row.id, row.key.map(String::from));
+        if row.is_locked() {
+            let cause = "another transaction has it locked".into();
+            self.park(key, Parked { id, cause, is_passing: true });
+            return Ok(());
+        }
         match composer.compose(&row) {
             Ok(message) => {
                 self.unsent_bytes += message.size_bytes();
                 self.unsent.push(Parcel { id, key, message });
             }
-            Err(cause) => self.park(key, Parked { id, cause, awaits_room: false }),
+            Err(cause) => self.park(key, Parked { id, cause, is_passing: false }),
         }
         if self.unsent_bytes >= MAX_UNSENT_BYTES {
             self.flush().await?;
@@ -110,7 +115,7 @@ impl<'a> Dispatch<'a> {
             }
             _ => refusal.to_string(),
         };
-        self.park(key.clone(), Parked { id: *id, cause, awaits_room: refusal == Refusal::Refused });
+        self.park(key.clone(), Parked { id: *id, cause, is_passing: refusal == Refusal::Refused });
     }
 
     fn park(&mut self, key: Option<String>, parked: Parked) {

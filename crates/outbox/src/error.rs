@@ -12,8 +12,12 @@ use crate::TableName;
 pub enum Error {
     #[error("cannot set up TLS for the database (setting outbox_url): {0}")]
     Tls(String),
-    #[error("cannot connect to {address}: {}", explain(.cause))]
-    Connect { address: String, cause: tokio_postgres::Error },
+    #[error("cannot connect to {0}")]
+    Connect(String),
+    #[error(
+        "the database's encoding is {0}, in which a row could be unreadable; it must be UTF8 or LATIN1"
+    )]
+    Encoding(String),
     #[error("{}", explain(.0))]
     Database(#[from] tokio_postgres::Error),
     #[error("the database has not answered for {0:?}")]
@@ -29,6 +33,8 @@ pub enum Error {
          row security policy must be keeping them"
     )]
     Kept(u64),
+    #[error("two rows in the table have the same id; give one of them another")]
+    Repeated,
     #[error("vhost {} not found (setting outbox_vhost)", Quoted(.0))]
     NoHost(String),
     #[error(transparent)]
@@ -39,7 +45,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 /// The library's own text says only what kind of error it is. The database's detail is left out, as
 /// that can quote a row.
-fn explain(error: &tokio_postgres::Error) -> String {
+pub fn explain(error: &tokio_postgres::Error) -> String {
     match (error.as_db_error(), error.source()) {
         (Some(said), _) => format!("the database says: {}", said.message()),
         (None, Some(cause)) => format!("{error}: {cause}"),

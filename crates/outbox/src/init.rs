@@ -5,10 +5,7 @@ use crate::connection::Connection;
 use crate::error::{Error, Result};
 use crate::layout::Layout;
 use crate::name::Identifier;
-use crate::{Address, Columns, TableName, parking};
-
-/// Stored in users' triggers. All tables share it, as a needless look costs little.
-pub const CHANNEL: &str = "waybill_outbox";
+use crate::{Address, Columns, TableName, bell, parking};
 
 const DEFINITIONS: [(Field, &str); 8] = [
     (Field::Id, "bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY"),
@@ -109,16 +106,7 @@ fn definition(table: &TableName, columns: &Columns, afterwards: Afterwards) -> S
 }
 
 fn companions(table: &TableName) -> String {
-    let function = TableName { name: "waybill_outbox_notify".into(), ..table.clone() };
-    format!(
-        "{parked}
-CREATE OR REPLACE FUNCTION {function}() RETURNS trigger LANGUAGE plpgsql
-    AS 'BEGIN NOTIFY {CHANNEL}; RETURN NULL; END';
-CREATE OR REPLACE TRIGGER waybill_outbox_notify AFTER INSERT ON {table}
-    FOR EACH STATEMENT EXECUTE FUNCTION {function}();
-",
-        parked = parking::definition(&parking::beside(table)),
-    )
+    [parking::definition(&parking::beside(table)), bell::definition(table)].join("\n")
 }
 
 fn unsent_index(table: &TableName, id: &str, is_unsent: &str) -> String {

@@ -6,6 +6,7 @@
 //! is published again, and its duplicate ids keep it from being stored twice.
 
 mod address;
+mod bell;
 mod columns;
 mod connection;
 mod dispatch;
@@ -16,6 +17,7 @@ mod name;
 mod parking;
 mod relay;
 mod row;
+mod shape;
 mod shift;
 mod survey;
 mod table;

@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Display};
 
+use waybill_model::fingerprint;
+
 /// PostgreSQL would silently cut a longer one short.
 const MAX_IDENTIFIER_BYTES: usize = 63;
 
@@ -37,11 +39,16 @@ impl TableName {
         rest.is_empty().then_some(Self { schema: Some(first), name })
     }
 
-    /// For something of the relay's that lives beside the table.
+    /// For something of the relay's that lives beside the table. Users' databases have these names.
     pub(crate) fn companion(&self, purpose: &str) -> Self {
-        let stem = format!("waybill_{}", self.name.strip_prefix("waybill_").unwrap_or(&self.name));
-        let end = stem.floor_char_boundary(MAX_IDENTIFIER_BYTES - purpose.len() - 1);
-        Self { schema: self.schema.clone(), name: format!("{}_{purpose}", &stem[..end]) }
+        let ours = if self.name.starts_with("waybill") { "" } else { "_waybill" };
+        let mut name = format!("{}{ours}_{purpose}", self.name);
+        if name.len() > MAX_IDENTIFIER_BYTES {
+            let ending = format!("_{:08x}_{purpose}", fingerprint(self.name.as_bytes()) as u32);
+            name.truncate(name.floor_char_boundary(MAX_IDENTIFIER_BYTES - ending.len()));
+            name += &ending;
+        }
+        Self { schema: self.schema.clone(), name }
     }
 
     /// For people, and not for a statement.

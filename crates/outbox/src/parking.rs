@@ -6,10 +6,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tokio_postgres::Statement;
 use waybill_model::Quoted;
-use waybill_server::json::MAX_NAME_BYTES;
 
 use crate::TableName;
-use crate::columns::Field;
 use crate::connection::Connection;
 use crate::error::Result;
 use crate::layout::Layout;
@@ -18,7 +16,7 @@ use crate::name::Identifier;
 /// It doubles with each attempt.
 const FIRST_REST: Duration = Duration::from_millis(10);
 const MAX_REST: Duration = Duration::from_secs(30);
-const MAX_REST_FOR_ROOM: Duration = Duration::from_millis(500);
+const MAX_PASSING_REST: Duration = Duration::from_millis(500);
 
 /// While none gets through, only so many are tried in a round, which leaves time for the other rows.
 const RETRIES_PER_ROUND: i64 = 1000;
@@ -30,8 +28,8 @@ const CHANGES_PER_VACUUM: u64 = 20_000;
 pub struct Parked {
     pub id: i64,
     pub cause: String,
-    /// Its queue is full, which is likely to be over soon.
-    pub awaits_room: bool,
+    /// Its cause, such as a full queue, is likely to be over soon.
+    pub is_passing: bool,
 }
 
 pub struct Parking {
@@ -66,7 +64,7 @@ pub fn definition(table: &TableName) -> String {
     parked_at timestamptz NOT NULL DEFAULT clock_timestamp(),
     retry_at timestamptz
 );
-CREATE INDEX IF NOT EXISTS {by_key} ON {table} (key, id);
+CREATE INDEX IF NOT EXISTS {by_key} ON {table} (key);
 CREATE INDEX IF NOT EXISTS {by_time} ON {table} (retry_at);
 "
     )
@@ -81,17 +79,17 @@ impl Parking {
             parked.schema = Some(TEMPORARY.into());
             database.run(&definition(&parked)).await?;
         }
-        let (table, id, key) = (&layout.table, layout.id(), key_of(layout));
+        let (table, id, key) = (&layout.table, layout.id(), layout.key());
         let (first, is_unsent) = (FIRST_REST.as_secs_f64(), layout.is_unsent());
         let park = format!(
             "INSERT INTO {parked} (id, version, key, cause, attempts, parked_at, retry_at)
-            SELECT f.id, o.xmin, {key}, f.cause, least(coalesce(p.attempts, 0), 1e9) + 1,
+            SELECT f.id, o.xmin, o.key, f.cause, least(coalesce(p.attempts, 0), 1e9) + 1,
                 coalesce(p.parked_at, clock_timestamp()),
                 clock_timestamp() + make_interval(
                     secs => least(f.longest, {first} * 2 ^ least(coalesce(p.attempts, 0), 30)))
             FROM unnest($1::int8[], $2::text[], $3::float8[]) f(id, cause, longest)
-            JOIN {table} o ON {id} = f.id
-            LEFT JOIN {parked} p ON p.id = f.id AND p.version = o.xmin
+            CROSS JOIN LATERAL (SELECT o.xmin, {key} AS key FROM {table} o WHERE {id} = f.id OFFSET 0) o
+            LEFT JOIN LATERAL (SELECT * FROM {parked} WHERE id = f.id OFFSET 0) p ON p.version = o.xmin
             ON CONFLICT (id) DO UPDATE SET (version, key, cause, attempts, parked_at, retry_at) =
                 (excluded.version, excluded.key, excluded.cause, excluded.attempts,
                  excluded.parked_at, excluded.retry_at)
@@ -101,15 +99,18 @@ impl Parking {
             "WITH released AS (
                 UPDATE {parked} SET retry_at = NULL WHERE id = ANY (ARRAY(
                     SELECT id FROM {parked} WHERE retry_at <= now()
-                    ORDER BY retry_at LIMIT {RETRIES_PER_ROUND}))
+                    ORDER BY retry_at LIMIT {RETRIES_PER_ROUND} FOR UPDATE SKIP LOCKED))
                 RETURNING 1)
             SELECT (SELECT count(*) FROM released),
-                (SELECT extract(epoch FROM min(retry_at) - now())::float8
+                (SELECT (extract(epoch FROM min(retry_at)) - extract(epoch FROM now()))::float8
                  FROM {parked} WHERE retry_at > now())"
         );
         let forget = format!(
-            "DELETE FROM {parked} p WHERE NOT EXISTS (
-                SELECT FROM {table} o WHERE {id} = p.id AND o.xmin = p.version AND {is_unsent})"
+            "DELETE FROM {parked} WHERE id = ANY (ARRAY(
+                SELECT id FROM {parked} p WHERE NOT EXISTS (
+                    SELECT FROM {table} o WHERE {id} = p.id AND o.xmin = p.version AND {is_unsent}
+                    OFFSET 0)
+                FOR UPDATE SKIP LOCKED))"
         );
         let unpark = format!("DELETE FROM {parked} WHERE id = ANY ($1::int8[])");
         Ok(Self {
@@ -124,13 +125,14 @@ impl Parking {
         })
     }
 
-    /// The condition on `o` that it is neither parked nor behind a row of its key that is. `entries`
-    /// says which entries count against their own rows.
-    pub fn lets_through(&self, layout: &Layout, entries: &str) -> String {
-        let (parked, id, key) = (&self.table, layout.id(), key_of(layout));
+    /// The condition on `o` that it neither rests nor stands behind a parked row of its key. Its odd
+    /// spellings leave the planner no choice but to look each row up by the right index.
+    pub fn lets_through(&self, layout: &Layout) -> String {
+        let (parked, id, key) = (&self.table, layout.id(), layout.key());
         format!(
-            "NOT EXISTS (SELECT FROM {parked} p WHERE p.id = {id} AND p.version = o.xmin AND {entries})
-            AND NOT EXISTS (SELECT FROM {parked} p WHERE p.key = {key} AND p.id + 0 < {id})"
+            "NOT EXISTS (SELECT FROM {parked} p
+                WHERE p.id = {id} AND p.version = o.xmin AND (p.retry_at IS NULL) IS FALSE OFFSET 0)
+            AND NOT EXISTS (SELECT FROM {parked} p WHERE p.key = {key} AND p.id + 0 < {id} OFFSET 0)"
         )
     }
 
@@ -144,14 +146,14 @@ impl Parking {
         }
         let ids = Vec::from_iter(rows.iter().map(|row| row.id));
         let causes = Vec::from_iter(rows.iter().map(|row| row.cause.replace('\0', "")));
-        let longest = |row: &Parked| if row.awaits_room { MAX_REST_FOR_ROOM } else { MAX_REST };
+        let longest = |row: &Parked| if row.is_passing { MAX_PASSING_REST } else { MAX_REST };
         let longest = Vec::from_iter(rows.iter().map(|row| longest(row).as_secs_f64()));
         let entries = database.query(&self.park, &[&ids, &causes, &longest]).await?;
         self.changes += entries.len() as u64;
         self.next_release = self.next_release.min(Instant::now() + FIRST_REST);
 
         let new = Vec::from_iter(entries.iter().filter(|it| it.get(1)).map(|it| it.get(0)));
-        if let Some(row) = rows.iter().find(|row| !row.awaits_room && new.contains(&row.id)) {
+        if let Some(row) = rows.iter().find(|row| !row.is_passing && new.contains(&row.id)) {
             let (id, cause, others) = (row.id, Quoted(&row.cause), new.len() - 1);
             tracing::warn!(others, "outbox row {id} is parked: {cause}");
         }
@@ -192,8 +194,4 @@ impl Parking {
         }
         Ok(())
     }
-}
-
-fn key_of(layout: &Layout) -> String {
-    format!("nullif({} COLLATE \"C\", '')", layout.text(Field::Key, MAX_NAME_BYTES))
 }

@@ -92,8 +92,8 @@ impl Duty {
                     printable(&format!("{table} in {database}"))
                 );
             }
-            if next == Next::Wait {
-                stopping.run_until_cancelled(shift.wait()).await;
+            if let Next::Wait(longest) = next {
+                stopping.run_until_cancelled(shift.wait(longest)).await;
             }
         }
         Ok(())

@@ -12,11 +12,10 @@ use crate::layout::{Kind, Layout};
 
 const GROUP_HEADERS: [&str; 2] = ["x-group-id", "JMSXGroupID"];
 
-/// In the order in which they are selected, after the four other values.
-const SHORT_FIELDS: [Field; 8] = [
+/// In the order in which they are selected, after the other values.
+const SHORT_FIELDS: [Field; 7] = [
     Field::Exchange,
     Field::RoutingKey,
-    Field::Key,
     Field::MessageId,
     Field::CorrelationId,
     Field::ReplyTo,
@@ -26,9 +25,11 @@ const SHORT_FIELDS: [Field; 8] = [
 
 pub struct Row<'a> {
     pub id: i64,
+    pub key: Option<&'a str>,
     /// Tells it from any other row that has had its id: its table, the transaction that wrote it,
     /// and when. A sequence can be set back without a trace, so the table alone would not do.
-    origin: &'a str,
+    /// `None` if another transaction has the row locked.
+    origin: Option<&'a str>,
     headers: Option<&'a str>,
     pub body: &'a [u8],
     short: [Option<&'a str>; SHORT_FIELDS.len()],
@@ -47,7 +48,7 @@ pub struct Composer {
 type Cause = String;
 
 impl<'a> Row<'a> {
-    /// The values that [`Self::of`] reads, of the table that the statement calls `o`.
+    /// The values that [`Self::of`] reads after the id and the key, of the table that the statement calls `o`.
     pub fn selection(layout: &Layout, limits: &Limits) -> String {
         let column = layout.column(Field::Body).expect("it is required");
         let body = match layout.columns[&Field::Body].kind {
@@ -57,9 +58,8 @@ impl<'a> Row<'a> {
         let created = layout.column(Field::CreatedAt);
         let created = created.map_or("NULL".into(), |it| format!("extract(epoch FROM {it})"));
         format!(
-            "{id}::int8, concat_ws(' ', o.tableoid, o.xmin, {created}), {headers}, \
+            "concat_ws(' ', o.tableoid, o.xmin, {created}), {headers}, \
              substring({body} FOR {body_bytes}), {short}",
-            id = layout.id(),
             headers = layout.text(Field::Headers, MAX_HEADERS_BYTES),
             body_bytes = limits.max_message_bytes.value + 1,
             short = SHORT_FIELDS.map(|field| layout.text(field, MAX_NAME_BYTES)).join(", "),
@@ -68,20 +68,21 @@ impl<'a> Row<'a> {
 
     pub fn of(row: &'a tokio_postgres::Row) -> Result<Self> {
         let mut short = [None; SHORT_FIELDS.len()];
-        for (value, position) in short.iter_mut().zip(4..) {
+        for (value, position) in short.iter_mut().zip(5..) {
             *value = row.try_get(position)?;
         }
         Ok(Self {
             id: row.try_get(0)?,
-            origin: row.try_get(1)?,
-            headers: row.try_get(2)?,
-            body: row.try_get::<_, Option<_>>(3)?.unwrap_or_default(),
+            key: row.try_get(1)?,
+            origin: row.try_get(2)?,
+            headers: row.try_get(3)?,
+            body: row.try_get::<_, Option<_>>(4)?.unwrap_or_default(),
             short,
         })
     }
 
-    pub fn key(&self) -> Option<&'a str> {
-        self.get(Field::Key).filter(|key| !key.is_empty())
+    pub fn is_locked(&self) -> bool {
+        self.origin.is_none()
     }
 
     fn get(&self, field: Field) -> Option<&'a str> {
@@ -100,8 +101,9 @@ impl Composer {
     }
 
     pub fn compose(&self, row: &Row<'_>) -> std::result::Result<Message, Cause> {
-        let is_long = |field: &Field| row.get(*field).is_some_and(|it| it.len() > MAX_NAME_BYTES);
-        if let Some(field) = SHORT_FIELDS.into_iter().find(is_long) {
+        let mut short = SHORT_FIELDS.into_iter().zip(row.short).chain([(Field::Key, row.key)]);
+        if let Some((field, _)) = short.find(|it| it.1.is_some_and(|it| it.len() > MAX_NAME_BYTES))
+        {
             return Err(format!("its {} has over {MAX_NAME_BYTES} bytes", field.name()));
         }
         if !self.limits.max_message_bytes.allows(row.body.len() as u64) {
@@ -135,8 +137,9 @@ impl Composer {
     /// Queues have stored these, so the recipe never changes. The body is in it because a database
     /// that is restored to an earlier moment uses its ids and its transaction numbers again.
     fn duplicate_id(&self, row: &Row<'_>) -> String {
-        let (system, origin, body) = (self.system, row.origin, fingerprint(row.body));
-        let key = row.key().unwrap_or_default();
+        let (system, origin, body) =
+            (self.system, row.origin.unwrap_or_default(), fingerprint(row.body));
+        let key = row.key.unwrap_or_default();
         let identity = fingerprint(format!("{system} {origin} {body} {key}").as_bytes());
         format!("{}@{identity:016x}", row.id)
     }
@@ -154,7 +157,7 @@ fn headers_of(row: &Row<'_>, duplicate_id: &str) -> std::result::Result<Table, C
         headers.0.retain(|entry| entry.0 != name);
         headers.0.push((name.into(), text.into()));
     };
-    if let Some(key) = row.key() {
+    if let Some(key) = row.key {
         let is_key = |group: &Value| {
             group.as_integer().map_or(*group == key.into(), |number| number.to_string() == key)
         };

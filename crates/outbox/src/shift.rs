@@ -8,6 +8,7 @@ use tokio::time::{Instant, timeout_at};
 use waybill_server::{Operator, OperatorError, Running, VirtualHost};
 
 use crate::Config;
+use crate::bell::Bell;
 use crate::connection::{Connection, patiently};
 use crate::dispatch::{Dispatch, Outcome};
 use crate::error::Result;
@@ -20,6 +21,8 @@ use crate::table::{self, BATCH_ROWS, Table};
 /// Surveys take at most a tenth of the time, but come often enough to keep the session alive.
 const SURVEY_EVERY: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(5)];
 
+const SHORTEST_NAP: Duration = Duration::from_millis(2);
+
 pub struct Shift<'a> {
     config: &'a Config,
     broker: &'a Running,
@@ -27,19 +30,28 @@ pub struct Shift<'a> {
     database: Connection,
     layout: Layout,
     table: Table,
+    bell: Bell,
     parking: Parking,
     composer: Composer,
     survey: Survey,
     next_survey: Instant,
+    /// When a batch last had a row.
+    last_busy: Instant,
 }
 
 /// What follows a step.
 #[derive(PartialEq)]
 pub enum Next {
     GoOn,
-    Wait,
+    /// For a notification, but no longer than this.
+    Wait(Duration),
     /// The table has been altered or replaced, and takes a new shift.
     BeginAgain,
+}
+
+struct Batch {
+    rows: usize,
+    may_have_left_some: bool,
 }
 
 impl<'a> Shift<'a> {
@@ -58,6 +70,7 @@ impl<'a> Shift<'a> {
             broker,
             operator: broker.relay_operator(host, &config.table.plain()),
             table: Table::open(&database, &layout, &parking, &limits).await?,
+            bell: Bell::listen(&database, layout.oid).await?,
             survey: Survey::prepare(&database, &layout, &parking).await?,
             composer: Composer {
                 system,
@@ -69,6 +82,7 @@ impl<'a> Shift<'a> {
             layout,
             parking,
             next_survey: Instant::now(),
+            last_busy: Instant::now(),
         })
     }
 
@@ -86,17 +100,38 @@ impl<'a> Shift<'a> {
                 Instant::now() + (9 * began.elapsed()).clamp(SURVEY_EVERY[0], SURVEY_EVERY[1]);
         }
         self.parking.release_due(&self.database).await?;
-        self.relay_batch().await
+        let began = Instant::now();
+        let Batch { rows, may_have_left_some } = self.relay_batch().await?;
+        if rows > 0 {
+            self.last_busy = Instant::now();
+            self.bell.disarm(&self.database).await?;
+        }
+        if may_have_left_some {
+            return Ok(Next::GoOn);
+        }
+        // Finding nothing is slow behind many parked rows, and must not take all of the time.
+        let rest = if rows == 0 { 9 * began.elapsed() } else { Duration::ZERO };
+        if self.bell.is_armed() {
+            return Ok(Next::Wait(self.config.poll.max(rest)));
+        }
+        self.bell.try_to_arm(&self.database).await?;
+        Ok(match self.bell.is_armed() {
+            // A writer may have come and gone since the batch.
+            true => Next::GoOn,
+            false => Next::Wait(
+                (self.last_busy.elapsed() / 2).max(SHORTEST_NAP).min(self.config.poll).max(rest),
+            ),
+        })
     }
 
     /// Until there may be something to do.
-    pub async fn wait(&self) {
-        let poll = Instant::now() + self.config.poll;
-        let deadline = poll.min(self.next_survey).min(self.parking.next_release());
+    pub async fn wait(&self, longest: Duration) {
+        let deadline =
+            (Instant::now() + longest).min(self.next_survey).min(self.parking.next_release());
         let _ = timeout_at(deadline, self.database.stirred()).await;
     }
 
-    async fn relay_batch(&mut self) -> Result<Next> {
+    async fn relay_batch(&mut self) -> Result<Batch> {
         let database = &self.database;
         let ((), rows) =
             tokio::try_join!(biased; database.run("BEGIN"), self.table.take(database))?;
@@ -118,8 +153,9 @@ impl<'a> Shift<'a> {
         self.broker.update_outbox(|report| report.relayed += confirmed.len() as u64);
         match halt {
             Some(refusal) => Err(OperatorError::Refused(refusal).into()),
-            None if taken == BATCH_ROWS || has_freed_keys => Ok(Next::GoOn),
-            None => Ok(Next::Wait),
+            None => {
+                Ok(Batch { rows: taken, may_have_left_some: taken == BATCH_ROWS || has_freed_keys })
+            }
         }
     }
 }

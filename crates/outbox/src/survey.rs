@@ -7,10 +7,10 @@ use tokio_postgres::Statement;
 use waybill_model::Time;
 use waybill_server::{OutboxBacklog, ParkedRow};
 
+use crate::bell;
 use crate::columns::Field;
 use crate::connection::Connection;
 use crate::error::Result;
-use crate::init::CHANNEL;
 use crate::layout::Layout;
 use crate::parking::Parking;
 
@@ -33,26 +33,25 @@ impl Survey {
         layout: &Layout,
         parking: &Parking,
     ) -> Result<Self> {
-        let (id, oid, parked) = (layout.id(), layout.oid, &parking.table);
+        let (id, parked) = (layout.id(), &parking.table);
         let unsent = format!("{} o WHERE {}", layout.table, layout.is_unsent());
         let created = layout.column(Field::CreatedAt).unwrap_or("NULL::timestamptz".into());
         let figures = format!(
             "SELECT
                 (SELECT count(*) FROM (SELECT FROM {unsent} ORDER BY {id} LIMIT {MAX_COUNTED}) few),
                 (SELECT count(*) FROM {parked}),
-                EXISTS (SELECT FROM pg_trigger t JOIN pg_proc f ON f.oid = t.tgfoid
-                    WHERE t.tgrelid = {oid} AND t.tgenabled <> 'D' AND f.prosrc LIKE '%{CHANNEL}%'),
+                {is_notified},
                 (SELECT {id}::int8 FROM {unsent} ORDER BY {id} DESC LIMIT 1),
                 next.*
             FROM (SELECT) one LEFT JOIN (
-                SELECT {id}::int8, (extract(epoch FROM now()) - extract(epoch FROM {created}::timestamptz))::float8
-                FROM {unsent} AND {is_free} ORDER BY {id} LIMIT 1) next ON true",
-            is_free = parking.lets_through(layout, "true"),
+                SELECT {id}::int8, {age} FROM {unsent} ORDER BY {id} LIMIT 1) next ON true",
+            age = age_of(&created),
+            is_notified = bell::is_fitted(layout.oid),
         );
-        // Ages, since the database's clock may differ from ours.
         let parked = format!(
-            "SELECT id, key, cause, extract(epoch FROM now() - parked_at)::float8, attempts
-            FROM {parked} ORDER BY parked_at, id LIMIT {MAX_LISTED}"
+            "SELECT id, key, cause, {age}, attempts
+            FROM {parked} ORDER BY parked_at, id LIMIT {MAX_LISTED}",
+            age = age_of("parked_at"),
         );
         Ok(Self {
             figures: database.prepare(&figures).await?,
@@ -86,7 +85,7 @@ impl Survey {
         })
     }
 
-    /// Returns for how long the next row to send has been known to be there.
+    /// Returns for how long the lowest unsent row has been known to be there.
     fn sight(&mut self, highest: Option<i64>, next: Option<i64>) -> u64 {
         let Some((highest, next)) = highest.zip(next) else {
             self.sightings.clear();
@@ -99,6 +98,11 @@ impl Survey {
         }
         self.sightings.front().map_or(0, |(_, at)| at.elapsed().as_millis() as u64)
     }
+}
+
+/// In seconds, by the database's own clock. A time may be infinite, which an interval cannot.
+fn age_of(time: &str) -> String {
+    format!("(extract(epoch FROM now()) - extract(epoch FROM {time}::timestamptz))::float8")
 }
 
 /// A time in the future gives 0.

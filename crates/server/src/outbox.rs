@@ -39,7 +39,7 @@ pub struct OutboxBacklog {
     pub is_notified: bool,
     /// Counted only so far.
     pub waiting: u64,
-    /// The age of the next row to send.
+    /// The age of the lowest unsent row.
     pub lag_millis: u64,
     pub parked: u64,
     /// A few, the longest parked first.

@@ -198,7 +198,7 @@ pub fn of_outbox(page: &mut Page<'_>, broker: &Running) -> fmt::Result {
     page.gauge(waiting, [(labels, backlog.waiting)])?;
     let parked = ("outbox_rows_parked", "Rows that cannot be sent for now");
     page.gauge(parked, [(labels, backlog.parked)])?;
-    let lag = ("outbox_lag_seconds", "The age of the next row to send");
+    let lag = ("outbox_lag_seconds", "The age of the lowest unsent row");
     page.gauge(lag, [(labels, backlog.lag_millis as f64 / 1000.0)])
 }
 

@@ -4,7 +4,7 @@ use waybill_model::{ChannelId, Command, Confirm, Error, Event, IfUnroutable, Mes
 
 use super::{Answer, Operator};
 
-/// The channel's opening, its `FailOnRefusal` and its closing.
+/// The channel's opening, its `PublishToAllOrFail` and its closing.
 const REPLIES_PER_RUN: u8 = 3;
 
 /// How far a run has got.
@@ -18,8 +18,8 @@ pub struct Run {
 }
 
 impl Operator {
-    /// Each run stops at its first message that has no route or is refused, and does not affect the
-    /// others. They share their syncs.
+    /// Each run stops at its first message that has no route or that any queue refuses, and does not
+    /// affect the others. They share their syncs.
     pub async fn publish_runs(&mut self, runs: Vec<Vec<Message>>) -> Answer<Vec<Run>> {
         let mut outcomes = Vec::from_iter(runs.iter().map(|_| Run::default()));
         let mut commands = Vec::new();
@@ -28,7 +28,7 @@ impl Operator {
         }
         let first = self.channel.0 + 1;
         for (channel, messages) in (first..).map(ChannelId).zip(runs) {
-            let opening = [Request::OpenChannel, Request::FailOnRefusal];
+            let opening = [Request::OpenChannel, Request::PublishToAllOrFail];
             commands.extend(opening.map(|step| Command::request(channel, step)));
             commands.extend(messages.into_iter().map(|message| Command::Publish {
                 channel,

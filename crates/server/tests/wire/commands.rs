@@ -137,6 +137,7 @@ fn requests_keep_their_bytes() {
         Request::RequireDurability,
         Request::ReleaseReserved { queue: name() },
         Request::Read(read()),
+        Request::PublishToAllOrFail,
     ]);
     use BranchStep::*;
     pin_variants([Prepare, CommitAtOnce, Rollback, Overrule { commits: true }, Forget, Abandon]);

@@ -88,8 +88,8 @@ fn init(options: Init) -> Result<()> {
     let prepared = runtime.block_on(waybill_outbox::init(&address, &table, &columns, afterwards));
     let Prepared { table, is_new, columns, afterwards } =
         prepared.map_err(|error| match error {
-            Error::Connect { .. } | Error::Silent(_) => Exit::Unreachable.because(error),
-            Error::Unfit { .. } => Exit::Refused.because(error),
+            Error::Connect(_) | Error::Silent(_) => Exit::Unreachable.because(error),
+            Error::Unfit { .. } | Error::Encoding(_) => Exit::Refused.because(error),
             _ => error.into(),
         })?;
 
