@@ -34,7 +34,8 @@ fn evaluate(selector: &Selector, header: &str) {
         payload: Payload::Bytes(Default::default()),
     };
     let envelope = Envelope::default();
-    let subject = Subject { envelope: &envelope, view: &view, redelivered: false, returns: 0 };
+    let subject =
+        Subject { id: None, envelope: &envelope, view: &view, redelivered: false, returns: 0 };
     assert_eq!(selector.clone().matches(&subject), selector.matches(&subject));
     assert!(selector.size_hint_bytes() > 0);
 }

@@ -20,7 +20,8 @@ COMPOSITES = {
     "begin": (0x11, "remote_channel next_outgoing# incoming_window# outgoing_window# handle_max#"),
     "attach": (
         0x12,
-        "name handle# role snd_mode rcv_mode source target unsettled incomplete count#",
+        "name handle# role snd_mode rcv_mode source target unsettled incomplete count# "
+        "max_size offered desired properties",
     ),
     "flow": (
         0x13,

@@ -115,7 +115,11 @@ impl Engine {
         }
         let queue = &self.queues[queue_key];
         let has_rival = !queue.consumers.is_empty() || queue.rules.single_active_consumer;
-        if (queue.exclusively_consumed && !rules.browses) || (consume.exclusive && has_rival) {
+        let is_shut_out = queue.exclusive_consumer.is_some_and(|holder| {
+            !rules.is_companion
+                || self.channels[self.consumers[holder].channel].connection != connection
+        });
+        if (is_shut_out && !rules.browses) || (consume.exclusive && has_rival) {
             return Err(Error::InExclusiveUse(self.resource("queue", &consume.queue)));
         }
         self.consumers_made += 1;
@@ -174,7 +178,9 @@ impl Engine {
                 queue.rotation.join(key, &self.consumers);
             }
         } else {
-            queue.exclusively_consumed = consume.exclusive;
+            if consume.exclusive {
+                queue.exclusive_consumer = Some(key);
+            }
             queue.consumers.insert(rank, key);
             if let Some(ids) =
                 self.consumers[key].selector.as_ref().and_then(|it| it.correlation_ids())
@@ -314,7 +320,7 @@ impl Engine {
             channel.consumers.remove(&id);
             if !queue.browsers.remove(&key) {
                 queue.consumers.remove(&consumer.rank);
-                queue.exclusively_consumed = false;
+                queue.exclusive_consumer.take_if(|holder| *holder == key);
                 (queue.last_used, queue.last_consumed) = (self.cx.now, self.cx.now);
                 queue.backlog.ready.forget_consumer(key);
                 queue.backlog.groups.unpin(Owner::Consumer(key), &mut queue.backlog.ready);

@@ -87,8 +87,9 @@ impl Engine {
     ) -> Result<(), Error> {
         let rights = &self.connections[self.channels[channel].connection].rights;
         let Some(queue) = self.queues.get(key).filter(|queue| {
-            let is_private =
-                queue.is_subscription || queue.owner.is_some() || queue.exclusively_consumed;
+            let is_private = queue.is_subscription
+                || queue.owner.is_some()
+                || queue.exclusive_consumer.is_some();
             queue.purpose == Purpose::Ordinary
                 && !is_private
                 && wildcard.names.matches(queue.spec.name.as_bytes())

@@ -77,7 +77,13 @@ impl Condition {
         let is_selected = |selector: &Selector| {
             let envelope = &message.message.envelope();
             message.view().is_some_and(|view| {
-                selector.matches(&Subject { envelope, view, redelivered: false, returns: 0 })
+                selector.matches(&Subject {
+                    id: None,
+                    envelope,
+                    view,
+                    redelivered: false,
+                    returns: 0,
+                })
             })
         };
         self.proviso.as_ref().is_none_or(|filter| filter.admits(key))

@@ -190,7 +190,13 @@ impl Backlog {
         // A long selector on long headers may cost as much as many messages.
         cx.spend_work((selector.size_hint_bytes() * message.head().len()) >> 16);
         let view = cx.formats.read_head(message).map_err(|_| None)?;
-        let matches = selector.matches(&Subject { envelope, view: &view, redelivered, returns });
+        let matches = selector.matches(&Subject {
+            id: Some(id),
+            envelope,
+            view: &view,
+            redelivered,
+            returns,
+        });
         if matches { Ok(()) } else { Err(view.properties.correlation_id) }
     }
 

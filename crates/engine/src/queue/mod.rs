@@ -91,7 +91,7 @@ pub struct Queue {
     pub consumers: BTreeMap<Rank, ConsumerKey>,
     /// Those of them that want it to themselves, and let the others stand by.
     pub claimants: BTreeMap<Rank, ConsumerKey>,
-    pub exclusively_consumed: bool,
+    pub exclusive_consumer: Option<ConsumerKey>,
     /// If it has a single active consumer.
     pub active_consumer: Option<ConsumerKey>,
     pub gets: Vec<ConsumerKey>,
@@ -161,7 +161,7 @@ impl Queue {
             wants_returned: false,
             consumers: BTreeMap::new(),
             claimants: BTreeMap::new(),
-            exclusively_consumed: false,
+            exclusive_consumer: None,
             active_consumer: None,
             gets: Vec::new(),
             browsers: BTreeSet::new(),

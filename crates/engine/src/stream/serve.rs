@@ -72,8 +72,13 @@ impl Consumer {
             Some(value) => filter.values.iter().any(|wanted| value.as_bytes() == Some(wanted)),
             None => filter.takes_unfiltered,
         };
-        let subject =
-            Subject { envelope: &message.envelope(), view: &view, redelivered: false, returns: 0 };
+        let subject = Subject {
+            id: None,
+            envelope: &message.envelope(),
+            view: &view,
+            redelivered: false,
+            returns: 0,
+        };
         filter.is_none_or(passes)
             && self.selector.as_ref().is_none_or(|selector| selector.matches(&subject))
     }

@@ -95,7 +95,7 @@ impl Engine {
                 queue: queue.spec.clone(),
                 tag: consumer.tag.to_string(),
                 settling: consumer.settling(),
-                exclusive: queue.exclusively_consumed,
+                exclusive: queue.exclusive_consumer.is_some(),
                 priority: consumer.priority(),
                 has_selector: consumer.selector.is_some(),
                 prefetch: consumer.prefetch.unwrap_or(channel.prefetch_each),

@@ -140,7 +140,7 @@ impl<'a> Scope<'a> {
     }
 
     fn field(&self, field: Field) -> Option<Operand<'a>> {
-        let Subject { envelope, view, redelivered, returns } = *self.subject;
+        let Subject { id, envelope, view, redelivered, returns } = *self.subject;
         let long = |number| Some(Operand::Number(Number::Long(number)));
         let text = |text: &'a Option<String>| text.as_deref().map(Operand::Text);
         match field {
@@ -159,6 +159,7 @@ impl<'a> Scope<'a> {
             }
             Field::Redelivered => Some(Operand::Bool(redelivered)),
             Field::DeliveryCount => long(i64::from(returns) + 1),
+            Field::OwnId => long(id?.0.try_into().ok()?),
             Field::Header(slot) => self.header(slot),
             Field::EitherHeader(first, second) => {
                 self.header(first).or_else(|| self.header(second))

@@ -118,6 +118,7 @@ pub(super) enum Field {
     DeliveryCount,
     UserId,
     AppId,
+    OwnId,
     Header(Slot),
     /// The first of two headers that has a value.
     EitherHeader(Slot, Slot),
@@ -137,6 +138,7 @@ impl Field {
             "JMSXDeliveryCount" => Self::DeliveryCount,
             "JMSXUserID" => Self::UserId,
             "JMSXAppID" => Self::AppId,
+            "JMS_WaybillId" => Self::OwnId,
             "JMSXGroupID" => Self::EitherHeader(headers.add(name), headers.add("x-group-id")),
             _ => Self::Header(headers.add(name)),
         }
@@ -150,9 +152,11 @@ impl Field {
             | Self::Kind
             | Self::UserId
             | Self::AppId => Some(Type::Text),
-            Self::Priority | Self::Timestamp | Self::Expiration | Self::DeliveryCount => {
-                Some(Type::Number)
-            }
+            Self::Priority
+            | Self::Timestamp
+            | Self::Expiration
+            | Self::DeliveryCount
+            | Self::OwnId => Some(Type::Number),
             Self::Redelivered => Some(Type::Bool),
             Self::Header(_) | Self::EitherHeader(..) => None,
         }

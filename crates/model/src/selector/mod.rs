@@ -17,7 +17,7 @@ mod token;
 pub use error::SelectorError;
 
 use self::expression::{Expression, HeaderSlots};
-use crate::{Envelope, Limit, View};
+use crate::{Envelope, Limit, MessageId, View};
 
 /// Begins a selector that reads a string as a number or a boolean where it needs one. ActiveMQ puts
 /// it before the selectors of STOMP clients, whose headers are all text.
@@ -39,6 +39,8 @@ pub struct Selector {
 /// A message as a selector sees it.
 #[derive(Clone, Copy, Debug)]
 pub struct Subject<'a> {
+    /// If it waits in a queue.
+    pub id: Option<MessageId>,
     pub envelope: &'a Envelope,
     pub view: &'a View<'a>,
     pub redelivered: bool,

@@ -7,10 +7,12 @@ mod address;
 mod calls;
 pub mod codec;
 mod connection;
+pub mod extensions;
 mod fault;
 mod message;
 mod service;
 
+pub use address::Address;
 pub use connection::{Amqp10Connection, Bridge, Direction, Progress, Welcome};
-pub use message::{Amqp10Format, encoding_of_id};
+pub use message::{Amqp10Format, encoding_of_id, read_id, write_id};
 pub use service::new_service;

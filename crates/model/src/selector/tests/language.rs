@@ -132,7 +132,13 @@ fn the_specifications_examples_hold() {
     ] {
         let matches = |value: &str| {
             let (envelope, view) = (&Envelope::default(), &view([("a", value.into())].into()));
-            parse(text).matches(&Subject { envelope, view, redelivered: false, returns: 0 })
+            parse(text).matches(&Subject {
+                id: None,
+                envelope,
+                view,
+                redelivered: false,
+                returns: 0,
+            })
         };
         assert!(accepted.iter().all(|value| matches(value)) && !matches(rejected), "{text}");
     }
@@ -170,8 +176,13 @@ fn jms_names_read_the_envelope_the_properties_and_the_delivery() {
         app_id: Some("a".into()),
         ..Properties::default()
     };
-    let subject =
-        Subject { envelope: &envelope, view: &view, redelivered: true, returns: u32::MAX };
+    let subject = Subject {
+        id: Some(crate::MessageId(9)),
+        envelope: &envelope,
+        view: &view,
+        redelivered: true,
+        returns: u32::MAX,
+    };
     for text in [
         "JMSDeliveryMode = 'PERSISTENT'",
         "JMSPriority = 7",
@@ -185,6 +196,7 @@ fn jms_names_read_the_envelope_the_properties_and_the_delivery() {
         "JMSXUserID = 'u'",
         "JMSXAppID = 'a'",
         "JMSXGroupID = 'h'",
+        "JMS_WaybillId = 9",
     ] {
         assert!(parse(text).matches(&subject), "{text}");
     }

@@ -43,7 +43,8 @@ fn truth(selector: &Selector) -> Option<bool> {
         ("age", Value::I32(99)),
     ]));
     let envelope = Envelope::default();
-    let subject = Subject { envelope: &envelope, view: &view, redelivered: false, returns: 0 };
+    let subject =
+        Subject { id: None, envelope: &envelope, view: &view, redelivered: false, returns: 0 };
     let truth = evaluate::truth(selector, &subject);
     assert_eq!(selector.matches(&subject), truth == Some(true));
     truth

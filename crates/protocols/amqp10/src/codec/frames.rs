@@ -147,6 +147,7 @@ composites! {
         max_message_size: Option<u64>,
         offered_capabilities: Symbols<'a>,
         desired_capabilities: Symbols<'a>,
+        properties: Item<'a>,
     }
 
     Flow<'a> = FLOW {

@@ -17,6 +17,7 @@ use crate::calls::{self, Attached, Call, Node};
 use crate::codec::frames::{Attach, Role, SETTLES_SECOND};
 use crate::codec::messaging::{Coordinator, TargetOrCoordinator};
 use crate::codec::{Field, Item, Symbols, encoded};
+use crate::extensions::{self, Description};
 use crate::fault::Fault;
 
 const MAX_CONSUMER_TAG_BYTES: usize = 255;
@@ -27,6 +28,7 @@ pub struct Pending {
     /// The peer's performative.
     attach: Vec<u8>,
     grant: Grant,
+    description: Option<Description>,
 }
 
 impl Pending {
@@ -98,7 +100,7 @@ impl Amqp10Connection {
         if fault.is_none() {
             self.plan(&mut link, attach, &grant, effects);
         }
-        link.pending = Some(Box::new(Pending { attach: encoded, grant }));
+        link.pending = Some(Box::new(Pending { attach: encoded, grant, description: None }));
         self.links.insert(channel, link);
         fault.into_iter().for_each(|fault| self.fail_link(channel, fault, effects));
         Ok(channel)
@@ -125,14 +127,16 @@ impl Amqp10Connection {
         let mut consume = is_outgoing.then(|| consume_for(attach, grant));
         match (grant.address.as_ref().filter(|_| node == Node::Plain), &mut consume) {
             (None, _) => {}
-            (Some(address @ Address::Queue(name)), _) => steps.push(match address.is_reserved() {
-                true => Request::InspectQueue { name: name.clone() },
-                false => Request::EnsureQueue(QueueSpec {
-                    name: name.clone(),
-                    durable: true,
-                    ..QueueSpec::default()
-                }),
-            }),
+            (Some(address @ Address::Queue(name)), _) => steps.push(
+                match address.is_reserved() || grant.extensions.has(extensions::EXISTING) {
+                    true => Request::InspectQueue { name: name.clone() },
+                    false => Request::EnsureQueue(QueueSpec {
+                        name: name.clone(),
+                        durable: true,
+                        ..QueueSpec::default()
+                    }),
+                },
+            ),
             (Some(Address::Exchange { name, .. }), None) => {
                 steps.push(Request::InspectExchange { name: name.clone() })
             }
@@ -168,7 +172,16 @@ impl Amqp10Connection {
             Call::Attach(attach.into()).on(link.channel, None)
         };
         steps.into_iter().for_each(|step| link.ask(step, Awaited::Nothing, effects));
+        extra_steps(grant).for_each(|step| link.ask(step, Awaited::Precondition, effects));
         link.submit(last, Awaited::Attachment, effects);
+    }
+
+    pub(super) fn note_description(&mut self, channel: ChannelId, ready: u64, consumers: u64) {
+        let pending = self.links.get_mut(&channel).and_then(|link| link.pending.as_mut());
+        if let Some(pending) = pending.filter(|it| it.grant.extensions.has(extensions::DESCRIBE)) {
+            let max_message_bytes = self.limits.max_message_bytes.value;
+            pending.description = Some(Description { ready, consumers, max_message_bytes });
+        }
     }
 
     pub(super) fn finish_attach(
@@ -205,7 +218,10 @@ impl Amqp10Connection {
         };
 
         let spelling = grant.spell(asked.source.as_ref());
+        let description = pending.description.map(Description::encode).unwrap_or_default();
         let mut answer = Attach {
+            offered_capabilities: grant.extensions.to_symbols(),
+            properties: Item::of(&description),
             unsettled: Item::of(&unsettled),
             incomplete_unsettled: is_incomplete,
             ..mirror(&asked, link.handle)
@@ -283,10 +299,25 @@ fn mirror<'a>(asked: &Attach<'a>, handle: u32) -> Attach<'a> {
     }
 }
 
+/// For the extensions that act on the queue itself.
+fn extra_steps(grant: &Grant) -> impl Iterator<Item = Request> {
+    let has = |extension| grant.extensions.has(extension);
+    let name = || grant.address.as_ref().map_or("", |it| it.exchange_and_key().1).to_owned();
+    let if_empty = has(extensions::DELETE_IF_EMPTY);
+    let description = has(extensions::DESCRIBE).then(|| Request::InspectQueue { name: name() });
+    let deletion = (if_empty || has(extensions::DELETE)).then(|| Request::DeleteQueue {
+        name: name(),
+        if_unused: false,
+        if_empty,
+    });
+    description.into_iter().chain(deletion)
+}
+
 fn consume_for(attach: &Attach<'_>, grant: &Grant) -> Consume {
     let mut consume = Consume {
         tag: attach.name[..attach.name.floor_char_boundary(MAX_CONSUMER_TAG_BYTES)].into(),
         auto_ack: grant.browses,
+        exclusive: grant.extensions.has(extensions::EXCLUSIVE),
         only: (attach.incomplete_unsettled && grant.kept_seconds.is_some())
             .then(|| resume::messages_in(attach)),
         ..Consume::default()
@@ -298,10 +329,13 @@ fn consume_for(attach: &Attach<'_>, grant: &Grant) -> Consume {
             .arguments
             .0
             .extend(grant.selector.as_deref().map(|text| ("x-selector".into(), text.into())));
-        consume.arguments.0.push((
-            if grant.browses { "x-browse" } else { "x-keep-groups" }.into(),
-            Value::Bool(true),
-        ));
+        let flags = [
+            ("x-browse", grant.browses),
+            ("x-keep-groups", !grant.browses && !grant.extensions.has(extensions::PICKING)),
+            ("x-companion", grant.extensions.has(extensions::COMPANION)),
+        ];
+        let set = flags.into_iter().filter(|flag| flag.1);
+        consume.arguments.0.extend(set.map(|(name, _)| (name.into(), Value::Bool(true))));
     }
     consume
 }

@@ -1,6 +1,6 @@
 //! The engine's events, each to the link that waits for it.
 
-use waybill_model::{ChannelId, Effects, Error, Event, Time, service};
+use waybill_model::{ChannelId, Effects, Error, Event, Reply, Time, service};
 
 use super::link::{Awaited, Link};
 use super::{Amqp10Connection, MAIN};
@@ -35,7 +35,12 @@ impl Amqp10Connection {
             Event::Reply { channel, .. } if self.transactions.is_committing_on(channel) => {
                 self.take_commit_answer(channel, Ok(()), now, effects);
             }
-            Event::Reply { channel, .. } => self.take_answers(channel, 1, Ok(()), now, effects)?,
+            Event::Reply { channel, reply } => {
+                if let Reply::Queue { waiting, consumers, .. } = *reply {
+                    self.note_description(channel, waiting, consumers);
+                }
+                self.take_answers(channel, 1, Ok(()), now, effects)?
+            }
             Event::Failed { channel, error } => {
                 self.take_answers(channel, 1, Err((*error).into()), now, effects)?
             }
@@ -100,6 +105,7 @@ impl Amqp10Connection {
                 // Anybody may send to a queue that only its owner may look at.
                 (Awaited::Nothing, Ok(()) | Err(Fault::Engine(Error::Locked(_)))) => {}
                 (_, Err(fault)) => self.fail_link(channel, fault, effects),
+                (Awaited::Precondition, _) => {}
                 (Awaited::Attachment, _) => {
                     self.finish_attach(channel, Attached::default(), effects)?
                 }

@@ -13,6 +13,7 @@ use crate::codec::{
     Field, Item, Symbol, Symbols, descriptors, encoded, values, write_described, write_list,
     write_map,
 };
+use crate::extensions::Extensions;
 use crate::fault::Fault;
 
 const COPY: Symbol<'_> = Symbol("copy");
@@ -48,6 +49,7 @@ pub struct Grant {
     lifetime: Option<Lifetime>,
     /// If the link can be resumed.
     pub kept_seconds: Option<u32>,
+    pub extensions: Extensions,
 
     pub selector: Option<String>,
     pub no_local: bool,
@@ -78,6 +80,7 @@ impl Grant {
             (Role::Receiver, None, _) => {
                 (grant.is_durable, grant.is_global) =
                     (true, attach.desired_capabilities.has(GLOBAL));
+                grant.extensions = Extensions::of(attach, false);
                 return Ok(grant);
             }
         };
@@ -97,6 +100,7 @@ impl Grant {
             grant.address = address.map(|text| Address::parse(text, is_topic)).transpose()?;
         }
 
+        grant.extensions = Extensions::of(attach, matches!(grant.address, Some(Address::Queue(_))));
         if attach.rcv_settle_mode == Some(SETTLES_SECOND)
             && !terminus.dynamic
             && grant.address.is_some()

@@ -17,6 +17,7 @@ use crate::calls::{Call, Tag};
 use crate::codec::descriptors;
 use crate::codec::frames::{Attach, Flow, SETTLES_SECOND, Transfer};
 use crate::codec::messaging::{State, TargetOrCoordinator};
+use crate::extensions;
 use crate::fault::Fault;
 use crate::message::Arrival;
 
@@ -27,6 +28,8 @@ const MAX_TAG_BYTES: usize = 32;
 
 pub struct Incoming {
     target: Target,
+    /// Its queue is not made anew if it has been deleted.
+    needs_queue: bool,
     pub delivery_count: u32,
     pub credit: u32,
     settles_second: bool,
@@ -75,6 +78,7 @@ impl Incoming {
                 (Some(TargetOrCoordinator::Coordinator(_)), _) => Target::Coordinator,
                 (_, address) => address.clone().map_or(Target::Relay, Target::Node),
             },
+            needs_queue: grant.extensions.has(extensions::EXISTING),
             delivery_count: attach.initial_delivery_count.unwrap_or(0),
             credit: 0,
             settles_second: attach.rcv_settle_mode == Some(SETTLES_SECOND),
@@ -288,7 +292,9 @@ impl Amqp10Connection {
             &mut self.scratch,
         )?;
 
-        let (if_unroutable, transaction) = (address.if_unroutable(), manner.transaction);
+        let needs_queue = incoming.needs_queue && !address.is_reserved();
+        let if_unroutable = if needs_queue { IfUnroutable::Fail } else { address.if_unroutable() };
+        let transaction = manner.transaction;
         let is_remembered = !manner.is_settled && transaction.is_none();
         let tag =
             tag.zip(incoming.memory.as_mut()).filter(|_| is_remembered).map(|(tag, memory)| {
@@ -312,6 +318,7 @@ impl Amqp10Connection {
                 channel,
                 message,
                 if_unroutable: match if_unroutable {
+                    IfUnroutable::Fail if needs_queue => IfUnroutable::Fail,
                     // What is returned only at the commit would be lost.
                     IfUnroutable::Return if transaction.is_some() => IfUnroutable::Fail,
                     // A requester that has gone must not undo the work that was done for it.

@@ -50,6 +50,8 @@ pub struct Leaving {
 pub enum Awaited {
     Nothing,
     Attachment,
+    /// Its failure refuses the link, whatever the cause.
+    Precondition,
     /// Of this delivery and the next ones.
     Transfer(u32, Manner),
     /// The broker can settle the deliveries from one id to the other.

@@ -13,6 +13,7 @@ use super::session::{Session, SessionNumber};
 use super::settle::{Sent, Verdict};
 use crate::codec::frames::{AMQP_FRAME, Attach, Flow, SENDS_SETTLED, Transfer, write_frame};
 use crate::codec::messaging::{Received, State};
+use crate::extensions;
 use crate::fault::Fault;
 use crate::message::Departure;
 
@@ -25,6 +26,7 @@ const MAX_OUTPUT_BYTES: usize = 1 << 20;
 
 pub struct Outgoing {
     is_presettled: bool,
+    tags_with_ids: bool,
     /// Its outcomes change nothing.
     pub browses: bool,
     pub default_outcome: Outcome,
@@ -71,6 +73,7 @@ impl Outgoing {
     pub fn new(attach: &Attach<'_>, grant: &Grant) -> Self {
         Self {
             is_presettled: attach.snd_settle_mode == Some(SENDS_SETTLED),
+            tags_with_ids: grant.extensions.has(extensions::PICKING),
             browses: grant.browses,
             default_outcome: grant.default_outcome(),
             max_message_bytes: attach.max_message_size.unwrap_or(0),
@@ -197,6 +200,9 @@ impl Amqp10Connection {
         let (number, credit_bytes) = (*session, delivery.credit_bytes());
         let (tag, progress) = match &mut outgoing.resumption {
             Some(resumption) => resumption.tag_of(delivery.id, delivery.tag),
+            None if outgoing.tags_with_ids => {
+                (OwnTag::new(delivery.id.0, Some(delivery.tag.0)), None)
+            }
             None => (OwnTag::new(delivery.tag.0, None), None),
         };
         outgoing.received = delivery.tag;

@@ -11,7 +11,7 @@ mod leave;
 
 pub use self::arrive::Arrival;
 pub use self::format::Amqp10Format;
-pub use self::ids::encoding_of_id;
+pub use self::ids::{encoding_of_id, read as read_id, write as write_id};
 pub use self::leave::Departure;
 use crate::codec::codes::{BINARY, LIST, LIST_0, MAP, NULL, STRING};
 use crate::codec::messaging::{Header, Properties};

@@ -115,6 +115,9 @@ impl AmqpService {
         if let Some(id) = id {
             // Its earlier connection may not yet be known to be dead.
             if let Some(&earlier) = self.lasting.get(&id) {
+                if consume.as_ref().is_some_and(|it| it.exclusive) {
+                    return Err(Error::InUse(desk.resource("link", &name)));
+                }
                 desk.evict(earlier, service::encode(&Notice::Stolen));
                 self.leave(earlier, desk);
             }
