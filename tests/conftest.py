@@ -25,6 +25,7 @@ def pytest_addoption(parser):
     parser.addoption("--kill-rounds", type=int, default=100, help="rounds of kill -9 under load")
     parser.addoption("--fault-rounds", type=int, help="faults in a cluster (default: one of each)")
     parser.addoption("--fault-seed", type=int, default=1, help="picks those faults")
+    parser.addoption("--mqi-crate", action="store_true", help="also run the crate mqi's examples")
     parser.addoption(
         "--through-follower",
         action="store_true",

@@ -210,6 +210,27 @@ build_smack() {
     maven smack compile dependency:copy-dependencies
 }
 
+need_mqi_crate() {
+    need_rust
+    unless_current build_mqi_examples
+}
+
+# The examples of the crate mqi, as it is published, linked against our library.
+build_mqi_examples() {
+    local folder=$clients/mqi
+    rm -rf "$folder"
+    mkdir -p "$folder/src"
+    touch "$folder/src/lib.rs"
+    printf '%s\n' '[package]' 'name = "fetch"' 'edition = "2024"' \
+        '[dependencies]' 'mqi = "=0.4.1"' >"$folder/Cargo.toml"
+    cargo vendor --quiet --respect-source-config --manifest-path "$folder/Cargo.toml" \
+        "$folder/sources" >/dev/null
+    # dlopen2 does not compile without mqai, and a debug assertion of clap's stops `forward`.
+    MQ_HOME=$(scripts/build-mqi) CARGO_PROFILE_DEV_DEBUG_ASSERTIONS=false \
+        cargo build --quiet --locked --examples --features dlopen2,mqai \
+        --manifest-path "$folder/sources/mqi/Cargo.toml" --target-dir "$folder/target"
+}
+
 # Debian keeps the server's programs off the path.
 need_postgresql() {
     compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || need initdb postgresql
@@ -244,6 +265,7 @@ install_test_tools() {
     need_postgresql
     if [[ $OSTYPE == linux* ]]; then
         need strace strace
+        need valgrind valgrind
         need_network_tools
     fi
     unless_current build_java_client tests/clients/java/pom.xml \

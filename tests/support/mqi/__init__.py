@@ -1,0 +1,1 @@
+"""The MQI library, called through its own headers."""
