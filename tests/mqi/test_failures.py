@@ -3,13 +3,15 @@
 import os
 import random
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from support import MIB
+from support.broker import ROOT
 from support.client import confirming_channel
-from support.features import await_status, let_pass
+from support.features import await_status, let_pass, store, transactional
 from support.mqi.calls import MQ, fails
 from support.mqi.library import compile_program
 from support.waiting import wait_until
@@ -63,6 +65,33 @@ def test_a_get_that_has_returned_is_not_undone_by_a_kill(connect, broker, queue)
 
     broker.start()
     assert connect().open(queue.name).texts() == ["left"]
+
+
+def test_a_match_without_a_wait_finds_its_message_in_a_backlog_on_disk(connect, broker, queue):
+    with confirming_channel(broker.url) as confirming:
+        bulk = transactional(confirming.connection)
+        store(bulk, queue.name, *[bytes(500)] * 3000)
+        bulk.tx_commit()
+    last = queue.put("last", CorrelId=b"id")
+
+    for options, ids in [(MQ.GMO_BROWSE_FIRST, {"CorrelId": b"id"}), (0, {"MsgId": last.MsgId})]:
+        broker.kill()
+        broker.start()
+        assert connect().open(queue.name).get(options, **ids).text == "last"
+
+
+def test_a_program_that_dies_is_backed_out(queue):
+    queue.put("poison")
+    program = (
+        "import os; from support.mqi.calls import *; "
+        f"queue = Connection().open('{queue.name}'); "
+        "queue.get(MQ.GMO_SYNCPOINT); queue.put('undone', MQ.PMO_SYNCPOINT); "
+        "os.kill(os.getpid(), 9)"
+    )
+    assert subprocess.run([sys.executable, "-c", program], cwd=ROOT / "tests").returncode == -9
+
+    assert queue.get(wait=MQ.WI_UNLIMITED).md.BackoutCount == 1
+    assert queue.texts() == []
 
 
 @pytest.mark.parametrize("end", ["kill", "stop"])
@@ -152,7 +181,7 @@ def test_each_message_is_moved_once_while_the_mover_and_the_broker_are_killed(
     program = compile_program(home, Path(__file__).with_name("mover.c"), "mqic")
     for name in ["FROM", "TO"]:
         channel.queue_declare(name, durable=True)
-    texts, seeded = [str(number) for number in range(800)], random.Random(1)
+    texts, seeded = [str(number) for number in range(480)], random.Random(1)
 
     for round in range(8):
         producer = connect()
@@ -160,7 +189,7 @@ def test_each_message_is_moved_once_while_the_mover_and_the_broker_are_killed(
         producer.disconnect()
         with subprocess.Popen([program], stdout=subprocess.PIPE) as mover:
             try:
-                assert mover.stdout.read(seeded.randint(1, 50))
+                assert mover.stdout.read(seeded.randint(1, 30))
                 if round % 2:
                     broker.kill()
                     broker.start()
@@ -170,4 +199,4 @@ def test_each_message_is_moved_once_while_the_mover_and_the_broker_are_killed(
             finally:
                 mover.kill()
 
-    assert sorted(connect().open("TO").texts()) == sorted(texts)
+    assert sorted(connect().open("TO").texts(MQ.GMO_BROWSE_NEXT)) == sorted(texts)

@@ -2,6 +2,7 @@
 
 use waybill_model::Table;
 
+use super::object::{Kind, Object};
 use super::open::CONTEXT as OPEN_CONTEXT;
 use super::stamp;
 use super::{Manager, Naming, Resolved, now_millis};
@@ -44,12 +45,9 @@ impl Manager {
             MQRC_RECS_PRESENT_ERROR,
             "distribution lists are not supported"
         );
-        ensure!(
-            pmo.Version < 3 || pmo.PubLevel >= 1,
-            MQRC_PMO_ERROR,
-            "not supported: a PubLevel that no subscriber has"
-        );
-        let link = self.objects.get(handle)?.sender;
+        let &mut Object { kind, sender: link, .. } = self.objects.get(handle)?;
+        let is_for_nobody = kind == Kind::Topic && pmo.Version >= 3 && pmo.PubLevel < 1;
+        ensure!(!is_for_nobody, MQRC_PMO_ERROR, "not supported: a PubLevel below 1");
         let link = link
             .ok_or_else(|| reason!(MQRC_NOT_OPEN_FOR_OUTPUT, "it is not open with MQOO_OUTPUT"))?;
         let warning = stamp::check(md)?;
@@ -71,7 +69,7 @@ impl Manager {
             }
         };
 
-        let sent = stamp::without_defaults(stamped, object.kind, &self.identity);
+        let sent = stamp::without_defaults(stamped, kind, &self.identity);
         let payload = encode(&sent, properties, body, now_millis)?;
         let result = if is_in_unit {
             object.join_unit();
