@@ -96,6 +96,25 @@ def test_a_message_that_does_not_fit_stays_in_its_place_uncounted(new_queue, opt
     assert (got.text, got.md.BackoutCount, got.gmo.ReturnedLength) == ("too long", 0, 8)
 
 
+def test_a_retry_with_more_room_gets_the_next_of_a_group_in_the_same_unit(queue):
+    queue.put_each("one", "too long", GroupId=b"group", MsgFlags=MQ.MF_MSG_IN_GROUP)
+    queue.get(MQ.GMO_SYNCPOINT)
+
+    short = queue.get(MQ.GMO_SYNCPOINT, room=3, warning=MQ.RC_TRUNCATED_MSG_FAILED)
+    assert queue.get(MQ.GMO_SYNCPOINT, MsgId=short.md.MsgId).text == "too long"
+
+
+def test_a_retry_with_more_room_takes_no_other_message(connect, queue):
+    queue.put_each("too long", "next")
+    short = queue.get(room=3, warning=MQ.RC_TRUNCATED_MSG_FAILED)
+    connect().open(queue.name).get()
+
+    with fails(MQ.RC_NO_MSG_AVAILABLE):
+        queue.get(MsgId=short.md.MsgId)
+    got = queue.get()
+    assert (got.text, got.md.BackoutCount) == ("next", 0)
+
+
 def test_an_accepted_truncation_takes_the_message(queue):
     queue.put_each("too long", "next")
 

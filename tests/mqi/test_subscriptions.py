@@ -48,6 +48,20 @@ def test_publishing_and_getting_take_part_in_a_unit_of_work(mq, name):
     assert queue.get().md.BackoutCount == 1
 
 
+def test_a_publication_that_does_not_fit_is_got_by_its_ids(mq, name):
+    queue, _ = mq.subscribe(CREATE, name)
+    mq.open_topic(name).put_each("too long", "next", CorrelId=b"id")
+
+    ids = {}
+    for room in [0, 3]:
+        md = queue.get(room=room, warning=MQ.RC_TRUNCATED_MSG_FAILED, **ids).md
+        ids = {"MsgId": md.MsgId, "CorrelId": md.CorrelId}
+    assert queue.get(**ids).text == "too long"
+    with fails(MQ.RC_MATCH_OPTIONS_ERROR):
+        queue.get(**ids)
+    assert queue.texts() == ["next"]
+
+
 def test_a_subscription_that_is_not_durable_ends_with_its_handle(mq, name):
     queue, subscription = mq.subscribe(CREATE, name)
     with fails(MQ.RC_OPTION_NOT_VALID_FOR_TYPE):

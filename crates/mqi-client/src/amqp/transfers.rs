@@ -13,7 +13,7 @@ use crate::reason::Result;
 const TRANSFER_BYTES: usize = 128;
 
 pub struct Delivery {
-    pub(super) link: LinkId,
+    pub link: LinkId,
     pub(super) id: u32,
     /// Its `JMS_WaybillId`, on a link with the extension `PICKING`.
     pub own_id: Option<u64>,

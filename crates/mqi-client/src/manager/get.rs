@@ -66,6 +66,7 @@ impl Manager {
             object.cursor.move_to(delivery.own_id);
         } else if stays {
             session.settle(&delivery, Verdict::Untouched)?;
+            object.too_long = delivery.own_id.map(|own_id| (message.md, own_id, delivery.link));
         } else {
             if options.has(MQGMO_SYNCPOINT)
                 || (is_persistent && options.has(MQGMO_SYNCPOINT_IF_PERSISTENT))
@@ -194,15 +195,33 @@ impl Object {
         deadline: Option<Instant>,
         session: &mut Session,
     ) -> Result<Option<Found>> {
-        let condition = criteria.condition();
-        if let Kind::ManagedQueue { .. } = self.kind {
-            ensure!(self.receiver.is_some(), MQRC_Q_DELETED, "its subscription has ended");
-            ensure!(
-                condition.is_empty(),
-                MQRC_MATCH_OPTIONS_ERROR,
-                "a subscription's queue cannot match on ids; clear MsgId and CorrelId"
-            );
+        let (condition, too_long) = (criteria.condition(), self.too_long.take());
+        let is_managed = matches!(self.kind, Kind::ManagedQueue { .. });
+        ensure!(
+            !is_managed || self.receiver.is_some(),
+            MQRC_Q_DELETED,
+            "its subscription has ended"
+        );
+
+        // A program that comes back with more room has that message's ids in its descriptor. No
+        // other link could have it from a subscription, or from a group that this one holds.
+        if let Some((md, own_id, link)) = too_long.filter(|_| !condition.is_empty())
+            && criteria.are_met_by(&md, own_id)
+        {
+            match Found::on(link, Some(Instant::now()), session)? {
+                Some(found) if found.delivery.own_id == Some(own_id) => return Ok(Some(found)),
+                Some(other) => session.settle(&other.delivery, Verdict::Untouched)?,
+                None => {}
+            }
+            if is_managed {
+                return Ok(None);
+            }
         }
+        ensure!(
+            !is_managed || condition.is_empty(),
+            MQRC_MATCH_OPTIONS_ERROR,
+            "a subscription's queue cannot match on ids; clear MsgId and CorrelId"
+        );
         Found::on(self.receiver_for(&condition, session)?, deadline, session)
     }
 }

@@ -44,6 +44,8 @@ pub struct Object {
     /// For the latest get that did match, with its selector.
     pub matcher: Option<(LinkId, String)>,
     pub cursor: Cursor,
+    /// The message that the latest get has left for want of room, and the link that it came on.
+    pub too_long: Option<(MQMD, u64, LinkId)>,
 
     /// Of the latest message that it has got.
     pub context: Option<MQMD>,
