@@ -28,8 +28,9 @@ static void *cut(const void *structure, size_t size) {
 static void connect_with_each_version(void) {
     static const size_t cno_sizes[] = {12, 24, 152, 168, 200, 224, 256, 272};
     static const size_t cd_sizes[] = {984,  1312, 1480, 1568, 1584, 1688,
-                                      1792, 1888, 1912, 1920, 1984, 1992};
-    static const size_t sco_sizes[] = {536, 544, 560, 568, 632, 648}, csp_sizes[] = {56, 80, 104};
+                                      1792, 1888, 1912, 1920, 1984, 1992, 2000};
+    static const size_t sco_sizes[] = {536, 544, 560, 568, 632, 648, 672};
+    static const size_t csp_sizes[] = {56, 80, 104};
     for (MQLONG i = 0; i < COUNT(cd_sizes); i++) {
         MQCNO cno = {MQCNO_DEFAULT};
         MQCD cd = {MQCD_CLIENT_CONN_DEFAULT};

@@ -119,6 +119,9 @@ typedef struct tagMQCD {
     MQCHAR CertificateLabel[64];
     /* From version 12 */
     MQLONG SPLProtection;
+    /* From version 13 */
+    MQLONG QuantumSafeAlgorithm;
+    MQLONG QuantumSafeRequired;
 } MQCD, *PMQCD;
 
 #define MQCD_VERSION_1 1
@@ -133,7 +136,8 @@ typedef struct tagMQCD {
 #define MQCD_VERSION_10 10
 #define MQCD_VERSION_11 11
 #define MQCD_VERSION_12 12
-#define MQCD_CURRENT_VERSION 12
+#define MQCD_VERSION_13 13
+#define MQCD_CURRENT_VERSION 13
 #define MQCD_LENGTH_1 ((MQLONG)offsetof(MQCD, UserIdentifier))
 #define MQCD_LENGTH_2 ((MQLONG)offsetof(MQCD, MsgRetryExit))
 #define MQCD_LENGTH_3 ((MQLONG)offsetof(MQCD, HeartbeatInterval))
@@ -141,19 +145,20 @@ typedef struct tagMQCD {
 #define MQCD_LENGTH_5 ((MQLONG)offsetof(MQCD, LongMCAUserIdLength))
 #define MQCD_LENGTH_6 ((MQLONG)offsetof(MQCD, SSLCipherSpec))
 #define MQCD_LENGTH_7 ((MQLONG)offsetof(MQCD, HdrCompList))
-#define MQCD_LENGTH_8 ((MQLONG)offsetof(MQCD, SharingConversations))
-#define MQCD_LENGTH_9 ((MQLONG)offsetof(MQCD, BatchDataLimit))
+#define MQCD_LENGTH_8 WAYBILL_PADDED(MQCD, SharingConversations)
+#define MQCD_LENGTH_9 WAYBILL_PADDED(MQCD, BatchDataLimit)
 #define MQCD_LENGTH_10 ((MQLONG)offsetof(MQCD, CertificateLabel))
 #define MQCD_LENGTH_11 ((MQLONG)offsetof(MQCD, SPLProtection))
-#define MQCD_LENGTH_12 ((MQLONG)sizeof(MQCD))
-#define MQCD_CURRENT_LENGTH MQCD_LENGTH_12
+#define MQCD_LENGTH_12 WAYBILL_PADDED(MQCD, QuantumSafeAlgorithm)
+#define MQCD_LENGTH_13 ((MQLONG)sizeof(MQCD))
+#define MQCD_CURRENT_LENGTH MQCD_LENGTH_13
 #define MQCD_CLIENT_CONN_DEFAULT \
     {0}, MQCD_VERSION_6, MQCHT_CLNTCONN, MQXPT_TCP, {0}, {0}, {0}, {0}, {0}, {0}, {0}, 50, 6000, \
     10, 60, 999999999, 1200, {0}, {0}, {0}, {0}, 999999999, 4194304, 1, 0, {0}, {0}, {0}, {0}, \
     {0}, {0}, {0}, 1, {0}, {0}, {0}, {0}, {0}, 10, 1000, 1, 0, 2, MQCD_LENGTH_6, 128, 32, 0, 0, \
     0, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 0, 0, 0, 0, NULL, NULL, {0}, {0}, {0}, NULL, 0, \
     0, -1, {0}, 0, {0, -1}, {0, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1}, 0, \
-    0, 50, 0, 0, 10, 0, 999999999, 999999999, 0, 1, 5000, 2, 0, {0}, 0
+    0, 50, 0, 0, 10, 0, 999999999, 999999999, 0, 1, 5000, 2, 0, {0}, 0, 0, 0
 
 #define MQCD_DEFAULT MQCD_CLIENT_CONN_DEFAULT
 

@@ -41,6 +41,9 @@ typedef MQBYTE MQBYTE40[40];
 typedef MQBYTE MQBYTE48[48];
 typedef MQBYTE MQBYTE128[128];
 
+/* The size that a structure with pointers had before it gained this field. */
+#define WAYBILL_PADDED(type, field) ((MQLONG)((offsetof(type, field) + 7) / 8 * 8))
+
 /* A string of any length: at a pointer, or at an offset from the structure that holds it. */
 typedef struct tagMQCHARV {
     MQPTR VSPtr;
@@ -302,6 +305,12 @@ typedef struct tagMQSCO {
     MQPTR KeyRepoPasswordPtr;
     MQLONG KeyRepoPasswordOffset;
     MQLONG KeyRepoPasswordLength;
+    /* From version 7 */
+    MQLONG HTTPSCertValidation;
+    MQLONG HTTPSCertRevocation;
+    MQPTR HTTPSKeyStorePtr;
+    MQLONG HTTPSKeyStoreOffset;
+    MQLONG HTTPSKeyStoreLength;
 } MQSCO, *PMQSCO;
 
 #define MQSCO_STRUC_ID "SCO "
@@ -312,10 +321,11 @@ typedef struct tagMQSCO {
 #define MQSCO_VERSION_4 4
 #define MQSCO_VERSION_5 5
 #define MQSCO_VERSION_6 6
-#define MQSCO_CURRENT_VERSION 6
+#define MQSCO_VERSION_7 7
+#define MQSCO_CURRENT_VERSION 7
 #define MQSCO_DEFAULT \
     {MQSCO_STRUC_ID_ARRAY}, MQSCO_VERSION_1, {0}, {0}, 0, 0, NULL, 0, 0, {MQ_SUITE_B_NONE, 0, 0, \
-    0}, 0, {0}, NULL, 0, 0
+    0}, 0, {0}, NULL, 0, 0, 0, 0, NULL, 0, 0
 
 /* How to connect. */
 typedef struct tagMQCNO {

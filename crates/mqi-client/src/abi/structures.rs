@@ -161,6 +161,10 @@ structures! {
         4 { CertificateValPolicy: i32 }
         5 { CertificateLabel: [u8; 64] }
         6 { KeyRepoPasswordPtr: Address, KeyRepoPasswordOffset: i32, KeyRepoPasswordLength: i32 }
+        7 {
+            HTTPSCertValidation: i32, HTTPSCertRevocation: i32, HTTPSKeyStorePtr: Address,
+            HTTPSKeyStoreOffset: i32, HTTPSKeyStoreLength: i32,
+        }
     }
 
     /// How to connect.
@@ -262,5 +266,6 @@ structures! {
         10 { BatchDataLimit: i32, UseDLQ: i32, DefReconnect: i32 }
         11 { CertificateLabel: [u8; 64] }
         12 { SPLProtection: i32 }
+        13 { QuantumSafeAlgorithm: i32, QuantumSafeRequired: i32 }
     }
 }

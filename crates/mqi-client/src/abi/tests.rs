@@ -49,4 +49,6 @@ fn each_version_has_its_documented_length() {
     // The last is 424 with its padding.
     assert_eq!(lengths::<MQOD>(), [168, 208, 344, 420]);
     assert_eq!(lengths::<MQSD>(), [344]);
+    let channel = [984, 1312, 1480, 1568, 1584, 1688, 1792, 1888, 1912, 1920, 1984, 1992, 2000];
+    assert_in_c((1..).zip(channel).map(|(version, it)| format!("MQCD_LENGTH_{version} == {it}")));
 }

@@ -22,6 +22,7 @@ impl Wishes {
                 (!trimmed(&cd.LocalAddress).is_empty(), "LocalAddress"),
                 (!trimmed(&cd.CertificateLabel).is_empty(), "CertificateLabel"),
                 (matches!(cd.DefReconnect, MQRCN_YES | MQRCN_Q_MGR), "DefReconnect"),
+                (cd.QuantumSafeRequired != 0, "QuantumSafeRequired"),
             ],
         )?;
         refuse(MQRC_SSL_PEER_NAME_ERROR, [(cd.SSLPeerNameLength != 0, "SSLPeerNamePtr")])?;
@@ -47,6 +48,7 @@ impl Wishes {
                 (sco.CertificateValPolicy > 1, "a CertificateValPolicy that checks nothing"),
                 (!trimmed(&sco.CertificateLabel).is_empty(), "CertificateLabel"),
                 (sco.KeyRepoPasswordLength != 0, "KeyRepoPasswordPtr"),
+                (sco.HTTPSKeyStoreLength != 0, "HTTPSKeyStorePtr"),
             ],
         )?;
         self.key_repository = text_of(&sco.KeyRepository, "KeyRepository", MQRC_SCO_ERROR)?.into();
