@@ -97,3 +97,11 @@ def test_no_call_goes_beyond_what_it_is_given(connect, channel, home):
     program = compile_program(home, Path(__file__).with_name("boundary.c"), "mqic_r")
 
     assert run_clean(program) == ["hel of 5"] * 4
+
+
+def test_a_thread_that_is_signalled_cancelled_and_ended_holds_nothing_up(connect, channel, home):
+    declare_with(channel, "THREADS")
+    program = compile_program(home, Path(__file__).with_name("threads.c"), "mqm_r")
+
+    lines = subprocess.check_output([program], text=True, timeout=PATIENCE_SECONDS).splitlines()
+    assert lines == [f"the handler got {MQ.RC_CALL_IN_PROGRESS}", "cancelled", "backout count 1"]

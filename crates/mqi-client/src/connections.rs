@@ -5,12 +5,16 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, LockResult, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use crate::abi::*;
 use crate::endpoint::{Endpoint, Wishes};
 use crate::manager::Manager;
 use crate::reason::{Reason, Result, Warning};
 use crate::{ffi, properties};
+
+/// How soon it is noticed that a thread has ended without an MQDISC.
+const OWNER_CHECK: Duration = Duration::from_secs(1);
 
 static ALL: Mutex<All> = Mutex::new(All { by_handle: BTreeMap::new(), last: 0 });
 
@@ -60,7 +64,8 @@ pub fn connect(wishes: &Wishes, sharing: Sharing) -> Result<(i32, Warning)> {
     });
     let (kept, builder) =
         (connection.clone(), std::thread::Builder::new().name("waybill-mqi".into()));
-    let keeper = ffi::without_signals(|| builder.spawn(move || kept.keep_alive()))
+    let owner = (sharing == Sharing::None).then(ffi::Thread::current);
+    let keeper = ffi::without_signals(|| builder.spawn(move || kept.keep(owner)))
         .map_err(|error| reason!(MQRC_RESOURCE_PROBLEM, "cannot start a thread: {error}"))?;
 
     let mut all = all();
@@ -166,12 +171,22 @@ impl Connection {
     }
 
     /// Between calls. A call that waits sends its own heartbeats.
-    fn keep_alive(&self) {
+    fn keep(&self, owner: Option<ffi::Thread>) {
         let mut manager = recovered(self.manager.lock());
-        while let Some(Ok(pause)) = manager.as_mut().map(Manager::keep_alive) {
+        while !owner.is_some_and(ffi::Thread::has_ended) {
+            let pause = match (manager.as_mut().map(Manager::keep_alive), owner) {
+                (None, _) | (Some(Err(_)), None) => return,
+                (Some(Ok(pause)), None) => pause,
+                (Some(pause), Some(_)) => pause.unwrap_or(OWNER_CHECK).min(OWNER_CHECK),
+            };
             let Ok((woken, _)) = self.has_ended.wait_timeout(manager, pause) else { return };
             manager = woken;
         }
+        // Nobody could ever end its unit of work, or close its handles.
+        manager.take().iter_mut().for_each(|it| it.break_off("its thread has ended"));
+        drop(manager);
+        let own = all().by_handle.extract_if(.., |_, it| std::ptr::eq(&*it.0, self)).next();
+        own.into_iter().for_each(|(handle, _)| properties::delete_all_of(handle));
     }
 }
 

@@ -37,7 +37,7 @@ def lay_out(folder):
 
 def compile_program(home, source, library="mqm"):
     program = home / Path(source).stem
-    linking = [f"-L{home}/lib64", f"-Wl,-rpath,{home}/lib64", f"-l{library}"]
+    linking = [f"-L{home}/lib64", f"-Wl,-rpath,{home}/lib64", f"-l{library}", "-pthread"]
     subprocess.run(["cc", "-g", f"-I{home}/include", source, *linking, "-o", program], check=True)
     return program
 

@@ -7,6 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::SystemTime;
 
 use super::memory::Pointer;
+use super::threads::without_cancellation;
 use crate::abi::*;
 use crate::reason::{Reason, Result, Warning};
 
@@ -16,6 +17,7 @@ const CAUSE_BYTES: usize = 1024;
 thread_local! {
     /// With a zero at its end. It has no destructor, so calls work while a thread or a program ends.
     static LAST_CAUSE: Cell<[u8; CAUSE_BYTES]> = const { Cell::new([0; CAUSE_BYTES]) };
+    static IS_IN_CALL: Cell<bool> = const { Cell::new(false) };
 }
 
 #[unsafe(no_mangle)]
@@ -30,20 +32,23 @@ pub fn call(
     reason: Pointer<i32>,
     work: impl FnOnce() -> Result<Warning>,
 ) {
-    match (completion.one("CompCode", MQRC_NONE), reason.one("Reason", MQRC_NONE)) {
-        (Ok(completion), Ok(reason)) => {
-            let codes = conclude(name, work);
-            completion.set(codes.0);
-            reason.set(codes.1);
-        }
-        (completion, reason) => {
-            let codes = conclude(name, || {
-                Err(reason!(MQRC_UNEXPECTED_ERROR, "CompCode or Reason is null"))
-            });
-            completion.iter().for_each(|it| it.set(codes.0));
-            reason.iter().for_each(|it| it.set(codes.1));
-        }
-    }
+    let (completion, reason) =
+        (completion.one("CompCode", MQRC_NONE), reason.one("Reason", MQRC_NONE));
+    let was_in_call = IS_IN_CALL.replace(true);
+    let checked = || {
+        ensure!(
+            completion.is_ok() && reason.is_ok(),
+            MQRC_UNEXPECTED_ERROR,
+            "CompCode or Reason is null"
+        );
+        // It would wait for ever for a lock that its own thread holds.
+        ensure!(!was_in_call, MQRC_CALL_IN_PROGRESS, "a signal has interrupted this thread's call");
+        work()
+    };
+    let codes = without_cancellation(|| conclude(name, checked));
+    IS_IN_CALL.set(was_in_call);
+    completion.iter().for_each(|it| it.set(codes.0));
+    reason.iter().for_each(|it| it.set(codes.1));
 }
 
 fn conclude(name: &str, work: impl FnOnce() -> Result<Warning>) -> (i32, i32) {

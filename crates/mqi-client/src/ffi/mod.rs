@@ -10,7 +10,9 @@ mod messages;
 mod objects;
 mod properties;
 mod signals;
+mod threads;
 mod unsupported;
 
 pub use self::memory::Address;
 pub use self::signals::without_signals;
+pub use self::threads::Thread;
