@@ -28,7 +28,11 @@ def test_a_description_has_the_depth(wire, channel):
 
     assert attach(wire, 0, SENDER, queue, "describe").properties == {
         "waybill:ready": 2,
+        "waybill:in-flight": 0,
         "waybill:consumers": 0,
+        "waybill:max-length": None,
+        "waybill:delivery-limit": None,
+        "waybill:dead-letter-queue": None,
         "waybill:max-message-bytes": 128 << 20,
     }
 

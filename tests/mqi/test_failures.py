@@ -163,8 +163,8 @@ def test_each_limit_has_its_reason_and_the_connection_goes_on(mq, queue):
     queue.put_each(b"", b"", options=PUT)
     with fails(MQ.RC_SYNCPOINT_LIMIT_REACHED, "max_transaction_entries"):
         queue.put(b"", PUT)
-    with fails(MQ.RC_BACKED_OUT):
-        mq.commit()
+    mq.commit()
+    assert queue.texts() == ["", ""]
 
     handles = [mq.open(queue.name, MQ.OO_OUTPUT) for _ in range(6)]
     with fails(MQ.RC_HANDLE_NOT_AVAILABLE, "max_channels_per_connection"):

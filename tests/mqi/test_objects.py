@@ -4,6 +4,7 @@ import pytest
 
 from support import MIB
 from support.client import declare_queue, queue_exists, unique
+from support.features import dead_letters_to
 from support.mqi.calls import ANYTHING, MQ, fails
 
 TEMPORARY, PERMANENT = "SYSTEM.DEFAULT.MODEL.QUEUE", "SYSTEM.DURABLE.MODEL.QUEUE"
@@ -152,7 +153,26 @@ def test_inquiring_about_a_queue(connect, queue):
     assert queue.inquire(*selectors) == [2, 2, 128 * MIB, queue.name]
     assert queue.inquire(*selectors, room=1, warning=MQ.RC_INT_ATTR_COUNT_TOO_SMALL)[0] == 2
     with fails(MQ.RC_SELECTOR_ERROR):
-        queue.inquire(MQ.IA_MAX_Q_DEPTH)
+        queue.inquire(MQ.IA_OPEN_OUTPUT_COUNT)
+
+
+def test_inquiring_about_a_queues_limits(queue, new_queue):
+    selectors = MQ.IA_MAX_Q_DEPTH, MQ.IA_BACKOUT_THRESHOLD, MQ.CA_BACKOUT_REQ_Q_NAME
+    limited = new_queue(max_length=7, delivery_limit=2, **dead_letters_to(queue.name))
+
+    assert queue.inquire(*selectors) == [999_999_999, 0, "DLQ"]
+    assert limited.inquire(*selectors) == [7, 2, queue.name]
+
+
+def test_a_program_sees_a_message_reach_the_backout_threshold(mq, new_queue):
+    queue = new_queue(delivery_limit=2)
+    queue.put("poison")
+    [threshold] = queue.inquire(MQ.IA_BACKOUT_THRESHOLD)
+
+    for _ in range(threshold):
+        queue.get(MQ.GMO_SYNCPOINT)
+        mq.back_out()
+    assert queue.get().md.BackoutCount == threshold == 2
 
 
 def test_inquiring_about_the_queue_manager(connect):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.client import unique
 from support.mqi.calls import MQ, fails
 
 GET, PUT = MQ.GMO_SYNCPOINT, MQ.PMO_SYNCPOINT
@@ -91,16 +92,49 @@ def test_a_full_queue_refuses_a_put(new_queue):
     queue.put("fits again")
 
 
-def test_a_full_queue_backs_the_whole_unit_out(mq, queue, new_queue):
+@pytest.mark.parametrize("limit", [{"max_length": 3}, {"max_length_bytes": 3}], ids=str)
+def test_a_full_queue_refuses_a_put_in_a_unit_which_goes_on(mq, queue, new_queue, limit):
+    small = new_queue(**limit, overflow="reject-publish")
+    queue.put("job")
+    small.put("a")
+    queue.get(GET)
+    small.put("b", PUT)
+    mq.put_once(small.name, "c", PUT)
+
+    with fails(MQ.RC_Q_FULL):
+        small.put("d", PUT)
+    assert small.get(GET).text == "a"
+    small.put("e", PUT)
+    mq.commit()
+    assert (queue.texts(), small.texts()) == ([], ["b", "c", "e"])
+
+
+def test_a_unit_goes_on_after_any_other_refusal(mq, queue, new_queue, channel):
+    transient = mq.open(channel.queue_declare(unique("transient")).method.queue)
+    deleted = new_queue()
+    channel.queue_delete(deleted.name)
+    queue.put("before", PUT)
+
+    for target, reason in [(transient, MQ.RC_PERSISTENT_NOT_ALLOWED), (deleted, MQ.RC_Q_DELETED)]:
+        with fails(reason):
+            target.put("refused", PUT)
+    queue.put("after", PUT)
+    mq.commit()
+    assert (queue.texts(), transient.texts()) == (["before", "after"], [])
+
+
+def test_a_queue_that_fills_before_the_commit_backs_the_whole_unit_out(mq, queue, new_queue):
     full = new_queue(max_length=1, overflow="reject-publish")
     queue.put("job")
-    full.put("fits")
     full.put(queue.get(GET).text, PUT)
+    full.put("sooner")
 
     with fails(MQ.RC_BACKED_OUT, "length limit"):
         mq.commit()
     assert queue.get().md.BackoutCount == 1
+    full.get()
     full.put("too much", PUT)
+    full.put("sooner")
     mq.disconnect(warning=MQ.RC_BACKED_OUT)
 
 

@@ -31,9 +31,9 @@ impl Engine {
             Request::InspectExchange { name } => (self.check_exchange(who, Access::Write, name))
                 .or_else(|_| self.check_exchange(who, Access::Read, name))
                 .or_else(|_| self.check_exchange(who, Access::Configure, name)),
-            Request::InspectQueue { name } | Request::QueueStatus { name } => {
-                self.check_may_know_of(who, name)
-            }
+            Request::InspectQueue { name }
+            | Request::QueueStatus { name }
+            | Request::OutlineQueue { name } => self.check_may_know_of(who, name),
             Request::DeleteQueue { name: queue, .. }
             | Request::SetPaused { queue, .. }
             | Request::ReleaseReserved { queue }
@@ -63,6 +63,7 @@ impl Engine {
             | Request::ConsumeMatching(_)
             | Request::SurviveErrors
             | Request::RequireDurability
+            | Request::RefuseSingly
             | Request::Join { .. }
             | Request::Branch { .. }
             | Request::DeclareSubscription(_)

@@ -54,8 +54,8 @@ use slotmap::{SecondaryMap, SlotMap};
 use waybill_model::service::{Caller, Service};
 use waybill_model::survey::BranchSurvey;
 use waybill_model::{
-    Batch, Change, ChannelId, ColdRequest, Command, ConnectionId, Error, Formats, HolderId, Limits,
-    LogIndex, Operation, Outcome, Resource, StagingId, Time,
+    Batch, Change, ChannelId, ColdRequest, Command, Confirm, ConnectionId, Error, Formats,
+    HolderId, Limits, LogIndex, Operation, Outcome, Resource, StagingId, Time,
 };
 
 use self::alarm::Alarms;
@@ -191,7 +191,9 @@ impl Engine {
                         Some(id) => self.publish_in(channel, id, message, if_unroutable, confirm),
                     };
                     if let Err(error) = published {
-                        self.spoil_shared(connection, transaction, &error);
+                        if !(self.channels[channel].refuses_singly && confirm == Confirm::Yes) {
+                            self.spoil_shared(connection, transaction, &error);
+                        }
                         self.fail_channel(channel, Operation::Publish, error);
                     }
                 }

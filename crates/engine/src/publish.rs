@@ -12,6 +12,7 @@ use waybill_model::{
 use crate::arguments::Overflow;
 use crate::client::Channel;
 use crate::enqueue::Sender;
+use crate::transaction::Demand;
 use crate::{ChannelKey, ConnectionKey, Engine, QueueKey};
 
 pub const PREFETCH_COMMANDS: usize = 32;
@@ -208,17 +209,20 @@ impl Engine {
         Ok(Some(offer))
     }
 
-    /// An error unless every queue on its route would take it. The full ones count it.
+    /// An error unless every queue on its route would take it, after the messages and bytes that are
+    /// `ahead` of it. The full ones count it.
     pub(crate) fn check_room_in_all(
         &mut self,
         message: &Message,
         sender: ConnectionKey,
+        ahead: &Demand,
     ) -> Result<(), Error> {
         let (envelope, mut full) = (message.envelope(), Vec::new());
         for &key in &self.route.queues {
             let queue = &mut self.queues[key];
             let journaled = queue.journals(envelope.persistent);
-            if queue.refuses(1, message.body().len() as u64)
+            let (messages, size_bytes) = ahead.get(&key).copied().unwrap_or_default();
+            if queue.refuses(messages + 1, size_bytes + message.body().len() as u64)
                 && !envelope
                     .duplicate_id
                     .is_some_and(|id| queue.duplicates.has_seen(id, journaled, self.cx.now))

@@ -81,6 +81,7 @@ impl Engine {
             }
             Request::Move(wanted) => return self.move_in(channel, wanted),
             Request::InspectQueue { name } => return self.inspect_queue(connection, &name),
+            Request::OutlineQueue { name } => return self.outline_queue(connection, &name),
             Request::PurgeQueue { name } => return self.purge_queue(connection, &name),
             Request::ReleaseReserved { queue } => {
                 let messages = self.release_reserved(self.accessible_queue(connection, &queue)?);
@@ -102,6 +103,7 @@ impl Engine {
 
             Request::SurviveErrors => self.channels[channel].survives_errors = true,
             Request::RequireDurability => self.channels[channel].requires_durability = true,
+            Request::RefuseSingly => self.channels[channel].refuses_singly = true,
             Request::DeclareExchange(spec) => self.declare_exchange(spec)?,
             Request::InspectExchange { name } => self.exchange(&name).map(drop)?,
             Request::DeleteExchange { name, if_unused } => {

@@ -289,6 +289,13 @@ pub enum Request {
     },
     /// Answered by `Slices`. As with a get, send no other request on the channel until then.
     Read(Read),
+    /// From now on a confirmed publish in a transaction fails if its queue has no room for it beside
+    /// the transaction's others. However it fails, the transaction goes on without it.
+    RefuseSingly,
+    /// Answered by `Outline`.
+    OutlineQueue {
+        name: String,
+    },
     /// Like `FailOnRefusal`, and a message that one of its queues would refuse enters none.
     PublishToAllOrFail,
 }
@@ -323,6 +330,7 @@ impl Request {
                 | Self::EnsureQueue(_)
                 | Self::Rebind(_)
                 | Self::InspectQueue { .. }
+                | Self::OutlineQueue { .. }
                 | Self::PurgeQueue { .. }
                 | Self::DeleteQueue { .. }
                 | Self::Bind(_)

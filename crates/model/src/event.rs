@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::stream::{Miss, Slice};
 use crate::{
-    ChannelId, ConsumerId, DeliveryTag, Error, Message, MessageId, Outcome, QueueStatus, Time,
-    TransactionId,
+    ChannelId, ConsumerId, DeliveryTag, Error, Message, MessageId, Outcome, QueueOutline,
+    QueueStatus, Time, TransactionId,
 };
 
 /// Events reach a connection in order within their channel, and only when the records that they
@@ -161,6 +161,7 @@ pub enum Reply {
     Prepared(Vec<(Vec<u8>, Time)>),
     /// One for each want.
     Slices(Vec<Result<Slice, Miss>>),
+    Outline(Box<QueueOutline>),
 }
 
 /// The kind of command that failed.

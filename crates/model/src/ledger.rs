@@ -87,6 +87,18 @@ impl Ledger {
     }
 }
 
+/// What a client needs in order to keep within a queue's rules.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct QueueOutline {
+    pub ready: u64,
+    pub in_flight: u64,
+    pub consumers: u64,
+    pub max_length: Option<u64>,
+    pub delivery_limit: Option<u32>,
+    /// If its dead letters are sent straight to one.
+    pub dead_letter_queue: Option<String>,
+}
+
 /// A queue's figures at one moment. Sizes are those of bodies.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct QueueStatus {

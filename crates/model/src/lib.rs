@@ -61,7 +61,7 @@ pub use id::{
     QueueId, SpillId, StagingId, TransactionId, WriterId,
 };
 pub use id_set::IdSet;
-pub use ledger::{Ledger, QueueStatus, Removal};
+pub use ledger::{Ledger, QueueOutline, QueueStatus, Removal};
 pub use limits::{Limit, Limits};
 pub use message::{CopyKey, Envelope, FormatId, Label, Message, MessageBuilder, Parts};
 pub use output::Output;

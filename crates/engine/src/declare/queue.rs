@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use waybill_model::{Change, Error, Message, QueueSpec, Reply, Role};
+use waybill_model::{Change, Error, Message, QueueOutline, QueueSpec, Reply, Role};
 
 use super::{GENERATED_PREFIX, RESERVED_PREFIX, refuse_conflict, same};
 use crate::alarm::Alarm;
@@ -214,17 +214,40 @@ impl Engine {
         }
     }
 
-    /// Anybody may ask whether the one who waits for a reply is still there.
     pub(crate) fn inspect_queue(
         &mut self,
         connection: ConnectionKey,
         name: &str,
     ) -> Result<Reply, Error> {
-        let key = match self.queues_by_name.get(name.as_bytes()) {
-            Some(&key) if self.queues[key].purpose.is_for_replies() => key,
-            _ => self.accessible_queue(connection, name)?,
-        };
-        Ok(self.describe_queue(key))
+        Ok(self.describe_queue(self.visible_queue(connection, name)?))
+    }
+
+    pub(crate) fn outline_queue(
+        &mut self,
+        connection: ConnectionKey,
+        name: &str,
+    ) -> Result<Reply, Error> {
+        let key = self.visible_queue(connection, name)?;
+        let queue = &mut self.queues[key];
+        queue.last_used = self.cx.now;
+        let rules = &queue.rules;
+        let is_direct = rules.dead_letter_exchange.as_deref() == Some("");
+        Ok(Reply::Outline(Box::new(QueueOutline {
+            ready: queue.backlog.ready_len() + queue.records(),
+            in_flight: queue.accounts.in_flight,
+            consumers: queue.consumers.len() as u64,
+            max_length: rules.max_length,
+            delivery_limit: rules.delivery_limit,
+            dead_letter_queue: rules.dead_letter_key.clone().filter(|_| is_direct),
+        })))
+    }
+
+    /// Anybody may ask whether the one who waits for a reply is still there.
+    fn visible_queue(&self, connection: ConnectionKey, name: &str) -> Result<QueueKey, Error> {
+        match self.queues_by_name.get(name.as_bytes()) {
+            Some(&key) if self.queues[key].purpose.is_for_replies() => Ok(key),
+            _ => self.accessible_queue(connection, name),
+        }
     }
 
     fn describe_queue(&mut self, key: QueueKey) -> Reply {

@@ -10,6 +10,7 @@ use waybill_model::{
 };
 
 use crate::enqueue::Sender;
+use crate::transaction::Demand;
 use crate::{ChannelKey, ConnectionKey, Engine, QueueKey};
 
 pub struct ServiceDesk<'a> {
@@ -246,7 +247,7 @@ impl Desk for ServiceDesk<'_> {
         if_unroutable: IfUnroutable,
     ) -> Result<(), Error> {
         self.route_with_room(Some(self.channel(caller)?), message, if_unroutable)?;
-        self.engine.check_room_in_all(message, self.connection(caller)?)
+        self.engine.check_room_in_all(message, self.connection(caller)?, &Demand::new())
     }
 
     fn publish(

@@ -44,9 +44,9 @@ pub struct Commit {
 }
 
 /// How many messages and bytes are to enter each queue that refuses them when it is full.
-type Demand = BTreeMap<QueueKey, (u64, u64)>;
+pub type Demand = BTreeMap<QueueKey, (u64, u64)>;
 
-fn add_demand(demand: &mut Demand, queue: QueueKey, size_bytes: u32) {
+pub fn add_demand(demand: &mut Demand, queue: QueueKey, size_bytes: u32) {
     let (messages, bytes) = demand.entry(queue).or_default();
     (*messages, *bytes) = (*messages + 1, *bytes + u64::from(size_bytes));
 }

@@ -16,7 +16,8 @@ use waybill_model::{
     TransactionId,
 };
 
-use self::commit::{Commit, Goal};
+pub use self::commit::Demand;
+use self::commit::{Commit, Goal, add_demand};
 pub use self::prepared::Prepared;
 use self::shared::SharedKey;
 pub use self::shared::{Memberships, Sharing};
@@ -33,6 +34,8 @@ pub struct Transaction {
     targets: BTreeMap<MessageId, (QueueKey, MessageId)>,
     /// The queues from which it is moving grouped messages.
     held_up: BTreeSet<QueueKey>,
+    /// Of the messages whose room has been checked as they came. The commit checks all again.
+    demand: Demand,
     size_bytes: u64,
     /// Its messages, once for each queue that they would enter, and its settlements.
     entries: u64,
@@ -91,13 +94,28 @@ impl Engine {
         if_unroutable: IfUnroutable,
         confirm: Confirm,
     ) -> Result<(), Error> {
+        let checks_room = self.channels[channel].refuses_singly;
         // A bad address is an error now, although the route that counts is the one at the commit.
         self.route_as_asked(channel, &message, if_unroutable)?;
+        if checks_room && self.make_room_for(&message) {
+            self.route_as_asked(channel, &message, if_unroutable)?;
+        }
         if !self.cx.memory.can_hold_transient() {
             return self.refuse_for_space(channel, false);
         }
         let key = self.transaction(channel, id)?;
+        if checks_room {
+            // Nothing is reserved, so others may still take the room before the commit.
+            let ahead = self.transactions[key].demand.clone();
+            self.check_room_in_all(&message, self.channels[channel].connection, &ahead)?;
+        }
+        let body_bytes = message.body().len();
         let id = self.hold(key, message, self.route.queues.len().max(1))?;
+        if checks_room && self.route.may_refuse {
+            for &queue in &self.route.queues {
+                add_demand(&mut self.transactions[key].demand, queue, body_bytes as u32);
+            }
+        }
         self.transactions[key].note_if_unroutable(id, if_unroutable);
         if confirm.is_answered() {
             self.outbox.confirm(&mut self.channels[channel].address, LogIndex(0));
@@ -105,12 +123,15 @@ impl Engine {
         Ok(())
     }
 
-    /// Keeps a message that is to enter so many queues until the commit.
+    /// Keeps a message that is to enter so many queues until the commit. An error changes nothing.
     fn hold(&mut self, key: QueueKey, message: Message, queues: usize) -> Result<MessageId, Error> {
+        let transaction = &self.transactions[key];
+        let size_bytes =
+            transaction.size_bytes + (message.body().len() + message.head().len()) as u64;
+        let entries = transaction.entries + queues as u64;
+        self.check_size(size_bytes, entries)?;
         let transaction = &mut self.transactions[key];
-        transaction.size_bytes += message.body().len() as u64 + message.head().len() as u64;
-        transaction.entries += queues as u64;
-        self.check_transaction_size(key)?;
+        (transaction.size_bytes, transaction.entries) = (size_bytes, entries);
 
         let id = self.cx.log.mint_message_id();
         let (backlog, warm) =
@@ -247,10 +268,14 @@ impl Engine {
     }
 
     fn check_transaction_size(&self, key: QueueKey) -> Result<(), Error> {
-        let (transaction, limits) = (&self.transactions[key], &self.config.limits);
+        self.check_size(self.transactions[key].size_bytes, self.transactions[key].entries)
+    }
+
+    fn check_size(&self, size_bytes: u64, entries: u64) -> Result<(), Error> {
+        let limits = &self.config.limits;
         for (what, amount, limit) in [
-            ("bytes in one transaction", transaction.size_bytes, limits.max_transaction_bytes),
-            ("entries in one transaction", transaction.entries, limits.max_transaction_entries),
+            ("bytes in one transaction", size_bytes, limits.max_transaction_bytes),
+            ("entries in one transaction", entries, limits.max_transaction_entries),
         ] {
             if !limit.allows(amount) {
                 return Err(Error::TooMany { what, limit });

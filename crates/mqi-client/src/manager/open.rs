@@ -1,7 +1,7 @@
 //! MQOPEN.
 
 use waybill_amqp10::Address;
-use waybill_amqp10::extensions::{EXCLUSIVE, EXISTING, PICKING};
+use waybill_amqp10::extensions::{ATTENTIVE, EXCLUSIVE, EXISTING, PICKING};
 use waybill_model::selector::Selector;
 use waybill_model::{Limits, Quoted};
 
@@ -159,7 +159,7 @@ impl Manager {
                 "it is not a queue"
             );
             if object.is_open_for(MQOO_OUTPUT) {
-                object.sender = Some(self.session.attach_sender(&object.address, &[])?.0);
+                object.sender = Some(self.session.attach_sender(&object.address, &[ATTENTIVE])?.0);
             }
             return Ok(());
         };
@@ -188,7 +188,8 @@ impl Manager {
             self.session.close_link(link)?;
         }
         if object.is_open_for(MQOO_OUTPUT) {
-            object.sender = Some(self.session.attach_sender(&object.address, &[EXISTING])?.0);
+            object.sender =
+                Some(self.session.attach_sender(&object.address, &[EXISTING, ATTENTIVE])?.0);
         } else if !object.is_open_for(INPUT | MQOO_BROWSE) {
             self.describe(&object.address)?;
         }

@@ -1,5 +1,7 @@
 //! What a link may ask for beyond the standard, by its desired capabilities. The MQI needs these.
 
+use waybill_model::QueueOutline;
+
 use crate::codec::frames::{Attach, Role};
 use crate::codec::{Field, Item, Symbol, Symbols, encoded, write_map};
 
@@ -12,6 +14,9 @@ pub const COMPANION: &str = "waybill:companion";
 /// The receiver asks for single messages. So it keeps no groups, and a delivery's tag begins with
 /// the message's `JMS_WaybillId`.
 pub const PICKING: &str = "waybill:picking";
+/// The sender reads each outcome before it commits. So a full queue refuses its message at once, and
+/// a transaction goes on without one that is refused.
+pub const ATTENTIVE: &str = "waybill:attentive";
 /// The answer's properties are a [`Description`].
 pub const DESCRIBE: &str = "waybill:describe";
 /// The queue is deleted as the link attaches.
@@ -28,7 +33,8 @@ pub(crate) struct Extensions(Vec<&'static str>);
 impl Extensions {
     pub fn of(attach: &Attach<'_>, is_to_queue: bool) -> Self {
         let fitting = (FOR_QUEUES.into_iter().filter(|_| is_to_queue))
-            .chain(FOR_RECEIVERS.into_iter().filter(|_| attach.role == Role::Receiver));
+            .chain(FOR_RECEIVERS.into_iter().filter(|_| attach.role == Role::Receiver))
+            .chain((attach.role == Role::Sender).then_some(ATTENTIVE));
         Self(fitting.filter(|name| attach.desired_capabilities.has(name)).collect())
     }
 
@@ -41,31 +47,57 @@ impl Extensions {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Description {
-    pub ready: u64,
-    pub consumers: u64,
+    pub queue: QueueOutline,
     pub max_message_bytes: u64,
 }
 
 impl Description {
-    const KEYS: [&str; 3] = ["waybill:ready", "waybill:consumers", "waybill:max-message-bytes"];
+    const NUMBERS: [&str; 6] = [
+        "waybill:ready",
+        "waybill:in-flight",
+        "waybill:consumers",
+        "waybill:max-length",
+        "waybill:delivery-limit",
+        "waybill:max-message-bytes",
+    ];
+    const DEAD_LETTER_QUEUE: &str = "waybill:dead-letter-queue";
 
     pub fn read(properties: Item<'_>) -> Option<Self> {
-        let [ready, consumers, max_bytes] = Self::KEYS.map(|key| properties.get(key)?.unsigned());
-        Some(Self { ready: ready?, consumers: consumers?, max_message_bytes: max_bytes? })
+        let [ready, in_flight, consumers, max_length, delivery_limit, max_message_bytes] =
+            Self::NUMBERS.map(|key| properties.get(key)?.unsigned());
+        let dead_letter_queue = properties.get(Self::DEAD_LETTER_QUEUE);
+        let queue = QueueOutline {
+            ready: ready?,
+            in_flight: in_flight?,
+            consumers: consumers?,
+            max_length,
+            delivery_limit: delivery_limit.and_then(|it| it.try_into().ok()),
+            dead_letter_queue: dead_letter_queue.and_then(|it| it.text()).map(String::from),
+        };
+        Some(Self { queue, max_message_bytes: max_message_bytes? })
     }
 
-    pub(crate) fn encode(self) -> Vec<u8> {
-        let entries =
-            Self::KEYS.into_iter().zip([self.ready, self.consumers, self.max_message_bytes]);
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let queue = &self.queue;
+        let numbers = [
+            Some(queue.ready),
+            Some(queue.in_flight),
+            Some(queue.consumers),
+            queue.max_length,
+            queue.delivery_limit.map(u64::from),
+            Some(self.max_message_bytes),
+        ];
         encoded(|out| {
             write_map(out, |out| {
-                for (key, number) in entries {
+                for (key, number) in Self::NUMBERS.into_iter().zip(numbers) {
                     Symbol(key).write(out);
                     number.write(out);
                 }
-                Self::KEYS.len()
+                Symbol(Self::DEAD_LETTER_QUEUE).write(out);
+                queue.dead_letter_queue.as_deref().write(out);
+                numbers.len() + 1
             })
         })
     }

@@ -137,6 +137,8 @@ fn requests_keep_their_bytes() {
         Request::RequireDurability,
         Request::ReleaseReserved { queue: name() },
         Request::Read(read()),
+        Request::RefuseSingly,
+        Request::OutlineQueue { name: name() },
         Request::PublishToAllOrFail,
     ]);
     use BranchStep::*;

@@ -48,6 +48,14 @@ fn replies_keep_their_bytes() {
         Reply::Status(status().into()),
         Reply::Prepared(vec![(b"xid".into(), Time(6))]),
         Reply::Slices(vec![Ok(slice), Err(Miss::Forbidden)]),
+        Reply::Outline(Box::new(QueueOutline {
+            ready: 1,
+            in_flight: 2,
+            consumers: 3,
+            max_length: Some(4),
+            delivery_limit: Some(5),
+            dead_letter_queue: Some("q".into()),
+        })),
     ]);
     pin_variants([Miss::NoStream, Miss::NoPartition, Miss::Forbidden, Miss::OutOfRange(BOUNDS)]);
 }

@@ -64,7 +64,7 @@ impl Heard {
                 Reply::Prepared(branches) => {
                     Answer::Branches(branches.iter().map(|branch| branch.0[0]).collect())
                 }
-                reply @ (Reply::Status(_) | Reply::Slices(_)) => {
+                reply @ (Reply::Status(_) | Reply::Slices(_) | Reply::Outline(_)) => {
                     return Err(format!("nothing asked for {reply:?}"));
                 }
             },

@@ -1,7 +1,8 @@
 //! From an attach to the engine's queues, bindings and consumers, and back to the answer (section 2.6.3).
 
 use waybill_model::{
-    ChannelId, Command, Consume, DeliveryTag, Effects, Error, QueueSpec, Request, Value,
+    ChannelId, Command, Consume, DeliveryTag, Effects, Error, QueueOutline, QueueSpec, Request,
+    Value,
 };
 
 use super::Amqp10Connection;
@@ -122,6 +123,9 @@ impl Amqp10Connection {
                 Request::FailOnRefusal,
                 Request::RequireDurability,
             ]);
+            steps.extend(
+                grant.extensions.has(extensions::ATTENTIVE).then_some(Request::RefuseSingly),
+            );
         }
 
         let mut consume = is_outgoing.then(|| consume_for(attach, grant));
@@ -176,11 +180,11 @@ impl Amqp10Connection {
         link.submit(last, Awaited::Attachment, effects);
     }
 
-    pub(super) fn note_description(&mut self, channel: ChannelId, ready: u64, consumers: u64) {
+    pub(super) fn note_description(&mut self, channel: ChannelId, queue: QueueOutline) {
         let pending = self.links.get_mut(&channel).and_then(|link| link.pending.as_mut());
-        if let Some(pending) = pending.filter(|it| it.grant.extensions.has(extensions::DESCRIBE)) {
+        if let Some(pending) = pending {
             let max_message_bytes = self.limits.max_message_bytes.value;
-            pending.description = Some(Description { ready, consumers, max_message_bytes });
+            pending.description = Some(Description { queue, max_message_bytes });
         }
     }
 
@@ -218,7 +222,7 @@ impl Amqp10Connection {
         };
 
         let spelling = grant.spell(asked.source.as_ref());
-        let description = pending.description.map(Description::encode).unwrap_or_default();
+        let description = pending.description.as_ref().map(Description::encode).unwrap_or_default();
         let mut answer = Attach {
             offered_capabilities: grant.extensions.to_symbols(),
             properties: Item::of(&description),
@@ -304,7 +308,7 @@ fn extra_steps(grant: &Grant) -> impl Iterator<Item = Request> {
     let has = |extension| grant.extensions.has(extension);
     let name = || grant.address.as_ref().map_or("", |it| it.exchange_and_key().1).to_owned();
     let if_empty = has(extensions::DELETE_IF_EMPTY);
-    let description = has(extensions::DESCRIBE).then(|| Request::InspectQueue { name: name() });
+    let description = has(extensions::DESCRIBE).then(|| Request::OutlineQueue { name: name() });
     let deletion = (if_empty || has(extensions::DELETE)).then(|| Request::DeleteQueue {
         name: name(),
         if_unused: false,

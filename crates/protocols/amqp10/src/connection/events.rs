@@ -36,8 +36,8 @@ impl Amqp10Connection {
                 self.take_commit_answer(channel, Ok(()), now, effects);
             }
             Event::Reply { channel, reply } => {
-                if let Reply::Queue { waiting, consumers, .. } = *reply {
-                    self.note_description(channel, waiting, consumers);
+                if let Reply::Outline(queue) = *reply {
+                    self.note_description(channel, *queue);
                 }
                 self.take_answers(channel, 1, Ok(()), now, effects)?
             }

@@ -30,6 +30,7 @@ pub struct Incoming {
     target: Target,
     /// Its queue is not made anew if it has been deleted.
     needs_queue: bool,
+    pub is_attentive: bool,
     pub delivery_count: u32,
     pub credit: u32,
     settles_second: bool,
@@ -79,6 +80,7 @@ impl Incoming {
                 (_, address) => address.clone().map_or(Target::Relay, Target::Node),
             },
             needs_queue: grant.extensions.has(extensions::EXISTING),
+            is_attentive: grant.extensions.has(extensions::ATTENTIVE),
             delivery_count: attach.initial_delivery_count.unwrap_or(0),
             credit: 0,
             settles_second: attach.rcv_settle_mode == Some(SETTLES_SECOND),

@@ -64,7 +64,12 @@ impl Amqp10Connection {
         fault: Fault,
         effects: &mut Effects,
     ) {
-        manner.transaction.inspect(|&transaction| self.transactions.doom(transaction, &fault));
+        let incoming = self.links.get_mut(&channel).and_then(Link::incoming);
+        let is_heard =
+            !manner.is_settled && incoming.is_some_and(|it| it.is_attentive && it.can_reject);
+        if let Some(transaction) = manner.transaction.filter(|_| !is_heard) {
+            self.transactions.doom(transaction, &fault);
+        }
         let Some(link) = self.links.get_mut(&channel) else { return };
         let session = self.sessions.at(link.session);
         let Some(incoming) = link.incoming() else { return };
