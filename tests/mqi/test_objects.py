@@ -128,6 +128,18 @@ def test_a_permanent_dynamic_queue_is_deleted_with_messages_only_by_a_purge(mq, 
     assert [queue_exists(connection, it.name) for it in (empty, filled)] == [False, False]
 
 
+@pytest.mark.parametrize("how", [MQ.CO_DELETE, MQ.CO_DELETE_PURGE])
+def test_a_queue_is_not_deleted_under_anothers_unit_of_work(mq, connect, how):
+    queue, other = mq.open(PERMANENT), connect()
+    queue.put("kept")
+    other.open(queue.name).get(MQ.GMO_SYNCPOINT)
+
+    with fails(MQ.RC_Q_NOT_EMPTY):
+        queue.close(how)
+    other.back_out()
+    assert queue.texts() == ["kept"]
+
+
 def test_what_is_not_for_dynamic_queues_or_only_for_them(mq, queue):
     with fails(MQ.RC_OPTION_NOT_VALID_FOR_TYPE):
         queue.close(MQ.CO_DELETE_PURGE)

@@ -36,13 +36,10 @@ impl Manager {
                 MQRC_Q_NOT_EMPTY,
                 "it has puts or gets that are not committed"
             );
-            let how = if fate == MQCO_DELETE { DELETE_IF_EMPTY } else { DELETE };
-            match self.session.attach_sender(&object.address, &[EXISTING, how]) {
-                Ok((link, _)) => self.session.close_link(link)?,
+            let address = object.address.clone();
+            match self.delete_queue(&address, fate == MQCO_DELETE_PURGE) {
                 Err(reason) if reason.code == MQRC_UNKNOWN_OBJECT_NAME => {}
-                Err(reason) => {
-                    return Err(reason.recoded(MQRC_PERSISTENT_NOT_ALLOWED, MQRC_Q_NOT_EMPTY));
-                }
+                deleted => deleted?,
             }
         }
 
@@ -50,6 +47,18 @@ impl Manager {
         self.leave_subscription(&mut object, fate == MQCO_REMOVE_SUB)?;
         object.close_links(&mut self.session)?;
         Ok(object.group.map(|_| reason!(MQRC_INCOMPLETE_GROUP, "a group has had no last message")))
+    }
+
+    fn delete_queue(&mut self, address: &str, purges: bool) -> Result<()> {
+        // To the broker a queue is empty even if a backout could still fill it again.
+        let queue = self.describe(address)?.queue;
+        ensure!(queue.in_flight == 0, MQRC_Q_NOT_EMPTY, "it has gets that are not committed");
+        ensure!(purges || queue.ready == 0, MQRC_Q_NOT_EMPTY, "it has messages");
+        let how = if purges { DELETE } else { DELETE_IF_EMPTY };
+        let attached = self.session.attach_sender(address, &[EXISTING, how]);
+        let (link, _) =
+            attached.map_err(|it| it.recoded(MQRC_PERSISTENT_NOT_ALLOWED, MQRC_Q_NOT_EMPTY))?;
+        self.session.close_link(link)
     }
 
     /// The link is the managed queue's, until that is closed.
