@@ -18,6 +18,7 @@ from support.client import connect, declare_queue  # noqa: E402
 from support.features import publish  # noqa: E402
 from support.follower import ONLY_FOR_A_SINGLE_NODE, followers_in  # noqa: E402
 from support.raw import RawClient  # noqa: E402
+from support.waiting import PATIENCE_SECONDS  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -26,6 +27,12 @@ def pytest_addoption(parser):
     parser.addoption("--fault-rounds", type=int, help="faults in a cluster (default: one of each)")
     parser.addoption("--fault-seed", type=int, default=1, help="picks those faults")
     parser.addoption("--mqi-crate", action="store_true", help="also run the crate mqi's examples")
+    parser.addoption(
+        "--refusal-seconds",
+        type=float,
+        default=PATIENCE_SECONDS,
+        help="how long a listener may take to refuse bad input",
+    )
     parser.addoption(
         "--through-follower",
         action="store_true",
