@@ -260,6 +260,9 @@ install_test_tools() {
     need mosquitto_pub mosquitto-clients
     need redis-cli redis-tools
     need kcat kcat
+    need curl curl
+    need jq jq
+    need nc netcat-openbsd
     need go-sendxmpp go-sendxmpp
     need chromium chromium
     need_postgresql
