@@ -132,7 +132,7 @@ impl Engine {
             return Ok(());
         }
         if self.channels[channel].publishes_to_all_or_none {
-            self.check_room_in_all(&message, self.channels[channel].connection)?;
+            self.check_room_in_all(&message, self.channels[channel].connection, &Demand::new())?;
         }
         let offer = self.offer(&message, sender, false)?;
         let Some(Offer { after, is_refused, is_taken, .. }) = offer else {

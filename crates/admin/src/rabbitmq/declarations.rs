@@ -13,8 +13,6 @@ use crate::error::{ApiError, Result};
 use crate::lenient;
 use crate::values::{Object, object_of};
 
-/// The most that AMQP 0-9-1 can spell.
-
 const QUEUE_TYPE: &str = "x-queue-type";
 
 #[derive(Default, Deserialize, Serialize, ToSchema)]
