@@ -1,4 +1,5 @@
-//! The load generator behind `waybill bench`. Internal to Waybill: it changes without notice.
+//! The load generator behind `waybill bench`, and the traffic of `waybill demo`.
+//! Internal to Waybill: it changes without notice.
 //!
 //! [`Options`] become a `Workload`, which the `driver` runs on one thread while the `checker`
 //! accounts for every message. None of them knows a protocol: that is the job of a `Broker`,
@@ -8,6 +9,7 @@ mod amqp091;
 mod broker;
 mod checker;
 mod conflicts;
+pub mod demo;
 mod driver;
 mod error;
 mod interrupt;

@@ -3,11 +3,13 @@
 mod backup;
 mod check;
 mod cli;
+mod demo;
 mod log;
 mod recover;
 mod serve;
 mod settings;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
@@ -24,6 +26,10 @@ enum Command {
     /// Every setting is also a key in the --config file and a WAYBILL_* variable. A flag beats a
     /// variable, which beats the file. docs/settings.md lists them.
     Serve(serve::Options),
+    /// Run a broker with sample traffic on four protocols, to see the console at work
+    ///
+    /// It reads no settings, listens only on this machine, and keeps nothing.
+    Demo(demo::Options),
     #[command(flatten)]
     Client(Box<cli::commands::Command>),
     /// Verify a stopped broker's data directory, or salvage a damaged one
@@ -42,12 +48,15 @@ enum Command {
     Bench(Box<waybill_bench::Options>),
     /// Print the script that completes this program's arguments in a shell
     Completions { shell: clap_complete::Shell },
+    /// Write a man page for each subcommand into a directory
+    ManPages { directory: PathBuf },
 }
 
 fn main() -> ExitCode {
     let arguments = cli::shared_options_last(&Command::command(), std::env::args_os());
     let outcome = match Command::parse_from(arguments) {
         Command::Serve(options) => serve::run(options),
+        Command::Demo(options) => demo::run(options),
         Command::Client(command) => command.run(),
         Command::Check(options) => check::run(options),
         Command::Backup(backup) => backup.run(),
@@ -61,6 +70,9 @@ fn main() -> ExitCode {
             clap_complete::generate(shell, &mut Command::command(), "waybill", &mut script);
             cli::output::print(script)
         }
+        Command::ManPages { directory } => std::fs::create_dir_all(&directory)
+            .and_then(|()| clap_mangen::generate_to(Command::command(), &directory))
+            .map_err(|error| anyhow::anyhow!("cannot write to {}: {error}", directory.display())),
     };
     outcome.map_or_else(|error| cli::failure::report(&error), |()| ExitCode::SUCCESS)
 }

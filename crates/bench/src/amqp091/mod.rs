@@ -1,8 +1,8 @@
 //! The AMQP 0-9-1 client: one channel on each connection, and no heartbeats.
 
-mod frames;
+pub mod frames;
 mod publisher;
-mod session;
+pub mod session;
 mod subscriber;
 
 use waybill_amqp091::codec::{Method, RawTable, encode_table};
@@ -145,7 +145,7 @@ impl Broker for AmqpBroker<'_> {
 }
 
 /// Durable, because RabbitMQ 4 deprecates shared queues that are not.
-fn declare_queue<'a>(queue: &'a str, passive: bool, arguments: RawTable<'a>) -> Method<'a> {
+pub fn declare_queue<'a>(queue: &'a str, passive: bool, arguments: RawTable<'a>) -> Method<'a> {
     Method::QueueDeclare {
         ticket: 0,
         queue,

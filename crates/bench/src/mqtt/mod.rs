@@ -1,7 +1,7 @@
 //! The MQTT 3.1.1 and 5 client. A workload's queue is a subscription to its topic, which is shared
 //! if it has several consumers.
 
-mod packets;
+pub mod packets;
 mod publisher;
 mod session;
 mod subscriber;

@@ -1,7 +1,7 @@
 //! The STOMP 1.2 client, without heart-beats. A subscription creates its queue, and nothing in the
 //! protocol removes one.
 
-mod frames;
+pub mod frames;
 mod publisher;
 mod subscriber;
 

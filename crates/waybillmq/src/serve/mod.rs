@@ -3,6 +3,7 @@
 mod listeners;
 
 use std::io::Write;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Instant;
 
@@ -11,13 +12,16 @@ use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
 use waybill_admin::{Admin, Alerts};
-use waybill_server::{Broker, DataDir, Handle, PROTOCOLS, Recovered, Tls};
+use waybill_server::{Broker, DataDir, Handle, PROTOCOLS, Port, Recovered, Tls};
 
 use self::listeners::Listeners;
 use crate::cli::failure::Exit;
 use crate::cli::output::note;
 use crate::log::{LogFormat, json_line};
 use crate::settings::{Flag, Settings};
+
+pub type Addresses = [(&'static Port, SocketAddr)];
+type WhenReady = fn(&Addresses) -> Result<()>;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -45,10 +49,14 @@ pub fn run(options: Options) -> Result<()> {
         ("port_offset", options.port_offset),
         ("peers", options.peers),
     ];
-    let settings = Settings::load(options.config.as_deref(), &flags)?;
+    run_with(Settings::load(options.config.as_deref(), &flags)?, |_| Ok(()))
+}
+
+/// `when_ready` may block. It is called once clients are served.
+pub fn run_with(settings: Settings, when_ready: WhenReady) -> Result<()> {
     let format = settings.log_format;
     format.start_logging(settings.log_level);
-    match settings.check_for_serving().and_then(|()| run_until_stopped(settings)) {
+    match settings.check_for_serving().and_then(|()| run_until_stopped(settings, when_ready)) {
         Err(error) if format == LogFormat::Json => {
             note(json_line(Level::ERROR, &error.to_string(), json!({})));
             Err(Exit::Logged.because(error))
@@ -57,20 +65,20 @@ pub fn run(options: Options) -> Result<()> {
     }
 }
 
-fn run_until_stopped(settings: Settings) -> Result<()> {
+fn run_until_stopped(settings: Settings, when_ready: WhenReady) -> Result<()> {
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     let runtime = runtime
         .worker_threads(settings.thread_count())
         .thread_name("waybill")
         .enable_all()
         .build()?;
-    let outcome = runtime.block_on(serve(settings));
+    let outcome = runtime.block_on(serve(settings, when_ready));
     // Recovery may still be reading, and nothing is lost by not waiting for it.
     runtime.shutdown_background();
     outcome
 }
 
-async fn serve(settings: Settings) -> Result<()> {
+async fn serve(settings: Settings, when_ready: WhenReady) -> Result<()> {
     let started = Instant::now();
     let open_files = crate::raise_open_file_limit();
     let mut stop_signal = std::pin::pin!(stop_signal()?);
@@ -125,6 +133,7 @@ async fn serve(settings: Settings) -> Result<()> {
     let summary = summary(&settings, &listeners, &recovered, node.as_deref(), open_files, started);
     // Nobody may be reading, and that is no reason to stop.
     let _ = std::io::stdout().write_all(summary.as_bytes());
+    when_ready(&Vec::from_iter(listeners.addresses()))?;
 
     tokio::select! {
         failure = broker.failed() => return Err(failure.into()),
