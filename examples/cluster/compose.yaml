@@ -6,9 +6,7 @@ x-settings: &settings
   WAYBILL_PASSWORD: ${WAYBILL_PASSWORD:?the password of the user admin}
 
 x-node: &node
-  build:
-    context: ../..
-    dockerfile: examples/cluster/Dockerfile
+  build: ../..
   restart: unless-stopped
   # A node hands over what it leads, and lets its clients say goodbye.
   stop_grace_period: 30s

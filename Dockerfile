@@ -1,4 +1,4 @@
-# Untried: see README.md. Its context is the repository's root.
+# Untried: no test builds or runs this image. See docs/install.md.
 FROM rust:1-trixie AS build
 WORKDIR /source
 COPY Cargo.toml Cargo.lock ./
