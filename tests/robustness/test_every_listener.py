@@ -563,11 +563,11 @@ def test_stomp_body_that_never_ends(assert_refused):
     assert_refused(LISTENERS["stomp"], offence, logged_in=True)
 
 
-@pytest.mark.xfail(strict=True, reason="the broker refuses only once 4 KiB of it have come")
-def test_proxy_header_that_only_declares_a_huge_size(capped, authority):
+def test_proxy_header_that_only_declares_a_huge_size(capped, authority, pytestconfig):
     with contextlib.closing(Line(capped("proxied"), LISTENERS["proxy header"], authority)) as line:
-        # Not PATIENCE_SECONDS, which every run would spend.
-        line.offend(Offence(PROXY_V2 + b"\xff\xff"), seconds=2)
+        line.offend(
+            Offence(PROXY_V2 + b"\xff\xff"), seconds=pytestconfig.getoption("refusal_seconds")
+        )
 
 
 def test_the_table_has_every_port_that_is_listened_on(capped):

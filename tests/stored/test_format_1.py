@@ -136,10 +136,7 @@ def test_ledgers(channel):
     assert figures(channel, "dead", "entered", "moved") == [4, 1]
 
 
-def test_trace_of_a_message_from_the_first_log(request, way, api):
-    if way == "member":
-        reason = "`waybill cluster recover` deletes the history"
-        request.applymarker(pytest.mark.xfail(strict=True, reason=reason))
+def test_trace_of_a_message_from_the_first_log(api):
     message = traces.only(api, "finished")
     assert traces.kinds(message) == ["published", "routed", "delivered", "acknowledged"]
     assert api.get("trace", "/", "finished")["history"]["problems"] == []

@@ -1,6 +1,6 @@
 //! The way back from a lost majority: one member's data directory becomes a single node's.
 
-use waybill_journal::{Options, check, replica};
+use waybill_journal::{History, Options, check, replica};
 use waybill_model::{Quoted, Role, StoredState};
 
 use crate::directory::Store;
@@ -56,6 +56,8 @@ pub fn stand_alone(data_dir: &DataDir) -> Result<Vec<Detached>, Error> {
 /// Returns what all its batches add up to.
 pub fn detach(data_dir: &DataDir, path: &str) -> Result<StoredState, Error> {
     let disk = data_dir.disk(path)?;
-    replica::detach(disk.clone(), &Options { must_exist: true, ..DataDir::journal_options() })?;
+    // How much history to keep is for the next start to say, which knows the settings.
+    let (must_exist, history) = (true, History::within(u64::MAX));
+    replica::detach(disk.clone(), &Options { must_exist, history, ..DataDir::journal_options() })?;
     Ok(check(disk, |_, _| ())?.state.unwrap_or_default())
 }

@@ -60,6 +60,7 @@ pub async fn read_header(
                 socket.read_exact(&mut buffer[taken..header_bytes]).await?;
                 return Ok(client);
             }
+            Err(Error::BufferTooShort) if declares_too_much(&buffer[..seen]) => break,
             Err(Error::BufferTooShort) => socket.read_exact(&mut buffer[taken..seen]).await?,
             Err(_) if rule == ProxyHeader::Optional && taken == 0 => return Ok(None),
             Err(_) => {
@@ -71,6 +72,12 @@ pub async fn read_header(
         taken = seen;
     }
     Err(io::Error::other(format!("its PROXY header is above {MAX_HEADER_BYTES} bytes")))
+}
+
+/// Version 2 gives the size of the rest in the last two of its first 16 bytes.
+fn declares_too_much(begun: &[u8]) -> bool {
+    let Some(&[b'\r', .., high, low]) = begun.first_chunk::<16>() else { return false };
+    16 + usize::from(u16::from_be_bytes([high, low])) > MAX_HEADER_BYTES
 }
 
 fn parse(bytes: &[u8]) -> Result<(Option<(SocketAddr, SocketAddr)>, usize), Error> {

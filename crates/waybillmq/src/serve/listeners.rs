@@ -90,6 +90,7 @@ impl fmt::Display for Listeners<'_> {
         {
             line("XMPP peers", vec![format!("{}://{address}", port.scheme)])?;
         }
+        line("Console", self.urls(&waybill_admin::PORTS, "/").collect())?;
         line("Health", self.urls(&waybill_admin::PORTS, "/health/ready").collect())
     }
 }

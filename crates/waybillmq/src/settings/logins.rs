@@ -17,7 +17,7 @@ impl Settings {
         ensure!(
             has_real_users || self.bind.to_canonical().is_loopback(),
             "listening on {} needs a real user: set WAYBILL_USER and WAYBILL_PASSWORD, or \
-             WAYBILL_TLS_CLIENT_CA or WAYBILL_JWT_KEYS",
+             WAYBILL_TLS_CLIENT_CA or WAYBILL_JWT_KEYS, or first store one with `waybill users add`",
             self.bind
         );
         ensure!(
