@@ -5,13 +5,13 @@ import statistics
 
 from . import probe
 from .brokers import Broker, Waybill
-from .java_brokers import Artemis
+from .java_brokers import JavaBroker
 from .kinds import Amqp10Scenario, Protocol, Row, Unit
 from .measure import say
 from .processes import Command, run
 from .table import format_figure
 
-# Artemis's JVM needs them, to compile its code.
+# A peer's JVM needs them, to compile its code.
 WARM_UPS = 3
 
 
@@ -19,14 +19,14 @@ def measure_amqp10(
     broker: Broker, scenario: Amqp10Scenario, client: Command, seconds: float, repeats: int
 ) -> dict[Row, float]:
     say(f"{broker.name}, {scenario.name}:")
-    if isinstance(broker, Artemis):
-        # Its one port takes every protocol, and it makes a queue that is named.
-        url = broker.url(Protocol.OPENWIRE).replace("tcp:", "amqp:")
+    if isinstance(broker, JavaBroker):
+        # It makes a queue that is named.
         address = scenario.name
     else:
-        url, address = broker.url(), f"/queues/{scenario.name}"
+        address = f"/queues/{scenario.name}"
         probe.declare_queue(broker.ports[Protocol.AMQP], scenario.name, scenario.queue_type)
-    flags = ["--url", url, "--address", address, "--seconds", str(seconds), *scenario.flags.split()]
+    flags = ["--url", broker.url(), "--address", address, "--seconds", str(seconds)]
+    flags += scenario.flags.split()
 
     figures = []
     for _ in range(WARM_UPS + repeats):

@@ -26,11 +26,13 @@ USUAL_PORTS = {
     Protocol.XMPP: 5222,
 }
 PEER_PORT = 25672
+WARM_UP_SECONDS = 1
 
 
 class Broker(ABC):
     name: str
     server: Server
+    warm_up_seconds: float = WARM_UP_SECONDS
 
     def __init__(self, port_offset: int, protocols: Iterable[Protocol]) -> None:
         self.ports = {protocol: USUAL_PORTS[protocol] + port_offset for protocol in protocols}

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from functools import partial
 
 from . import scenarios
-from .brokers import Waybill
+from .brokers import WARM_UP_SECONDS, Waybill
 from .kinds import Row, Share, Unit
-from .measure import WARM_UP_SECONDS, queue_type_flags, run_once, say, settled_resident_bytes
+from .measure import queue_type_flags, run_once, say, settled_resident_bytes
 from .processes import Command, run
 from .table import format_figure
 

@@ -18,18 +18,23 @@ from .programs import (
 
 
 class JavaBroker(Broker):
+    # Its JVM has to compile its code.
+    warm_up_seconds = 8
+    protocols: tuple[Protocol, ...] = (Protocol.OPENWIRE,)
+
     def __init__(self, home: Path, port_offset: int) -> None:
-        super().__init__(port_offset, [Protocol.OPENWIRE])
+        super().__init__(port_offset, self.protocols)
         self._home = home
 
     def is_ready(self) -> bool:
-        return is_listening(self.ports[Protocol.OPENWIRE])
+        return all(map(is_listening, self.ports.values()))
 
 
 class ActiveMQ(JavaBroker):
     """Its home is the build of the JMS client, which has the broker's libraries too."""
 
     name = "ActiveMQ"
+    protocols = (Protocol.OPENWIRE, Protocol.AMQP, Protocol.MQTT, Protocol.STOMP)
 
     def version(self) -> str:
         return f"Classic {activemq_version(self._home)} with KahaDB"
@@ -38,13 +43,17 @@ class ActiveMQ(JavaBroker):
         """Its defaults need no file."""
 
     def _command(self) -> list[str]:
-        data_dir, url = str(self._directory / "data"), self.url(Protocol.OPENWIRE)
-        return [*java_command(self._home, "peer.ActiveMq"), data_dir, url]
+        data_dir, urls = str(self._directory / "data"), map(self.url, self.protocols)
+        return [*java_command(self._home, "peer.ActiveMq"), data_dir, *urls]
 
 
 class Artemis(JavaBroker):
     name = "Artemis"
     _journal_type: str
+
+    def url(self, protocol: Protocol = Protocol.AMQP) -> str:
+        """Its one port takes every protocol."""
+        return f"{protocol.value}://{LOOPBACK}:{self.ports[Protocol.OPENWIRE]}"
 
     def version(self) -> str:
         """Once it has run."""

@@ -64,6 +64,7 @@ class Row:
 @dataclass(frozen=True)
 class Scenario:
     """A timed run of a client, whose JSON report has the figure at the dotted path `field`.
+    The report is given a `cpu_micros` too, which is the broker's time for each message.
 
     No one pace suits every broker, so each gets the fastest of its `tunings`: more flags for the
     client, which change how the same work is asked for.
@@ -101,7 +102,7 @@ class JmsScenario:
 
 @dataclass(frozen=True)
 class Amqp10Scenario:
-    """The broker's CPU time for each message, with a row beside each of two peers."""
+    """The broker's CPU time for each message, with a row beside each of three peers."""
 
     name: str
     title: str
@@ -113,7 +114,7 @@ class Amqp10Scenario:
         title = f"AMQP 1.0, {self.title}: CPU time for a message"
         return [
             Row(title, self.queue_type, Unit.MICROSECONDS, 5),
-            Row(title, None, Unit.MICROSECONDS, 1, peer=Peer.ARTEMIS),
+            *(Row(title, None, Unit.MICROSECONDS, 1, peer=peer) for peer in JMS_FACTORS),
         ]
 
 

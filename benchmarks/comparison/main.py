@@ -10,8 +10,10 @@ from pathlib import Path
 from . import programs, scenarios
 from .amqp10 import measure_amqp10
 from .brokers import USUAL_PORTS, Broker, Mosquitto, RabbitMQ, Waybill
+from .charts import draw_charts
 from .clusters import NODE_OFFSETS, Cluster, RabbitMQCluster, WaybillCluster
 from .crowds import measure_idle, measure_unrelated
+from .deep import measure_deep
 from .errors import ComparisonError
 from .features import measure_delayed, measure_history, measure_selector, measure_share
 from .java_brokers import ActiveMQ, Artemis, Kafka
@@ -52,8 +54,9 @@ def main() -> int:
 def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description="Benchmark Waybill beside RabbitMQ 4, Mosquitto 2, ActiveMQ Classic 6, "
-        "Artemis 2, Kafka 4 and Prosody, one at a time, and print Markdown tables. Everything that "
-        "this builds, installs or stores is under target/, but for Maven's downloads."
+        "Artemis 2, Kafka 4 and Prosody, one at a time, print Markdown tables and draw charts. "
+        "What it builds, installs or stores is under target/, but for Maven's downloads and "
+        "PostgreSQL's temporary data."
     )
     parser.add_argument(
         "scenarios",
@@ -84,6 +87,13 @@ def _parse_arguments() -> argparse.Namespace:
         metavar="N",
         help="the length of the stream for seeks and replays; a run of Kafka's tools moves half "
         "of its bytes (default: 10000000)",
+    )
+    parser.add_argument(
+        "--charts",
+        type=Path,
+        default=programs.WORK_DIR / "charts",
+        metavar="DIR",
+        help="where to draw a chart for each peer (default: target/benchmarks/charts)",
     )
     parser.add_argument(
         "--waybill", type=Path, metavar="BINARY", help="use this program instead of building one"
@@ -138,11 +148,10 @@ def _names_for(broker: str, arguments: argparse.Namespace) -> set[str]:
     chosen: set[str] = arguments.scenarios if arguments.only in (None, broker.lower()) else set()
     if broker == Waybill.name:
         return chosen
-    if broker == Artemis.name:
-        return chosen.intersection(scenarios.THROUGH_JMS + scenarios.THROUGH_AMQP10)
-    if broker == ActiveMQ.name:
-        return chosen.intersection(scenarios.THROUGH_JMS)
-    return chosen & {name for name, peer in scenarios.PEERS.items() if peer.value == broker}
+    own = [name for name, peer in scenarios.PEERS.items() if peer.value == broker]
+    if broker in (ActiveMQ.name, Artemis.name):
+        own += scenarios.THROUGH_JMS + scenarios.THROUGH_AMQP10
+    return chosen.intersection(own)
 
 
 def _brokers(
@@ -181,7 +190,9 @@ def _compare(arguments: argparse.Namespace) -> None:
         if arguments.scenarios.intersection(names):
             clients[client] = [programs.build_go_client(folder)]
             client_versions.append(run([*clients[client], "--version"]).strip())
-    if arguments.scenarios.intersection(scenarios.THROUGH_JMS):
+    if arguments.scenarios.intersection(scenarios.THROUGH_JMS) or Peer.ACTIVEMQ in _peers(
+        arguments
+    ):
         jms_home = programs.build_jms_client()
         clients[Client.JMS] = programs.java_command(jms_home, "load.Main")
         java = run(["java", "--version"]).splitlines()[0]
@@ -203,9 +214,12 @@ def _compare(arguments: argparse.Namespace) -> None:
         figures.update(_measure(broker, clients, arguments))
 
     print(format_tables(theirs, ours))
+    charts = draw_charts(theirs, ours, arguments.charts)
     versions = [f"{broker.name} {broker.version()}" for broker in brokers] + client_versions
     print(f"\n- Machine: {describe_machine(programs.WORK_DIR)}")
     print(f"- Versions: {'; '.join(versions)}")
+    if charts:
+        print(f"- Charts: {', '.join(map(str, charts))}")
     replicated = {each.scenario.name for each in scenarios.REPLICATED}
     if _timed_scenarios(arguments.scenarios) or replicated & arguments.scenarios:
         print(
@@ -213,7 +227,7 @@ def _compare(arguments: argparse.Namespace) -> None:
             "warm-up, with 100-byte bodies; in AMQP and STOMP, prefetch 2,000 and one "
             "acknowledgement for 500 messages"
         )
-    if jms_home:
+    if arguments.scenarios.intersection(scenarios.THROUGH_JMS):
         print(
             f"- JMS: the median of {arguments.repeats} x {arguments.seconds:g} s after a warm-up, "
             "with persistent 100-byte bodies and one consumer, which acknowledges in the way "
@@ -330,6 +344,8 @@ def _measure_features(
         figures |= measure_history(broker, bench, seconds, repeats)
     if scenarios.UNRELATED in arguments.scenarios:
         figures[scenarios.UNRELATED_SHARE] = measure_unrelated(broker, bench, seconds, repeats)
+    if scenarios.DEEP in arguments.scenarios:
+        figures |= measure_deep(broker, bench, repeats)
     if scenarios.OUTBOX in arguments.scenarios:
         figures |= measure_outbox(broker, arguments.port_offset, seconds)
     if scenarios.DELAYED in arguments.scenarios:

@@ -14,7 +14,6 @@ from .processes import Command, run
 from .scenarios import BACKLOG_MEMORY, BACKLOG_MESSAGES, BACKLOG_RESTART
 from .table import format_figure
 
-WARM_UP_SECONDS = 1
 TRIAL_TIMEOUT_SECONDS = 2
 SETTLED_SECONDS = 5
 SETTLED_WITHIN = 0.01
@@ -39,13 +38,13 @@ def _rank_tunings(broker: Broker, scenario: Scenario, client: Command) -> list[s
     """The fastest comes first. Trying them is the warm-up."""
     tunings = scenario.tunings if isinstance(broker, Waybill) else scenario.peer_tunings
     if len(tunings) == 1:
-        run_once(broker, _with_flags(scenario, tunings[0]), client, WARM_UP_SECONDS)
+        run_once(broker, _with_flags(scenario, tunings[0]), client, broker.warm_up_seconds)
         return list(tunings)
     rates = {}
     for tuning in tunings:
         trial = _with_flags(scenario, f"{tuning} --timeout {TRIAL_TIMEOUT_SECONDS}")
         try:
-            rates[tuning] = run_once(broker, trial, client, WARM_UP_SECONDS / 2)
+            rates[tuning] = run_once(broker, trial, client, broker.warm_up_seconds / 2)
         except ComparisonError as error:
             _excuse(broker, tuning, error)
             rates[tuning] = 0
@@ -79,7 +78,9 @@ def run_once(broker: Broker, scenario: Scenario, client: Command, seconds: float
     if scenario.consumer_protocol:
         flags += ["--consumer-url", broker.url(scenario.consumer_protocol)]
     flags += queue_type_flags(scenario.row)
+    cpu_before = broker.server.cpu_seconds()
     figure = json.loads(run([*client, *flags, "--seconds", str(seconds)]))
+    figure["cpu_micros"] = 1e6 * (broker.server.cpu_seconds() - cpu_before) / figure["messages"]
     for key in scenario.field.split("."):
         figure = figure[key]
     return float(figure)

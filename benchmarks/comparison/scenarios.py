@@ -74,15 +74,26 @@ def _stomp(kind: str, queue_type: str, flags: str) -> Scenario:
     return Scenario(f"stomp-{kind}", row, flags, protocol=Protocol.STOMP)
 
 
+def _beside(peer: Peer, protocol: Protocol, name: str, title: str, flags: str) -> Scenario:
+    return Scenario(
+        f"{peer.value.lower()}-{protocol.value}-{name}",
+        Row(title, None, Unit.PER_SECOND, factor=1, peer=peer),
+        flags,
+        protocol=protocol,
+        tunings=("--max-ahead 20000",),
+        peer_tunings=("--max-ahead 1000", "--max-ahead 20000"),
+    )
+
+
 TRANSIENT = Scenario(
     "transient",
-    Row("transient, one producer to one consumer", "classic", Unit.PER_SECOND, factor=30),
+    Row("transient, one producer to one consumer", "classic", Unit.PER_SECOND, factor=50),
     "",
 )
 
 MQTT_QOS_0 = Scenario(
     "mqtt-qos0",
-    _mqtt_row("QoS 0, one publisher to one subscriber", Unit.PER_SECOND, factor=15),
+    _mqtt_row("QoS 0, one publisher to one subscriber", Unit.PER_SECOND, factor=25),
     "--qos 0",
     protocol=Protocol.MQTT,
     tunings=("--max-ahead 20000",),
@@ -92,25 +103,36 @@ MQTT_QOS_0 = Scenario(
 MANY_WAITING = _one_in_flight(64, factor=5)
 PERSISTENT = Scenario(
     "persistent",
-    Row("persistent, 1,000 confirms in flight", "quorum", Unit.PER_SECOND, factor=25),
+    Row("persistent, 1,000 confirms in flight", "quorum", Unit.PER_SECOND, factor=35),
     "--persistent --confirms 1000",
 )
 
 SCENARIOS = [
     TRANSIENT,
+    Scenario(
+        "transient-cpu",
+        Row("transient: the broker's CPU time for a message", "classic", Unit.MICROSECONDS, 80),
+        "",
+        field="cpu_micros",
+    ),
     PERSISTENT,
+    Scenario(
+        "persistent-64k",
+        Row("persistent, 64 KiB bodies, 100 confirms in flight", "quorum", Unit.PER_SECOND, 1.5),
+        "--persistent --confirms 100 --size 65536 --max-ahead 2000",
+    ),
     _one_in_flight(1, factor=2.5),
     _one_in_flight(8, factor=3.5),
     MANY_WAITING,
     Scenario(
         "fanout",
-        Row("fanout to 10 queues, deliveries", "classic", Unit.PER_SECOND, factor=40),
+        Row("fanout to 10 queues, deliveries", "classic", Unit.PER_SECOND, factor=60),
         "--fanout 10",
         field="deliveries_per_second",
     ),
     Scenario(
         "latency",
-        Row("median latency at 2,000/s, transient", "classic", Unit.MICROSECONDS, factor=2),
+        Row("median latency at 2,000/s, transient", "classic", Unit.MICROSECONDS, factor=2.5),
         "--rate 2000",
         field="latency_micros.p50",
     ),
@@ -121,10 +143,10 @@ SCENARIOS = [
     _stomp("transient", "classic", ""),
     _stomp("persistent", "quorum", "--persistent --confirms 1000"),
     MQTT_QOS_0,
-    _mqtt("qos1", "QoS 1, clean sessions", "--qos 1", factor=12),
+    _mqtt("qos1", "QoS 1, clean sessions", "--qos 1", factor=20),
     Scenario(
         "mqtt-fanout",
-        _mqtt_row("QoS 0, fan-out to 100, deliveries", Unit.PER_SECOND, factor=20),
+        _mqtt_row("QoS 0, fan-out to 100, deliveries", Unit.PER_SECOND, factor=30),
         "--qos 0 --fanout 100",
         field="deliveries_per_second",
         protocol=Protocol.MQTT,
@@ -133,6 +155,15 @@ SCENARIOS = [
     ),
     _mqtt("qos1-lasting", "QoS 1, lasting sessions (only Waybill syncs)", "--qos 1 --persistent"),
     _mqtt("qos2-lasting", "QoS 2, lasting sessions (only Waybill syncs)", "--qos 2 --persistent"),
+    *(
+        _beside(peer, protocol, name, title, flags)
+        for peer in (Peer.ACTIVEMQ, Peer.ARTEMIS)
+        for protocol, name, title, flags in [
+            (Protocol.STOMP, "transient", "STOMP, transient", ""),
+            (Protocol.MQTT, "qos0", "MQTT, QoS 0", "--qos 0"),
+            (Protocol.MQTT, "qos1", "MQTT, QoS 1, lasting", "--qos 1 --persistent --confirms 100"),
+        ]
+    ),
 ]
 
 BACKLOG = "backlog"
@@ -183,6 +214,15 @@ FAILOVERS = [
 
 # What follows runs on Waybill alone.
 
+DEEP = "backlog-10m"
+DEEP_MESSAGES = 10_000_000
+_DEEP = "10M persistent messages queued"
+DEEP_MEMORY = Row(f"{_DEEP}: peak resident memory", None, Unit.MEBIBYTES, ceiling=100)
+DEEP_RESTART = Row(f"{_DEEP}: restart after `kill -9`", None, Unit.SECONDS, ceiling=2)
+# The aim is 100%. A run of 1M lasts under a second, and two such differ by about 10%.
+DEEP_FILLING = Row(f"{_DEEP}: publishing, as a share of 1M", None, Unit.PERCENT, floor=90)
+DEEP_DRAINING = Row(f"{_DEEP}: draining, as a share of 1M", None, Unit.PERCENT, floor=90)
+
 ELECTIONS = "cluster-elections"
 FULL_LOAD_SECONDS = 30
 ELECTION_COUNT = Row(
@@ -205,7 +245,7 @@ SHARES = [
     _share_of_persistent("deduplicated", "with duplicate ids", "--dedup"),
     Share(
         "mqtt-to-amqp",
-        _mqtt_row("QoS 0 in, AMQP out: share of AMQP to AMQP", Unit.PERCENT),
+        replace(_mqtt_row("QoS 0 in, AMQP out: share of AMQP to AMQP", Unit.PERCENT), floor=50),
         TRANSIENT,
         replace(TRANSIENT, protocol=Protocol.MQTT, consumer_protocol=Protocol.AMQP),
     ),
@@ -378,6 +418,7 @@ OUTBOX_LATENCIES = {
 
 WAYBILL_ONLY = [
     OUTBOX,
+    DEEP,
     *(share.name for share in SHARES),
     *(watched.name for watched in WATCHED),
     HISTORY,
@@ -414,6 +455,10 @@ ROWS = [
     *(row for scenario in AMQP10_SCENARIOS for row in scenario.rows),
     BACKLOG_MEMORY,
     BACKLOG_RESTART,
+    DEEP_MEMORY,
+    DEEP_RESTART,
+    DEEP_FILLING,
+    DEEP_DRAINING,
     IDLE_MEMORY,
     IDLE_SUBSCRIBED_MEMORY,
     *(share.row for share in SHARES),

@@ -36,7 +36,7 @@ def _three_digits(number: float) -> str:
 
 
 def _cells(row: Row, peer: float | None, waybill: float | None) -> list[str]:
-    ratio = _ratio(row, peer, waybill)
+    ratio = ratio_of(row, peer, waybill)
     if row.ceiling is not None:
         target = f"at most {format_figure(row.ceiling, row.unit)}"
         met = None if waybill is None else waybill <= row.ceiling
@@ -44,7 +44,7 @@ def _cells(row: Row, peer: float | None, waybill: float | None) -> list[str]:
         target = f"at least {format_figure(row.floor, row.unit)}"
         met = None if waybill is None else waybill >= row.floor
     elif row.factor is not None:
-        target = "ahead" if row.factor == 1 else _format_ratio(row.factor, row.unit)
+        target = "ahead" if row.factor == 1 else format_ratio(row.factor, row.unit)
         met = None if ratio is None else ratio >= row.factor
     else:
         target, met = "", None
@@ -53,20 +53,20 @@ def _cells(row: Row, peer: float | None, waybill: float | None) -> list[str]:
         row.title,
         "" if peer is None else kind + format_figure(peer, row.unit),
         "" if waybill is None else format_figure(waybill, row.unit),
-        "" if ratio is None else _format_ratio(ratio, row.unit),
+        "" if ratio is None else format_ratio(ratio, row.unit),
         target,
         {None: "", True: "met", False: "missed"}[met],
     ]
 
 
-def _ratio(row: Row, peer: float | None, waybill: float | None) -> float | None:
+def ratio_of(row: Row, peer: float | None, waybill: float | None) -> float | None:
     """Above 1 where Waybill does better. A share has no ratio, nor has memory that did not grow."""
     if peer is None or waybill is None or min(peer, waybill) <= 0 or row.unit is Unit.PERCENT:
         return None
     return waybill / peer if row.unit is Unit.PER_SECOND else peer / waybill
 
 
-def _format_ratio(ratio: float, unit: Unit) -> str:
+def format_ratio(ratio: float, unit: Unit) -> str:
     if unit is Unit.PER_SECOND:
         return f"{_three_digits(ratio)}x"
     if ratio < 1:

@@ -7,11 +7,11 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 
 from . import api
-from .brokers import LOOPBACK, Broker, Waybill
+from .brokers import LOOPBACK, WARM_UP_SECONDS, Broker, Waybill
 from .crowds import SPARE_FILES, allow_open_files
 from .errors import ComparisonError
 from .kinds import Chat, Protocol, Row
-from .measure import WARM_UP_SECONDS, say, settled_resident_bytes
+from .measure import say, settled_resident_bytes
 from .prosody import Prosody
 from .scenarios import CHAT_WINDOWS, XMPP_IDLE, XMPP_IDLE_CONNECTIONS, XMPP_IDLE_MEMORY
 from .table import format_figure
