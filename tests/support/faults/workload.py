@@ -18,12 +18,15 @@ from support.faults.history import Demand, History
 from support.faults.kafka import KafkaPublisher, KafkaTransactor
 from support.faults.mqtt import MqttPublisher, MqttSubscriber, session_queue
 from support.faults.network import PASSWORD, USER
+from support.faults.openwire import OpenWireConsumer, OpenWirePublisher
+from support.faults.redis import RedisPublisher, SlowRedisSubscriber
 from support.faults.stomp import StompConsumer, StompPublisher
 from support.faults.xmpp import CHAT, XmppConsumer, XmppPublisher
 from support.waiting import wait_until
 
 # TCP takes up to as long again as a partition has lasted to notice its end.
 PROGRESS_SECONDS = 40
+TICKS = "ticks"
 CONSUMERS = {
     "orders": AmqpConsumer,
     "payments": StompConsumer,
@@ -37,9 +40,12 @@ CONSUMERS = {
 
 
 class Workload:
-    """Leaving its `with` stops the clients, and raises what any of them has raised."""
+    """Leaving its `with` stops the clients, and raises what any of them has raised.
 
-    def __init__(self, nodes, seed):
+    OpenWire's JVM can reach only nodes on loopback.
+    """
+
+    def __init__(self, nodes, seed, *, with_all_protocols=False):
         self.history = History()
         self._api = Api(nodes[0], USER, PASSWORD)
         anywhere = (nodes, self.history, seed)
@@ -66,9 +72,15 @@ class Workload:
             self._publishers.append(
                 MqttPublisher(f"qos{qos}", session_queue(reader), *anywhere, **route, version=sends)
             )
-        self._consumers = [kind(name, name, *anywhere) for name, kind in CONSUMERS.items()]
+        self._queues, self._bystanders = dict(CONSUMERS), []
+        if with_all_protocols:
+            self._queues |= {"transfers": OpenWireConsumer, TICKS: AmqpConsumer}
+            self._publishers.append(OpenWirePublisher("openwire", "transfers", *anywhere))
+            self._publishers.append(RedisPublisher("redis", TICKS, *anywhere))
+            self._bystanders.append(SlowRedisSubscriber("ticker", TICKS, *anywhere))
+        self._consumers = [kind(name, name, *anywhere) for name, kind in self._queues.items()]
         self._consumers += [*self._subscribers, XmppConsumer("chat-reader", CHAT, *anywhere)]
-        self._pool = ThreadPoolExecutor(len(self._publishers) + len(self._consumers))
+        self._pool = ThreadPoolExecutor(len(self._publishers + self._consumers + self._bystanders))
         self._runs = {}
 
     def __enter__(self):
@@ -81,9 +93,11 @@ class Workload:
     def start(self):
         # Otherwise a consumer's new connection could overtake what its last one still holds.
         arguments = {"x-single-active-consumer": True}
-        for queue in CONSUMERS:
+        for queue in self._queues:
             self._api.put("queues", "/", queue, durable=True, arguments=arguments)
-        self._start(self._consumers)
+        if TICKS in self._queues:
+            self._api.post("bindings", "/", "e", "amq.topic", "q", TICKS, routing_key=TICKS)
+        self._start(self._consumers + self._bystanders)
         wait_until(lambda: all(each.is_subscribed for each in self._subscribers), "SUBACKs come")
         self._start(self._publishers)
 
