@@ -12,6 +12,7 @@ mod connection;
 mod error;
 mod event;
 mod fingerprint;
+mod framed;
 mod history;
 mod id;
 mod id_set;
@@ -55,6 +56,7 @@ pub use connection::{
 pub use error::{BranchProblem, Error, Resource};
 pub use event::{Delivery, Event, Operation, Reply};
 pub use fingerprint::{DuplicateId, GroupId, fingerprint};
+pub use framed::Framed;
 pub use history::{Death, History, Reason};
 pub use id::{
     BindingId, ChannelId, ConnectionId, ConsumerId, DeliveryTag, HolderId, LogIndex, MessageId,

@@ -9,9 +9,9 @@ use crate::stream::Partition;
 use crate::survey::{GroupSurvey, Receipt};
 use crate::topic::Filter;
 use crate::{
-    Access, ChannelId, ConnectionId, Consume, DeliveryTag, Error, Formats, HolderId, IdSet,
-    IfUnroutable, Label, LogIndex, Message, MessageId, Outcome, QueueId, QueueSpec, Reply, Request,
-    Resource, Time, WriterId,
+    Access, ChannelId, Command, ConnectionId, Consume, DeliveryTag, Error, Formats, HolderId,
+    IdSet, IfUnroutable, Label, LogIndex, Message, MessageId, Outcome, QueueId, QueueSpec, Reply,
+    Request, Resource, Time, WriterId,
 };
 
 /// Stored: a number never changes its meaning.
@@ -80,6 +80,27 @@ pub struct Call {
     #[serde(with = "serde_bytes")]
     pub body: Vec<u8>,
     pub message: Option<Message>,
+}
+
+impl Call {
+    #[inline]
+    pub fn new(service: ServiceId, asked: &impl Serialize, message: Option<Message>) -> Self {
+        Self { service, body: encode(asked), message }
+    }
+
+    #[inline]
+    pub fn on(self, channel: ChannelId) -> Command {
+        Command::Call { channel, call: Box::new(self) }
+    }
+}
+
+/// What a call asks. In a cluster, a node of a later release may ask what this one does not know.
+pub fn decode_call<'a, T: Deserialize<'a>>(body: &'a [u8], protocol: &str) -> Result<T, Error> {
+    decode_borrowing(body).ok_or_else(|| unknown_call(protocol))
+}
+
+pub fn unknown_call(protocol: &str) -> Error {
+    Error::Unsupported { what: "a later node's call to", name: protocol.into() }
 }
 
 /// For calls, notices and entries.
@@ -256,6 +277,13 @@ pub trait Desk: StreamDesk + QueueDesk {
     /// The queue delivers nothing until the caller has been sent a reply: `Done`, or `Empty` if
     /// the disk has no room for all. That may take a while, and no other request may be made meanwhile.
     fn copy_retained(&mut self, caller: Caller, queue: &str, wanted: Vec<(Filter, Label)>);
+}
+
+impl dyn Desk + '_ {
+    /// [`Desk::notify`], with the notice encoded.
+    pub fn tell(&mut self, caller: Caller, notice: &impl Serialize) {
+        self.notify(caller, encode(notice));
+    }
 }
 
 /// What a service can do with queues that it fills and empties by itself. Nobody's rights are asked.

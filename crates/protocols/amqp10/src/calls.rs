@@ -117,9 +117,7 @@ pub struct Attached {
 impl Call {
     #[inline]
     pub fn on(&self, channel: ChannelId, message: Option<Message>) -> Command {
-        let call =
-            service::Call { service: ServiceId::AMQP_1_0, body: service::encode(self), message };
-        Command::Call { channel, call: call.into() }
+        service::Call::new(ServiceId::AMQP_1_0, self, message).on(channel)
     }
 }
 

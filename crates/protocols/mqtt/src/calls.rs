@@ -147,14 +147,9 @@ impl Call {
             Some(Command::Call { call, .. }) if message.is_none() => {
                 service::encode_onto(&self, &mut call.body);
             }
-            _ => {
-                let call = service::Call {
-                    service: ServiceId::MQTT,
-                    body: service::encode(&self),
-                    message,
-                };
-                effects.commands.push(Command::Call { channel: CHANNEL, call: Box::new(call) });
-            }
+            _ => effects
+                .commands
+                .push(service::Call::new(ServiceId::MQTT, &self, message).on(CHANNEL)),
         }
     }
 }

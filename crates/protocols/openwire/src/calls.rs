@@ -87,9 +87,7 @@ pub struct Terms {
 impl Call {
     #[inline]
     pub fn on(&self, channel: ChannelId, message: Option<Message>) -> Command {
-        let call =
-            service::Call { service: ServiceId::OPENWIRE, body: service::encode(self), message };
-        Command::Call { channel, call: call.into() }
+        service::Call::new(ServiceId::OPENWIRE, self, message).on(channel)
     }
 }
 

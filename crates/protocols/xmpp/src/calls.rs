@@ -115,18 +115,13 @@ impl Call {
     }
 
     pub fn make_with(&self, message: Option<Message>, effects: &mut Effects) {
-        let call = service::Call { service: ServiceId::XMPP, body: service::encode(self), message };
-        effects.commands.push(Command::Call { channel: CHANNEL, call: Box::new(call) });
+        effects.commands.push(service::Call::new(ServiceId::XMPP, self, message).on(CHANNEL));
     }
 }
 
 /// Ends a user's account, with all that it has. It need not exist.
 pub fn erase_account(name: &str) -> service::Call {
-    service::Call {
-        service: ServiceId::XMPP,
-        body: service::encode(&Call::Erase(name.into())),
-        message: None,
-    }
+    service::Call::new(ServiceId::XMPP, &Call::Erase(name.into()), None)
 }
 
 /// A connection's first commands.

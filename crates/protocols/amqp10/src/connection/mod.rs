@@ -25,7 +25,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use waybill_model::{
-    ChannelId, Connection, Effects, Event, Formats, Interruption, Introduction, Limits,
+    ChannelId, Connection, Effects, Event, Formats, Framed, Interruption, Introduction, Limits,
     MessageBuilder, Output, Refusal, Setup, Time,
 };
 
@@ -199,23 +199,33 @@ impl Amqp10Connection {
     }
 }
 
+impl Framed for Amqp10Connection {
+    type Fault = Fault;
+
+    #[inline]
+    fn take_next(
+        &mut self,
+        input: &[u8],
+        now: Time,
+        effects: &mut Effects,
+    ) -> Result<usize, Fault> {
+        match self.phase {
+            Phase::Closing(_) | Phase::Closed => Ok(input.len()),
+            Phase::FirstHeader | Phase::HeaderAfterSasl => self.take_header(input, effects),
+            _ => self.take_frame(input, now, effects),
+        }
+    }
+
+    fn handle_fault(&mut self, fault: Fault, effects: &mut Effects) {
+        self.fail(fault, effects);
+    }
+}
+
 impl Connection for Amqp10Connection {
     fn handle_bytes(&mut self, input: &[u8], now: Time, effects: &mut Effects) -> usize {
-        let mut rest = input;
-        while !rest.is_empty() && !self.is_waiting() {
-            let taken = match self.phase {
-                Phase::Closing(_) | Phase::Closed => Ok(rest.len()),
-                Phase::FirstHeader | Phase::HeaderAfterSasl => self.take_header(rest, effects),
-                _ => self.take_frame(rest, now, effects),
-            };
-            match taken {
-                Ok(0) => break,
-                Ok(taken) => rest = &rest[taken..],
-                Err(fault) => self.fail(fault, effects),
-            }
-        }
+        let taken = self.take_frames(input, now, effects);
         self.send_all_waiting(effects);
-        input.len() - rest.len()
+        taken
     }
 
     #[inline]

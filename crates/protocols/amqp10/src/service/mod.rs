@@ -217,15 +217,9 @@ impl Service for AmqpService {
         call: service::Call,
         desk: &mut dyn Desk,
     ) -> Result<(), Error> {
-        let unknown =
-            || Error::Unsupported { what: "a later node's call to", name: "AMQP 1.0".into() };
-        let notice = self.handle(
-            caller,
-            service::decode(&call.body).ok_or_else(unknown)?,
-            call.message,
-            desk,
-        )?;
-        notice.inspect(|notice| desk.notify(caller, service::encode(notice)));
+        let asked = service::decode_call(&call.body, "AMQP 1.0")?;
+        let notice = self.handle(caller, asked, call.message, desk)?;
+        notice.inspect(|notice| desk.tell(caller, notice));
         Ok(())
     }
 

@@ -219,8 +219,7 @@ impl KafkaConnection {
 }
 
 fn call(call: &Call<'_>, message: Option<Message>) -> Command {
-    let call = service::Call { service: ServiceId::KAFKA, body: service::encode(call), message };
-    Command::Call { channel: CHANNEL, call: Box::new(call) }
+    service::Call::new(ServiceId::KAFKA, call, message).on(CHANNEL)
 }
 
 impl Connection for KafkaConnection {

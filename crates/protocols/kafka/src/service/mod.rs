@@ -229,14 +229,9 @@ impl Service for Kafka {
             }
             (Some(Call::Identify(nonce)), _) => Some(Notice::Identity(self.identity(nonce, desk))),
             (Some(Call::Request(asked)), _) => self.serve(caller, &asked, desk),
-            _ => {
-                return Err(Error::Unsupported {
-                    what: "call of the service",
-                    name: "Kafka".into(),
-                });
-            }
+            _ => return Err(service::unknown_call("Kafka")),
         };
-        notice.into_iter().for_each(|notice| desk.notify(caller, service::encode(&notice)));
+        notice.into_iter().for_each(|notice| desk.tell(caller, &notice));
         self.plan_sweep(desk.now());
         Ok(())
     }

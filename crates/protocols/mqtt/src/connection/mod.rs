@@ -14,8 +14,8 @@ mod subscriptions;
 use std::sync::Arc;
 
 use waybill_model::{
-    Action, Command, Connection, Effects, Event, Formats, Interruption, Introduction, Limit,
-    Limits, Output, Refusal, Reply, Setup, Time, service,
+    Action, Command, Connection, Effects, Event, Formats, Framed, Interruption, Introduction,
+    Limit, Limits, Output, Refusal, Reply, Setup, Time, service,
 };
 
 use self::answers::Answers;
@@ -246,22 +246,31 @@ fn check_size(what: &str, size_bytes: usize, limit: Limit) -> Result<(), Fault> 
         .because(format_args!("a {what} of {size_bytes} bytes is too large: {limit}")))
 }
 
+impl Framed for MqttConnection {
+    type Fault = Fault;
+
+    #[inline]
+    fn take_next(
+        &mut self,
+        input: &[u8],
+        now: Time,
+        effects: &mut Effects,
+    ) -> Result<usize, Fault> {
+        match self.phase {
+            Phase::Open => self.take(input, now, effects),
+            Phase::AwaitingConnect => self.take_connect(input, now, effects),
+            _ => Ok(input.len()),
+        }
+    }
+
+    fn handle_fault(&mut self, fault: Fault, effects: &mut Effects) {
+        self.fail(fault, effects);
+    }
+}
+
 impl Connection for MqttConnection {
     fn handle_bytes(&mut self, input: &[u8], now: Time, effects: &mut Effects) -> usize {
-        let mut rest = input;
-        while !rest.is_empty() && !self.is_waiting() {
-            let taken = match self.phase {
-                Phase::Open => self.take(rest, now, effects),
-                Phase::AwaitingConnect => self.take_connect(rest, now, effects),
-                _ => Ok(rest.len()),
-            };
-            match taken {
-                Ok(0) => break,
-                Ok(taken) => rest = &rest[taken..],
-                Err(fault) => self.fail(fault, effects),
-            }
-        }
-        input.len() - rest.len()
+        self.take_frames(input, now, effects)
     }
 
     #[inline]

@@ -7,7 +7,7 @@ use waybill_model::{Error, Message, Prefetch, Request, Time};
 
 use super::session::Session;
 use super::stored::Key;
-use super::{MqttService, SessionId, Timer, notify};
+use super::{MqttService, SessionId, Timer};
 use crate::address::{Source, session_queue};
 use crate::calls::{Attach, Attached, Notice, SESSION, Sent};
 use crate::codec::Qos;
@@ -22,7 +22,7 @@ impl MqttService {
         desk: &mut dyn Desk,
     ) -> Result<(), Error> {
         if let Err(fault) = self.check_may_attach(caller, &attach.client, will.as_ref(), desk) {
-            notify(desk, caller, &Notice::Refused(fault));
+            desk.tell(caller, &Notice::Refused(fault));
             return Ok(());
         }
         let resumed = self.vacate(&attach.client, attach.clean_start, desk);
@@ -59,7 +59,7 @@ impl MqttService {
             remembered: session.remembered.iter().copied().collect(),
             flights: flights.into_iter().map(|(&packet, &(_, sent))| (packet, sent)).collect(),
         };
-        notify(desk, caller, &Notice::Attached(attached.into()));
+        desk.tell(caller, &Notice::Attached(attached.into()));
         Ok(())
     }
 

@@ -87,10 +87,6 @@ pub fn new_service(limits: Arc<Limits>) -> Box<dyn Service> {
     })
 }
 
-fn notify(desk: &mut dyn Desk, caller: Caller, notice: &Notice) {
-    desk.notify(caller, service::encode(notice));
-}
-
 impl MqttService {
     fn handle(
         &mut self,
@@ -165,7 +161,7 @@ impl MqttService {
                 return Err(Error::Abandoned);
             }
         };
-        notify(desk, caller, &notice);
+        desk.tell(caller, &notice);
         Ok(())
     }
 }

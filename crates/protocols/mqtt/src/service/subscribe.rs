@@ -7,7 +7,7 @@ use waybill_model::{Consume, ConsumerId, Error, QueueSpec, Request, Table, Value
 
 use super::session::{ENTRY_BYTES, Session};
 use super::stored::{self, Key};
-use super::{MqttService, SessionId, Timer, notify};
+use super::{MqttService, SessionId, Timer};
 use crate::address::{Source, has_own_consumer, session_queue};
 use crate::calls::{CopyFor, Notice, SESSION, Sent, Subscription, Terms};
 use crate::codec::{Fault, Reason, RetainHandling};
@@ -56,7 +56,7 @@ impl MqttService {
         let retained = Vec::from_iter(retained.into_values());
         self.watch_figures(id, desk.now());
         self.send_current_figures(&queue, &retained, desk);
-        notify(desk, caller, &Notice::Subscribed(results));
+        desk.tell(caller, &Notice::Subscribed(results));
         desk.copy_retained(caller, &queue, retained);
     }
 

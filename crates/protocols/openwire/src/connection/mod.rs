@@ -25,8 +25,8 @@ pub use dispatch::read_made_up_id;
 use std::sync::Arc;
 
 use waybill_model::{
-    Action, Connection, Effects, Event, Formats, Interruption, Introduction, Limit, Limits, Output,
-    Refusal, Setup, Time,
+    Action, Connection, Effects, Event, Formats, Framed, Interruption, Introduction, Limit, Limits,
+    Output, Refusal, Setup, Time,
 };
 
 use self::answers::Channels;
@@ -196,22 +196,32 @@ impl OpenWireConnection {
     }
 }
 
+impl Framed for OpenWireConnection {
+    type Fault = Fault;
+
+    #[inline]
+    fn take_next(
+        &mut self,
+        input: &[u8],
+        now: Time,
+        effects: &mut Effects,
+    ) -> Result<usize, Fault> {
+        match self.phase {
+            Phase::Closing(_) | Phase::Closed => Ok(input.len()),
+            _ => self.take_frame(input, now, effects),
+        }
+    }
+
+    fn handle_fault(&mut self, fault: Fault, effects: &mut Effects) {
+        self.fail(fault, effects);
+    }
+}
+
 impl Connection for OpenWireConnection {
     fn handle_bytes(&mut self, input: &[u8], now: Time, effects: &mut Effects) -> usize {
-        let mut rest = input;
-        while !rest.is_empty() && !self.is_waiting() {
-            let taken = match self.phase {
-                Phase::Closing(_) | Phase::Closed => Ok(rest.len()),
-                _ => self.take_frame(rest, now, effects),
-            };
-            match taken {
-                Ok(0) => break,
-                Ok(taken) => rest = &rest[taken..],
-                Err(fault) => self.fail(fault, effects),
-            }
-        }
+        let taken = self.take_frames(input, now, effects);
         self.consumers.renew_credit(effects);
-        input.len() - rest.len()
+        taken
     }
 
     #[inline]

@@ -42,10 +42,6 @@ pub fn new_service(_: Arc<Limits>) -> Box<dyn Service> {
     Box::<JmsService>::default()
 }
 
-fn notify(desk: &mut dyn Desk, caller: Caller, notice: &Notice) {
-    desk.notify(caller, service::encode(notice));
-}
-
 impl JmsService {
     fn handle(
         &mut self,
@@ -154,15 +150,9 @@ impl Service for JmsService {
         call: service::Call,
         desk: &mut dyn Desk,
     ) -> Result<(), Error> {
-        let unknown =
-            || Error::Unsupported { what: "a later node's call to", name: "OpenWire".into() };
-        let notice = self.handle(
-            caller,
-            service::decode(&call.body).ok_or_else(unknown)?,
-            call.message,
-            desk,
-        )?;
-        notify(desk, caller, &notice);
+        let asked = service::decode_call(&call.body, "OpenWire")?;
+        let notice = self.handle(caller, asked, call.message, desk)?;
+        desk.tell(caller, &notice);
         Ok(())
     }
 

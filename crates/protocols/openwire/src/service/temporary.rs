@@ -3,7 +3,7 @@
 use waybill_model::service::{Caller, Desk};
 use waybill_model::{Address, Error, Request};
 
-use super::{JmsService, notify};
+use super::JmsService;
 use crate::calls::{Notice, Temporary};
 use crate::destination;
 
@@ -65,12 +65,12 @@ impl JmsService {
     pub(super) fn watch(&mut self, caller: Caller, desk: &mut dyn Desk) {
         self.watchers.insert(caller);
         for temporary in self.clients.values().flat_map(|client| &client.temporaries) {
-            notify(desk, caller, &Notice::Advisory { about: temporary.clone(), exists: true });
+            desk.tell(caller, &Notice::Advisory { about: temporary.clone(), exists: true });
         }
     }
 
     fn announce(&self, about: Temporary, exists: bool, desk: &mut dyn Desk) {
         let advisory = Notice::Advisory { about, exists };
-        self.watchers.iter().for_each(|&watcher| notify(desk, watcher, &advisory));
+        self.watchers.iter().for_each(|&watcher| desk.tell(watcher, &advisory));
     }
 }

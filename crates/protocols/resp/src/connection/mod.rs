@@ -356,6 +356,5 @@ impl Connection for RespConnection {
 
 #[inline]
 fn call(body: Vec<u8>, message: Option<Message>, effects: &mut Effects) {
-    let call = Box::new(Call { service: ServiceId::REDIS, body, message });
-    effects.commands.push(Command::Call { channel: MAIN, call });
+    effects.commands.push(Call { service: ServiceId::REDIS, body, message }.on(MAIN));
 }

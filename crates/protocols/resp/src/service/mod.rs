@@ -59,9 +59,7 @@ impl Service for RedisService {
     ) -> Result<(), Error> {
         match call.message {
             Some(message) => self.publish(caller, message, desk),
-            None => {
-                self.answer(caller, service::decode(&call.body).ok_or_else(unknown_call)?, desk)
-            }
+            None => self.answer(caller, service::decode_call(&call.body, "Redis")?, desk),
         }
     }
 

@@ -22,7 +22,7 @@ mod values;
 use std::sync::Arc;
 
 use waybill_model::{
-    ChannelId, Command, Connection, ConnectionId, Effects, Event, Formats, Interruption,
+    ChannelId, Command, Connection, ConnectionId, Effects, Event, Formats, Framed, Interruption,
     Introduction, Limits, Output, Refusal, Request, Setup, Time,
 };
 
@@ -161,22 +161,31 @@ impl StompConnection {
     }
 }
 
+impl Framed for StompConnection {
+    type Fault = Fault;
+
+    #[inline]
+    fn take_next(
+        &mut self,
+        input: &[u8],
+        now: Time,
+        effects: &mut Effects,
+    ) -> Result<usize, Fault> {
+        match self.phase {
+            Phase::Closing(_) | Phase::Closed => Ok(input.len()),
+            _ if self.intake.is_under_way() => self.take_body(input, effects),
+            _ => self.take_head(input, now, effects),
+        }
+    }
+
+    fn handle_fault(&mut self, fault: Fault, effects: &mut Effects) {
+        self.refuse_frame(fault, effects);
+    }
+}
+
 impl Connection for StompConnection {
     fn handle_bytes(&mut self, input: &[u8], now: Time, effects: &mut Effects) -> usize {
-        let mut rest = input;
-        while !rest.is_empty() && !self.is_waiting() {
-            let taken = match self.phase {
-                Phase::Closing(_) | Phase::Closed => Ok(rest.len()),
-                _ if self.intake.is_under_way() => self.take_body(rest, effects),
-                _ => self.take_head(rest, now, effects),
-            };
-            match taken {
-                Ok(0) => break,
-                Ok(taken) => rest = &rest[taken..],
-                Err(fault) => self.refuse_frame(fault, effects),
-            }
-        }
-        input.len() - rest.len()
+        self.take_frames(input, now, effects)
     }
 
     #[inline]

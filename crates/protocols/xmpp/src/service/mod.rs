@@ -183,7 +183,7 @@ impl Router<'_> {
     }
 
     fn notify(&mut self, caller: Caller, notice: &Notice) {
-        self.desk.notify(caller, service::encode(notice));
+        self.desk.tell(caller, notice);
     }
 
     fn dismiss(&mut self, caller: Caller, error: StreamError) {
@@ -234,7 +234,7 @@ impl Service for XmppService {
         call: service::Call,
         desk: &mut dyn Desk,
     ) -> Result<(), Error> {
-        let asked = service::decode(&call.body).ok_or(Error::Abandoned)?;
+        let asked = service::decode_call(&call.body, "XMPP")?;
         self.router(desk).handle(caller, asked, call.message)
     }
 

@@ -243,6 +243,6 @@ impl Waiter {
     fn answer(self, api: Api, desk: &mut dyn Desk, write: impl FnOnce(&mut Writer)) {
         let mut response = Writer::new(api, self.version);
         write(&mut response);
-        desk.notify(self.caller, service::encode(&response.into_notice()));
+        desk.tell(self.caller, &response.into_notice());
     }
 }
