@@ -1,6 +1,7 @@
 """What a node uses, and how much of the disk it may."""
 
 import contextlib
+import itertools
 import statistics
 from pathlib import Path
 from typing import NamedTuple
@@ -13,8 +14,10 @@ SPARE_BYTES = 3 * 32 * MIB + 8 * MIB
 
 
 class Level(NamedTuple):
-    minute: float
+    leads: bool
     memory_bytes: int
+    # Since the node was started.
+    peak_bytes: int
     handles: int
     # Without the history.
     disk_bytes: int
@@ -22,15 +25,14 @@ class Level(NamedTuple):
     live_bytes: int
 
     @classmethod
-    def of(cls, node, minute, live_bytes):
+    def of(cls, node, leads, live_bytes):
         sizes = {True: 0, False: 0}
         for path in node.data_dir.rglob("*"):
             with contextlib.suppress(FileNotFoundError):
                 sizes[path.suffix == ".history"] += path.stat().st_size
         handles = len([*Path(f"/proc/{node.process.pid}/fd").iterdir()])
-        return cls(
-            minute, node.memory_bytes("VmRSS"), handles, sizes[False], sizes[True], live_bytes
-        )
+        memory = map(node.memory_bytes, ("VmRSS", "VmHWM"))
+        return cls(leads, *memory, handles, sizes[False], sizes[True], live_bytes)
 
     @property
     def is_within_its_disk(self):
@@ -40,13 +42,19 @@ class Level(NamedTuple):
         )
 
     def __str__(self):
-        memory, disk, history, live = (it // MIB for it in (self.memory_bytes, *self[3:]))
-        return f"{memory} MiB, {self.handles} handles; {live} MiB live in {disk} + {history}"
+        memory, disk, history, live = (it // MIB for it in (self.memory_bytes, *self[4:]))
+        return f"{'*' * self.leads}{memory} MiB, {self.handles} handles; {live} MiB live in {disk} + {history}"
+
+
+def longest_reign(levels_of_each):
+    runs = (itertools.groupby(levels, lambda it: it.leads) for levels in levels_of_each)
+    return max((list(run) for leads, run in itertools.chain(*runs) if leads), key=len)
 
 
 def growth(levels, field):
     """From the second quarter, when all has warmed up, to the last. Each counts by its median."""
-    quarter = max(1, len(levels) // 4)
+    if not (quarter := len(levels) // 4):
+        return 0
     early, late = (
         statistics.median(getattr(level, field) for level in part)
         for part in (levels[quarter : 2 * quarter], levels[-quarter:])

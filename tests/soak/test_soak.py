@@ -7,10 +7,10 @@ import time
 
 import pytest
 
-from soak.levels import Level, growth
-from soak.torrent import HOT, SLOW, Torrent
+from soak import torrent
+from soak.levels import Level, growth, longest_reign
 from support import MIB
-from support.api import Api
+from support.api import Api, path
 from support.cluster import Cluster
 from support.faults import checker
 from support.faults.network import PASSWORD, USER
@@ -20,7 +20,9 @@ from transports.certificates import make_authority
 
 ROUND_SECONDS = 30
 DOWN_SECONDS = 3
-MAX_MEMORY_BYTES = 256 * MIB
+# An engine lives for one term, so the leader is spared after this share of the run.
+STORMY_SHARE = 0.6
+MAX_PEAK_BYTES = 256 * MIB
 MAX_GROWTH = {"memory_bytes": 16 * MIB, "handles": 16}
 
 
@@ -40,51 +42,121 @@ def cluster(minutes, tmp_path, caplog):
 
 
 @pytest.mark.timeout(0)
-def test_the_ledger_balances_and_memory_handles_and_disk_stay_level(cluster, minutes, pytestconfig):
+def test_the_ledger_balances_and_memory_handles_and_disk_stay_level(
+    cluster, minutes, pytestconfig, tmp_path
+):
     seed = pytestconfig.getoption("fault_seed")
     print(f"--fault-seed {seed}")
-    # A restart would hide a leak, so this one is only ever frozen.
-    survivor, chance = cluster.nodes[0], random.Random(seed)
-    api = Api(survivor, USER, PASSWORD)
-    for queue in (HOT, SLOW):
-        api.put("queues", "/", queue, durable=True)
-    levels = {node: [] for node in cluster.nodes}
+    soak = Soak(cluster, seed)
 
     with (
         Workload(cluster.nodes, seed, with_all_protocols=True) as workload,
-        Torrent(cluster.nodes, seed) as torrent,
+        torrent.Torrent(cluster.nodes, seed) as bulk,
     ):
-        workload.start()
-        began = time.monotonic()
-        while (now := time.monotonic()) < began + 60 * minutes:
-            minute, leader = (now - began) / 60, cluster.leader()
-            victim = chance.choice([leader, *cluster.nodes])
-            with (frozen if victim is survivor else killed)(victim):
-                time.sleep(DOWN_SECONDS)
-            cluster.wait_ready()
-            assert workload.await_everybody(f"after minute {minute:.1f}"), "some clients are stuck"
-            time.sleep(max(0, now + ROUND_SECONDS - time.monotonic()))
-            for node in cluster.nodes:
-                levels[node].append(settled_level(node, minute, api))
-            what = "froze" if victim is survivor else "killed"
-            whom = "the leader" if victim is leader else "a follower"
-            print(f"{minute:4.1f} {what} {whom}:", *(it[-1] for it in levels.values()), sep=" | ")
-        ledger = workload.drain()
-        confirmed, lost = torrent.drain()
+        try:
+            workload.start()
+            soak.run(minutes, workload, bulk)
+            ledger = workload.drain()
+            confirmed, lost = bulk.drain()
+        finally:
+            workload.history.write(tmp_path / "history")
 
-    history = workload.history
-    print(f"{len(history.attempts)} messages on all protocols, and {confirmed} hot and slow ones")
-    assert {name: found[:10] for name, found in checker.anomalies(history).items()} == {}
-    assert (lost, confirmed > 0) == ([], True)
-    assert all(row["acknowledged"] == row["entered"] > 0 for row in ledger), ledger
-    assert [row for row in api.get("ledger") if not row["balanced"]] == []
-    assert max(level.memory_bytes for it in levels.values() for level in it) < MAX_MEMORY_BYTES
-    grown = {field: growth(levels[survivor], field) for field in MAX_GROWTH}
-    print(f"The node that was never killed has grown by {grown}")
-    assert all(grown[field] <= most for field, most in MAX_GROWTH.items())
+    attempts = len(workload.history.attempts)
+    print(f"{attempts} messages on all protocols, and {confirmed} hot and slow ones")
+    findings = {name: found[:10] for name, found in checker.anomalies(workload.history).items()}
+    findings |= {
+        "lost from the hot and the slow queue": lost,
+        "undrained": [row for row in ledger if not row["acknowledged"] == row["entered"] > 0],
+        "unbalanced": [row for row in soak.ask("ledger") if not row["balanced"]],
+        "not level": list(soak.leaks()),
+    }
     for node in cluster.nodes:
         node.stop()
-    assert [node.check().returncode for node in cluster.nodes] == [0, 0, 0]
+    findings["damaged"] = [it for node in cluster.nodes if (it := node.check()).returncode]
+    assert {name: found for name, found in findings.items() if found} == {}
+
+
+class Soak:
+    def __init__(self, cluster, seed):
+        self.cluster, self.random = cluster, random.Random(seed)
+        # A restart would hide a leak, so this one is only ever frozen.
+        self.survivor = cluster.nodes[0]
+        self.api = Api(self.survivor, USER, PASSWORD)
+        self.levels = {node: [] for node in cluster.nodes}
+        self.acknowledged = dict.fromkeys((torrent.HOT, torrent.SLOW), 0)
+        for queue in self.acknowledged:
+            self.api.put("queues", "/", queue, durable=True)
+
+    def run(self, minutes, workload, bulk):
+        began = time.monotonic()
+        while (now := time.monotonic()) < began + 60 * minutes:
+            minute = (now - began) / 60
+            fault = self.strike(spares_leader=minute >= STORMY_SHARE * minutes)
+            workload.await_everybody(f"after minute {minute:.1f}")
+            assert list(checker.no_progress(workload.history)) == []
+            time.sleep(max(0, now + ROUND_SECONDS - time.monotonic()))
+            bulk.check()
+            hot = self.check_flow(minute)
+            for node, levels in self.levels.items():
+                levels.append(self.settled_level(node))
+            latest = (levels[-1] for levels in self.levels.values())
+            print(f"{minute:4.1f} {fault}, {hot} hot", *latest, sep=" | ")
+
+    def strike(self, spares_leader):
+        leader = self.cluster.leader()
+        others = [node for node in self.cluster.nodes if node is not leader]
+        victim = self.random.choice(others if spares_leader else [leader, leader, *others])
+        with (frozen if victim is self.survivor else killed)(victim):
+            time.sleep(DOWN_SECONDS)
+        self.cluster.wait_ready()
+        what = "froze" if victim is self.survivor else "killed"
+        return f"{what} {'the leader' if victim is leader else 'a follower'}"
+
+    def check_flow(self, minute):
+        """Returns how many messages have left the hot queue in this round."""
+        rows = {queue: self.ask("ledger", "/", queue) for queue in self.acknowledged}
+        hot, slow = (row["acknowledged"] - self.acknowledged[queue] for queue, row in rows.items())
+        self.acknowledged = {queue: row["acknowledged"] for queue, row in rows.items()}
+        offered = torrent.PER_SECOND * ROUND_SECONDS
+        assert hot > offered / 4 > rows[torrent.HOT]["waiting"], rows
+        assert slow > 0 or 60 * minute < torrent.SLOW_LAG_SECONDS, rows
+        return hot
+
+    def settled_level(self, node):
+        """Compaction takes a few seconds to catch up with the load."""
+
+        def measure():
+            live_bytes = sum(queue["message_bytes"] for queue in self.ask("queues"))
+            return Level.of(node, node is self.cluster.leader(), live_bytes)
+
+        def if_settled():
+            return (level := measure()).is_within_its_disk and level
+
+        return wait_until(
+            if_settled, lambda: f"{node.node} frees its disk: {measure()}", pause=rest
+        )
+
+    def ask(self, *parts):
+        """There is no answer during an election."""
+        response = wait_until(lambda: self.api.send("GET", path(*parts)), parts, pause=rest)
+        return response.json()
+
+    def leaks(self):
+        peak_bytes = max(level.peak_bytes for it in self.levels.values() for level in it)
+        print(f"No node has had more than {peak_bytes // MIB} MiB")
+        if peak_bytes > MAX_PEAK_BYTES:
+            yield f"a peak of {peak_bytes} bytes"
+        watched = {
+            "The node that was never killed, as a follower": [
+                level for level in self.levels[self.survivor] if not level.leads
+            ],
+            "The leader that led the longest": longest_reign(self.levels.values()),
+        }
+        for who, levels in watched.items():
+            grown = {field: growth(levels, field) for field in MAX_GROWTH}
+            print(finding := f"{who}, has grown by {grown} in {len(levels)} rounds")
+            if any(grown[field] > most for field, most in MAX_GROWTH.items()):
+                yield finding
 
 
 @contextlib.contextmanager
@@ -99,19 +171,6 @@ def frozen(node):
     node.pause()
     yield
     node.resume()
-
-
-def settled_level(node, minute, api):
-    """Compaction takes a few seconds to catch up with the load."""
-
-    def measure():
-        live_bytes = sum(queue["message_bytes"] for queue in api.get("queues"))
-        return Level.of(node, minute, live_bytes)
-
-    def if_settled():
-        return (level := measure()).is_within_its_disk and level
-
-    return wait_until(if_settled, lambda: f"{node.node} frees its disk: {measure()}", pause=rest)
 
 
 def rest(_seconds):

@@ -4,10 +4,12 @@ It runs in a process of its own, as it would starve the other clients' threads.
 """
 
 import contextlib
+import math
 import multiprocessing
 import random
 import time
-from concurrent.futures import ThreadPoolExecutor
+import traceback
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
 from pika.spec import Basic
 
@@ -21,6 +23,7 @@ BODY_BYTES = 2 * KIB
 TICK_SECONDS = 0.1
 # The first of them goes to the slow queue, and the others to the hot one.
 MESSAGES_EACH_TICK = 250
+PER_SECOND = MESSAGES_EACH_TICK / TICK_SECONDS
 SLOW_LAG_SECONDS = 240
 STALL_SECONDS = 5
 PERSISTENT = encoded_properties(delivery_mode=2)
@@ -42,27 +45,33 @@ class Torrent:
         self._process.kill()
         self._process.join()
 
+    def check(self):
+        assert self._results.empty(), self._results.get()
+        assert self._process.is_alive()
+
     def drain(self):
         """Returns how many messages have been confirmed, and those of them that never came."""
         self._ending.set()
-        return self._results.get(timeout=180)
+        result = self._results.get(timeout=180)
+        assert not isinstance(result, str), result
+        return result
 
 
 def _run(urls, seed, ending, results):
+    """Its consumers go on until the process is killed."""
     clients = _Clients(urls, seed, ending)
-    with ThreadPoolExecutor(4) as pool:
-        publishing = pool.submit(clients.keep_up, clients.publish, ending.is_set)
-        others = [clients.consume_hot, clients.consume_slow, clients.stall]
-        runs = [pool.submit(clients.keep_up, it, lambda: clients.is_over) for it in others]
-        try:
-            publishing.result()
-            deadline = time.monotonic() + 120
-            while clients.lost() and time.monotonic() < deadline:
-                time.sleep(1)
-        finally:
-            clients.is_over = True
-        for run in runs:
-            run.result()
+    pool = ThreadPoolExecutor(4)
+    publishing = pool.submit(clients.keep_up, clients.publish, ending.is_set)
+    others = [clients.consume_hot, clients.consume_slow, clients.stall]
+    runs = [publishing, *(pool.submit(clients.keep_up, it, lambda: False) for it in others)]
+    deadline = math.inf
+    while (not publishing.done() or clients.lost()) and time.monotonic() < deadline:
+        for ended in wait(runs, 1, FIRST_EXCEPTION).done:
+            if error := ended.exception():
+                results.put("".join(traceback.format_exception(error)))
+                return
+        if ending.is_set():
+            deadline = min(deadline, time.monotonic() + 120)
     results.put((clients.confirmed.count(1), clients.lost()[:20]))
 
 
@@ -72,7 +81,6 @@ class _Clients:
         # A byte for each number.
         self.confirmed, self._delivered = bytearray(), bytearray()
         self._sent_at = {}
-        self.is_over = False
 
     def keep_up(self, work, is_done):
         while not is_done():
@@ -107,12 +115,12 @@ class _Clients:
 
     def consume_hot(self, client):
         client.consume(HOT, prefetch=1000)
-        while not self.is_over:
+        while True:
             self._settle(client, *client.read_delivery())
 
     def consume_slow(self, client):
         client.consume(SLOW, prefetch=10)
-        while not self.is_over:
+        while True:
             deliver, body = client.read_delivery()
             due = self._sent_at[int.from_bytes(body[:8])] + SLOW_LAG_SECONDS
             self._ending.wait(due - time.monotonic())

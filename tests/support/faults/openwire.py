@@ -22,7 +22,7 @@ class OpenWireClient(Client):
         millis = 1000 * CONNECT_SECONDS
         limits = {"connectResponseTimeout": millis, "sendTimeout": 3 * millis, "closeTimeout": 100}
         with (
-            contextlib.suppress(JavaError, TimeoutError),
+            contextlib.suppress(JavaError, OSError),
             jms.Jms(jms.url_of(self.node), USER, PASSWORD, **limits) as self.jms,
         ):
             self.begin()

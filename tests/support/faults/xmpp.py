@@ -69,6 +69,7 @@ class XmppClient(Client):
     def _enable(self):
         self.stream.ask("set", f"<bind xmlns='{BIND}'/>")
         self._earlier = self.stream.enable()
+        assert self.stream.token, f"{self.name} may not resume"
         return 0
 
     def _resume(self):
