@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 
 import pytest
@@ -34,6 +35,13 @@ THROWAWAY_SYSTEM = """
     # A container's image may tell dpkg to leave the documents out.
     rm -f /etc/dpkg/dpkg.cfg.d/*
 """
+
+# What needs only files is passed on. The rest is noted.
+SYSTEMCTL = """#!/bin/sh
+case "$*" in
+    *is-enabled* | *preset* | *enable*) SYSTEMD_OFFLINE=1 exec real-systemctl "$@" ;;
+    *) echo "$*" >> /run/asked ;;
+esac"""
 
 
 def run(wrapper, script, folder, path):
@@ -77,17 +85,24 @@ def test_cargo_installs_from_a_git_url(installed, tmp_path):
     assert (tmp_path / "waybill-data/format").exists()
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="installing a package needs root")
-def test_the_debian_package_installs_serves_and_keeps_its_data_when_purged(installed, tmp_path):
+@pytest.fixture(scope="module")
+def package(installed, tmp_path_factory):
+    assert os.geteuid() == 0, "installing a package needs root"
     building = os.environ | {"DEB_BINARY": str(installed / "waybill")}
-    package = subprocess.check_output(
-        [ROOT / "scripts/build-deb", tmp_path], env=building, text=True
-    )
-    (tmp_path / "layers").mkdir()
+    command = [ROOT / "scripts/build-deb", tmp_path_factory.mktemp("debian")]
+    return subprocess.check_output(command, env=building, text=True).strip()
+
+
+def run_in_a_throwaway_system(script, folder):
+    (folder / "layers").mkdir()
+    wrapper = ["unshare", "--mount", "--net", *WITH_LOOPBACK]
+    return run(wrapper, THROWAWAY_SYSTEM + script, folder, "/usr/sbin:/usr/bin")
+
+
+def test_the_debian_package_installs_serves_and_keeps_its_data_when_purged(package, tmp_path):
     script = f"""
-        {THROWAWAY_SYSTEM}
         dpkg --install {package}
-        unit=/lib/systemd/system/waybill.service
+        unit=/usr/lib/systemd/system/waybill.service
         systemd-analyze verify $unit
         stat -c 'settings: %U %G %a' /etc/waybill/waybill.toml
         man -P cat waybill-serve
@@ -102,8 +117,7 @@ def test_the_debian_package_installs_serves_and_keeps_its_data_when_purged(insta
         stat -c 'data: %U' /var/lib/waybill/format
     """
 
-    wrapper = ["unshare", "--mount", "--net", *WITH_LOOPBACK]
-    printed = run(wrapper, script, tmp_path, "/usr/sbin:/usr/bin")
+    printed = run_in_a_throwaway_system(script, tmp_path)
 
     expected = [
         "settings: root waybill 640",
@@ -113,3 +127,30 @@ def test_the_debian_package_installs_serves_and_keeps_its_data_when_purged(insta
         "data: waybill",
     ]
     assert [text for text in expected if text not in printed] == []
+
+
+def test_the_service_follows_the_package_through_its_life(package, tmp_path):
+    script = f"""
+        mkdir -p /run/systemd/system
+        rm -f /usr/sbin/policy-rc.d
+        cp /usr/bin/systemctl /usr/bin/real-systemctl
+        cat > /usr/bin/systemctl <<< {shlex.quote(SYSTEMCTL)}
+        for step in '--install {package}' '--install {package}' '--remove waybill' \\
+            '--install {package}' '--purge waybill'
+        do
+            : > /run/asked
+            dpkg $step > /dev/null
+            test -L /etc/systemd/system/multi-user.target.wants/waybill.service && echo -n 'enabled '
+            echo $(grep -owE 'start|restart|stop' /run/asked).
+        done
+    """
+
+    printed = run_in_a_throwaway_system(script, tmp_path)
+
+    assert printed.splitlines() == [
+        "enabled restart.",
+        "enabled restart.",
+        "enabled stop.",
+        "enabled restart.",
+        "stop.",
+    ]
