@@ -49,6 +49,15 @@ def test_it_has_live_traffic_and_dead_letters_and_its_hints_work(demo, tmp_path)
     assert not [*(tmp_path / "temporary").iterdir(), *tmp_path.glob("real")]
 
 
+def test_it_ends_with_its_terminal(demo, tmp_path):
+    start(demo, tmp_path)
+
+    demo.process.send_signal(signal.SIGHUP)
+
+    assert demo.process.wait(PATIENCE_SECONDS) == 0
+    assert not [*(tmp_path / "temporary").iterdir()]
+
+
 def test_it_sends_nothing_to_another_program_at_one_of_its_ports(demo, tmp_path):
     with socket.create_server((LOOPBACK, demo.mqtt_port)) as other:
         start(demo, tmp_path)

@@ -1,6 +1,8 @@
 //! `waybill demo`.
 
 use anyhow::{Context, Result};
+use rustix::process::{Signal, getpid, kill_process};
+use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 use waybill_bench::demo::{self, Ports};
 
@@ -22,7 +24,22 @@ pub fn run(options: Options) -> Result<()> {
     let mut settings = Settings::default();
     (settings.data_dir, settings.port_offset) = (folder.path().into(), options.port_offset);
     settings.log_level = LevelFilter::WARN;
-    serve::run_with(settings, start_traffic)
+    serve::run_with(settings, start)
+}
+
+fn start(addresses: &Addresses) -> Result<()> {
+    stop_with_the_terminal()?;
+    start_traffic(addresses)
+}
+
+/// A broker takes a hang-up as a call to reload. A demo would go on unseen, and hold the usual ports.
+fn stop_with_the_terminal() -> Result<()> {
+    let mut hangup = signal(SignalKind::hangup())?;
+    tokio::spawn(async move {
+        hangup.recv().await;
+        kill_process(getpid(), Signal::TERM)
+    });
+    Ok(())
 }
 
 fn start_traffic(addresses: &Addresses) -> Result<()> {
