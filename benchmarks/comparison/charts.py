@@ -7,30 +7,32 @@ from pathlib import Path
 
 from .kinds import Peer, Row
 from .scenarios import ROWS
-from .table import format_ratio, ratio_of
+from .table import format_ratio, is_met, ratio_of
 
 WIDTH, LINE = 940, 24
 LEFT, RIGHT, TOP = 450, 850, 64
 LOWEST, HIGHEST = 0.1, 200
-MET, MISSED, BEHIND, INK, GRID = "#2b7a4b", "#c08a1e", "#b5443a", "#222", "#ddd"
+BEHIND, INK, GRID = "#b5443a", "#222", "#ddd"
+BY_RESULT = {True: "#2b7a4b", False: "#c08a1e", None: "#6b7f99"}
 
 
 def draw_charts(
     peers: Mapping[Row, float], waybill: Mapping[Row, float], folder: Path
 ) -> list[Path]:
     paths = []
+    results = {row: is_met(row, peers.get(row), waybill.get(row)) for row in ROWS}
     for peer in Peer:
         all_ratios = {row: ratio_of(row, peers.get(row), waybill.get(row)) for row in ROWS}
         if ratios := {row: it for row, it in all_ratios.items() if it and row.peer is peer}:
             folder.mkdir(parents=True, exist_ok=True)
             paths.append(folder / f"{peer.value.lower()}.svg")
-            paths[-1].write_text(_chart(peer, ratios))
+            paths[-1].write_text(_chart(peer, ratios, results))
     return paths
 
 
-def _chart(peer: Peer, ratios: Mapping[Row, float]) -> str:
+def _chart(peer: Peer, ratios: Mapping[Row, float], results: Mapping[Row, bool | None]) -> str:
     bottom = TOP + LINE * len(ratios)
-    key = "Logarithmic. A tick is the target; amber misses it, and red is behind the peer."
+    key = "Logarithmic. Green meets its target, amber misses it, blue has none, and red is behind."
     parts = [
         f'<rect width="{WIDTH}" height="{bottom + LINE}" fill="white"/>',
         _text(12, 22, f"Waybill beside {peer.value}", 'font-size="16" font-weight="bold"'),
@@ -40,15 +42,16 @@ def _chart(peer: Peer, ratios: Mapping[Row, float]) -> str:
         parts.append(_upright(_x(mark), TOP, bottom, INK if mark == 1 else GRID, 1))
         parts.append(_text(_x(mark), bottom + 16, f"{mark}x", 'text-anchor="middle"'))
     for place, (row, ratio) in enumerate(ratios.items()):
-        parts += _bar(row, ratio, TOP + LINE * place)
+        parts += _bar(
+            row, ratio, BEHIND if ratio < 1 else BY_RESULT[results[row]], TOP + LINE * place
+        )
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {bottom + LINE}" '
         f'font-family="sans-serif" font-size="12" fill="{INK}">\n' + "\n".join(parts) + "\n</svg>\n"
     )
 
 
-def _bar(row: Row, ratio: float, top: int) -> list[str]:
-    colour = BEHIND if ratio < 1 else MISSED if ratio < (row.factor or 1) else MET
+def _bar(row: Row, ratio: float, colour: str, top: int) -> list[str]:
     begins, ends = sorted((_x(1), _x(ratio)))
     parts = [
         _text(LEFT - 10, top + 16, row.title.replace("`", ""), 'text-anchor="end"'),

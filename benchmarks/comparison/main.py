@@ -21,7 +21,7 @@ from .jms import measure_jms
 from .kafka import WARM_UPS, bytes_in_a_run, measure_kafka
 from .kinds import Client, Peer, Row, Scenario
 from .machine import describe_machine
-from .measure import measure_backlog, measure_scenario
+from .measure import excusing_a_peer, measure_backlog, measure_scenario
 from .outbox import measure_outbox
 from .processes import Command, run
 from .prosody import Prosody
@@ -209,11 +209,11 @@ def _compare(arguments: argparse.Namespace) -> None:
 
     ours: dict[Row, float] = {}
     theirs: dict[Row, float] = {}
-    for broker in brokers:
-        figures = ours if isinstance(broker, Waybill) else theirs
-        figures.update(_measure(broker, clients, arguments))
-
-    print(format_tables(theirs, ours))
+    try:
+        for broker in brokers:
+            _measure(broker, clients, arguments, ours if isinstance(broker, Waybill) else theirs)
+    finally:
+        print(format_tables(theirs, ours))
     charts = draw_charts(theirs, ours, arguments.charts)
     versions = [f"{broker.name} {broker.version()}" for broker in brokers] + client_versions
     print(f"\n- Machine: {describe_machine(programs.WORK_DIR)}")
@@ -258,16 +258,20 @@ def _timed_scenarios(names: set[str]) -> list[Scenario]:
 
 
 def _measure(
-    broker: Broker, clients: Mapping[Client, Command], arguments: argparse.Namespace
-) -> dict[Row, float]:
-    figures = {}
+    broker: Broker,
+    clients: Mapping[Client, Command],
+    arguments: argparse.Namespace,
+    figures: dict[Row, float],
+) -> None:
     names = _names_for(broker.name, arguments)
     if timed := _timed_scenarios(names):
         with broker.running():
             for scenario in timed:
-                figures[scenario.row] = measure_scenario(
-                    broker, scenario, clients[scenario.client], arguments.seconds, arguments.repeats
-                )
+                client = clients[scenario.client]
+                with excusing_a_peer(broker):
+                    figures[scenario.row] = measure_scenario(
+                        broker, scenario, client, arguments.seconds, arguments.repeats
+                    )
     if through_jms := [each for each in scenarios.JMS_SCENARIOS if each.name in names]:
         with broker.running():
             for each in through_jms:
@@ -295,7 +299,6 @@ def _measure(
         figures |= _measure_features(broker, clients, arguments)
     if cluster := _cluster_of(broker, arguments.port_offset):
         figures |= measure_cluster(cluster, names, clients, arguments.seconds, arguments.repeats)
-    return figures
 
 
 def _measure_streams(

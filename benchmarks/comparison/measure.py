@@ -1,9 +1,11 @@
 """Takes the figures from a running broker."""
 
+import contextlib
 import json
 import statistics
 import sys
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 
 from . import probe
@@ -27,10 +29,8 @@ def measure_scenario(
     say(f"{broker.name}, {scenario.name}:")
     tunings = _rank_tunings(broker, scenario, client)
     for tuning in tunings[:-1]:
-        try:
+        with excusing_a_peer(broker):
             return _median(broker, scenario, tuning, client, seconds, repeats)
-        except ComparisonError as error:
-            _excuse(broker, tuning, error)
     return _median(broker, scenario, tunings[-1], client, seconds, repeats)
 
 
@@ -40,22 +40,23 @@ def _rank_tunings(broker: Broker, scenario: Scenario, client: Command) -> list[s
     if len(tunings) == 1:
         run_once(broker, _with_flags(scenario, tunings[0]), client, broker.warm_up_seconds)
         return list(tunings)
-    rates = {}
+    rates = dict.fromkeys(tunings, 0.0)
     for tuning in tunings:
         trial = _with_flags(scenario, f"{tuning} --timeout {TRIAL_TIMEOUT_SECONDS}")
-        try:
+        with excusing_a_peer(broker):
             rates[tuning] = run_once(broker, trial, client, broker.warm_up_seconds / 2)
-        except ComparisonError as error:
-            _excuse(broker, tuning, error)
-            rates[tuning] = 0
     return sorted(tunings, key=lambda tuning: -rates[tuning])
 
 
-def _excuse(broker: Broker, tuning: str, error: ComparisonError) -> None:
+@contextlib.contextmanager
+def excusing_a_peer(broker: Broker) -> Iterator[None]:
     """A peer may drop messages at a pace that does not suit it. Waybill may not."""
-    if isinstance(broker, Waybill):
-        raise error
-    say(f"  (failed with {tuning})")
+    try:
+        yield
+    except ComparisonError as error:
+        if isinstance(broker, Waybill):
+            raise
+        say(f"  (failed: {str(error).splitlines()[-1]})\n")
 
 
 def _with_flags(scenario: Scenario, flags: str) -> Scenario:

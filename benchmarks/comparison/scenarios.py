@@ -219,9 +219,8 @@ DEEP_MESSAGES = 10_000_000
 _DEEP = "10M persistent messages queued"
 DEEP_MEMORY = Row(f"{_DEEP}: peak resident memory", None, Unit.MEBIBYTES, ceiling=100)
 DEEP_RESTART = Row(f"{_DEEP}: restart after `kill -9`", None, Unit.SECONDS, ceiling=2)
-# The aim is 100%. A run of 1M lasts under a second, and two such differ by about 10%.
-DEEP_FILLING = Row(f"{_DEEP}: publishing, as a share of 1M", None, Unit.PERCENT, floor=90)
-DEEP_DRAINING = Row(f"{_DEEP}: draining, as a share of 1M", None, Unit.PERCENT, floor=90)
+DEEP_FILLING = Row(f"{_DEEP}: publishing, as a share of 1M", None, Unit.PERCENT, floor=100)
+DEEP_DRAINING = Row(f"{_DEEP}: draining, as a share of 1M", None, Unit.PERCENT, floor=100)
 
 ELECTIONS = "cluster-elections"
 FULL_LOAD_SECONDS = 30

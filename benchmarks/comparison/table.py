@@ -5,6 +5,15 @@ from collections.abc import Mapping
 from .kinds import Peer, Row, Unit
 from .scenarios import ROWS
 
+SYNCS = {
+    Peer.RABBITMQ: "syncs a quorum queue's messages before it confirms them",
+    Peer.MOSQUITTO: "syncs nothing",
+    Peer.ACTIVEMQ: "syncs for a persistent send that waits, and for a commit",
+    Peer.ARTEMIS: "syncs for a persistent send that waits, and for a commit",
+    Peer.KAFKA: "does not sync before it acknowledges",
+    Peer.PROSODY: "stores no message for a session that is online",
+}
+
 
 def format_tables(peers: Mapping[Row, float], waybill: Mapping[Row, float]) -> str:
     """Leaves out the rows that were not run, and the cells that need a broker that was not."""
@@ -14,7 +23,7 @@ def format_tables(peers: Mapping[Row, float], waybill: Mapping[Row, float]) -> s
         if rows := [row for row in measured if row.peer is peer]:
             headings = ["scenario", peer.value, "Waybill", "ratio", "target", "result"]
             cells = (_cells(row, peers.get(row), waybill.get(row)) for row in rows)
-            tables.append(_format_table([headings, *cells]))
+            tables += [_format_table([headings, *cells]), f"{peer.value} {SYNCS[peer]}."]
     return "\n\n".join(tables)
 
 
@@ -37,26 +46,35 @@ def _three_digits(number: float) -> str:
 
 def _cells(row: Row, peer: float | None, waybill: float | None) -> list[str]:
     ratio = ratio_of(row, peer, waybill)
-    if row.ceiling is not None:
-        target = f"at most {format_figure(row.ceiling, row.unit)}"
-        met = None if waybill is None else waybill <= row.ceiling
-    elif row.floor is not None:
-        target = f"at least {format_figure(row.floor, row.unit)}"
-        met = None if waybill is None else waybill >= row.floor
-    elif row.factor is not None:
-        target = "ahead" if row.factor == 1 else format_ratio(row.factor, row.unit)
-        met = None if ratio is None else ratio >= row.factor
-    else:
-        target, met = "", None
     kind = f"{row.queue_type}: " if row.queue_type else ""
     return [
         row.title,
         "" if peer is None else kind + format_figure(peer, row.unit),
         "" if waybill is None else format_figure(waybill, row.unit),
         "" if ratio is None else format_ratio(ratio, row.unit),
-        target,
-        {None: "", True: "met", False: "missed"}[met],
+        _target(row),
+        {None: "", True: "met", False: "missed"}[is_met(row, peer, waybill)],
     ]
+
+
+def _target(row: Row) -> str:
+    if row.ceiling is not None:
+        return f"at most {format_figure(row.ceiling, row.unit)}"
+    if row.floor is not None:
+        return f"at least {format_figure(row.floor, row.unit)}"
+    if row.factor is not None:
+        return "ahead" if row.factor == 1 else format_ratio(row.factor, row.unit)
+    return ""
+
+
+def is_met(row: Row, peer: float | None, waybill: float | None) -> bool | None:
+    """None without a target, or without the figures to tell."""
+    if waybill is not None and row.ceiling is not None:
+        return waybill <= row.ceiling
+    if waybill is not None and row.floor is not None:
+        return waybill >= row.floor
+    ratio = ratio_of(row, peer, waybill)
+    return None if ratio is None or row.factor is None else ratio >= row.factor
 
 
 def ratio_of(row: Row, peer: float | None, waybill: float | None) -> float | None:

@@ -62,7 +62,7 @@ impl<'a> StompBroker<'a> {
     }
 
     fn subscribe(&self) -> Vec<u8> {
-        let Workload { destination: name, route, topics, prefetch, .. } = self.workload;
+        let Workload { destination: name, route, topics, prefetch, body_bytes, .. } = self.workload;
         let prefix = if *route == Route::Topic { "/topic/" } else { "/queue/" };
         let wildcard = if topics.is_some() { ".*" } else { "" };
         let mode = match self.workload.ack_mode {
@@ -79,6 +79,8 @@ impl<'a> StompBroker<'a> {
         if self.workload.ack_mode != AckMode::Auto {
             let count = u64::from(*prefetch);
             frame = frame.number("prefetch-count", count).number("activemq.prefetchSize", count);
+            // Artemis would take that for a number of bytes.
+            frame = frame.number("consumer-window-size", count * (*body_bytes as u64 + 1024));
         }
         if let Some(queue_type) = self.workload.queue_type {
             frame = frame.header("x-queue-type", queue_type.name());
