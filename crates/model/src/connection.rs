@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Command, ConnectionId, Event, Formats, Limit, Limits, Output, Quoted, Table, Time};
+use crate::login::advice;
+use crate::{Command, ConnectionId, Event, Formats, Limits, Login, Output, Refusal, Table, Time};
 
 /// What a connection is made from.
 #[derive(Clone)]
@@ -154,37 +155,6 @@ pub enum Handshake {
     ToServer(Box<str>),
 }
 
-#[derive(Debug, PartialEq)]
-pub enum Login {
-    Password(Credentials),
-    /// For a protocol with no other place for a virtual host: the user may be `vhost:user`.
-    Qualified(Credentials),
-    /// The client has named nobody, as its protocol allows.
-    Unnamed,
-    /// The client's next message (RFC 5802). As in `Qualified`, the user may be `vhost:user`.
-    Scram(Scram, Vec<u8>),
-    /// Another server, whose certificate is for this domain.
-    CertifiedServer(String),
-    /// Another server, which its domain has to vouch for.
-    Dialback(Box<Dialback>),
-}
-
-/// XEP-0220.
-#[derive(Debug, PartialEq)]
-pub struct Dialback {
-    pub domain: String,
-    pub stream_id: String,
-    pub key: String,
-}
-
-/// The hash of a SCRAM mechanism.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Scram {
-    Sha256,
-    Sha512,
-    Sha1,
-}
-
 /// Where clients of one kind can reach the broker. It travels field by field.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sites {
@@ -201,66 +171,6 @@ pub struct Site {
     pub port: u16,
     /// It is in touch, and takes clients.
     pub is_up: bool,
-}
-
-#[derive(Clone, PartialEq)]
-pub struct Credentials {
-    pub user: String,
-    pub password: Vec<u8>,
-}
-
-impl Credentials {
-    /// RFC 4616: the identity to act as, the user and the password, between NULs. Nobody may act as
-    /// somebody else.
-    pub fn of_sasl_plain(response: &[u8]) -> Option<Self> {
-        let mut fields = response.splitn(3, |&byte| byte == 0);
-        let (acting_as, user, password) = (fields.next()?, fields.next()?, fields.next()?);
-        if !acting_as.is_empty() && acting_as != user {
-            return None;
-        }
-        Some(Self { user: str::from_utf8(user).ok()?.to_owned(), password: password.to_vec() })
-    }
-}
-
-impl std::fmt::Debug for Credentials {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Credentials").field("user", &self.user).finish_non_exhaustive()
-    }
-}
-
-/// Why a client may not come in.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum Refusal {
-    #[error("login refused for user {}: wrong name or password", Quoted(.0))]
-    BadCredentials(String),
-    #[error("login refused: user 'guest' may only connect from this machine")]
-    RemoteGuest,
-    #[error("login refused: a user name and a password are needed")]
-    Unnamed,
-    #[error(
-        "login refused: that is no first message of SCRAM, or it asks for channel binding or to act for another user"
-    )]
-    BadScram,
-    #[error("login refused: the token is not valid: {0}")]
-    BadToken(&'static str),
-    #[error("login refused: {0}")]
-    Lapsed(&'static str),
-    #[error("login refused: too many failed logins from this address; try again in a second")]
-    Throttled,
-    #[error("login refused: dialback has failed: {0}")]
-    Unproven(String),
-    #[error("vhost {} not found", Quoted(.0))]
-    UnknownVirtualHost(String),
-    #[error("access to vhost {} refused for user {}", Quoted(vhost), Quoted(user))]
-    NoPermission { vhost: Box<str>, user: Arc<str> },
-    #[error("a connection cannot change its {0}: open another")]
-    Fixed(&'static str),
-    #[error("too many connections: {0}")]
-    TooManyConnections(Limit),
-    /// This node has no quorum, or is drained. `elsewhere` is the `host:port` of another node for
-    /// the client's protocol.
-    #[error("{why}{}", advice(elsewhere.as_deref()))]
-    Unavailable { why: Arc<str>, elsewhere: Option<Arc<str>> },
 }
 
 /// Why the broker ends a connection that broke no rule of its protocol.
@@ -287,8 +197,4 @@ pub enum Interruption {
     /// `elsewhere` is as in [`Refusal::Unavailable`].
     #[error("{why}{}", advice(elsewhere.as_deref()))]
     Failover { why: Arc<str>, elsewhere: Option<Arc<str>> },
-}
-
-fn advice(elsewhere: Option<&str>) -> String {
-    elsewhere.map(|address| format!("; try {address}")).unwrap_or_default()
 }

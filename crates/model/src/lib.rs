@@ -18,6 +18,7 @@ mod id;
 mod id_set;
 mod ledger;
 mod limits;
+mod login;
 mod message;
 mod output;
 mod pattern;
@@ -50,8 +51,7 @@ pub use command::{
     Tags,
 };
 pub use connection::{
-    Action, Connection, Credentials, Dialback, Effects, Handshake, Interruption, Introduction,
-    Login, Refusal, Scram, Setup, Site, Sites,
+    Action, Connection, Effects, Handshake, Interruption, Introduction, Setup, Site, Sites,
 };
 pub use error::{BranchProblem, Error, Resource};
 pub use event::{Delivery, Event, Operation, Reply};
@@ -65,6 +65,7 @@ pub use id::{
 pub use id_set::IdSet;
 pub use ledger::{Ledger, QueueOutline, QueueStatus, Removal};
 pub use limits::{Limit, Limits};
+pub use login::{Credentials, Dialback, Login, Refusal, Scram};
 pub use message::{CopyKey, Envelope, FormatId, Label, Message, MessageBuilder, Parts};
 pub use output::Output;
 pub use pattern::{Pattern, PatternError};
