@@ -7,13 +7,13 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use waybill_model::{Action, ChannelId, Credentials, Effects, Setup, Time};
 
-use super::grant::OUTCOMES;
 use super::handshake::{FAILOVER_LIST, RESUMABLE_LINKS, VIRTUAL_HOST_PREFIX};
 use super::link::Side;
 use super::pull::Backlog;
 use super::sasl::{ANONYMOUS, PLAIN, write_sasl};
 use super::session::SessionNumber;
 use super::settle::Verdict;
+use super::terminus::OUTCOMES;
 use super::{Amqp10Connection, Phase, Welcome};
 use crate::address::Address;
 use crate::codec::frames::*;

@@ -1,29 +1,25 @@
-//! Links on which the broker receives: their credit, and their transfers on the way to the engine.
-
-use std::collections::BTreeSet;
+//! Links on which the broker receives, and their transfers on the way to the engine.
 
 use waybill_model::{ChannelId, Command, Confirm, Effects, Error, IfUnroutable, Time};
 
 use super::Amqp10Connection;
 use super::bridge::OF_BRIDGE;
+use super::credit::CREDIT;
 use super::grant::Grant;
 use super::link::{Awaited, Link, Side};
 use super::outcomes::Manner;
 use super::pull::Pulled;
-use super::resume;
+use super::remembered::Memory;
 use super::session::{RENEWED_EVERY, SessionNumber};
 use crate::address::Address;
 use crate::calls::{Call, Tag};
 use crate::codec::descriptors;
-use crate::codec::frames::{Attach, Flow, SETTLES_SECOND, Transfer};
+use crate::codec::frames::{Attach, SETTLES_SECOND, Transfer};
 use crate::codec::messaging::{State, TargetOrCoordinator};
 use crate::extensions;
 use crate::fault::Fault;
 use crate::message::Arrival;
 
-const CREDIT: u32 = 16_384;
-/// With its unsettled deliveries, so that a map of them all fits one frame.
-const RESUMABLE_CREDIT: u32 = 2000;
 const MAX_TAG_BYTES: usize = 32;
 
 pub struct Incoming {
@@ -51,13 +47,6 @@ enum Target {
     /// Each message has its own address.
     Relay,
     Coordinator,
-}
-
-#[derive(Default)]
-pub struct Memory {
-    /// Accepted before this attach, and not yet resumed.
-    pub earlier: BTreeSet<Tag>,
-    pub unsettled: u32,
 }
 
 /// What the first transfer of a delivery says.
@@ -92,24 +81,6 @@ impl Incoming {
             is_of_bridge: is_pulling || attach.desired_capabilities.has(OF_BRIDGE),
             is_stalled: false,
         }
-    }
-
-    /// Returns the tags to list.
-    pub fn resume(
-        &mut self,
-        channel: ChannelId,
-        accepted: Vec<Tag>,
-        sender: Option<&Attach<'_>>,
-        effects: &mut Effects,
-    ) -> Vec<Tag> {
-        let earlier = &mut self.memory.get_or_insert_default().earlier;
-        earlier.extend(accepted);
-        let finished =
-            sender.map(|attach| resume::take_finished(earlier, attach)).unwrap_or_default();
-        if !finished.is_empty() {
-            effects.commands.push(Call::Forget(finished).on(channel, None));
-        }
-        earlier.iter().cloned().collect()
     }
 
     #[inline]
@@ -337,100 +308,6 @@ impl Amqp10Connection {
         };
         link.submit(command, Awaited::Transfer(id, manner), effects);
         Ok(())
-    }
-
-    /// The broker has either all of a delivery or nothing, so the payload does not matter.
-    fn take_resumed(
-        &mut self,
-        channel: ChannelId,
-        id: u32,
-        tag: Option<Tag>,
-        manner: Manner,
-        effects: &mut Effects,
-    ) -> Result<(), Fault> {
-        if manner.is_settled {
-            self.forget_earlier(channel, tag, effects);
-            return Ok(());
-        }
-        let Some(link) = self.links.get_mut(&channel) else { return Ok(()) };
-        let session = self.sessions.at(link.session);
-        let memory = link.incoming().and_then(|incoming| incoming.memory.as_mut());
-        let accepted = memory.zip(tag).and_then(|(memory, tag)| {
-            let tag = memory.earlier.take(&tag)?;
-            memory.unsettled += 1;
-            Some(session.received.insert(id, (channel, tag)))
-        });
-        self.write_outcome(
-            channel,
-            (id, 1),
-            manner,
-            if accepted.is_some() { State::ACCEPTED } else { State::RELEASED },
-            effects,
-        );
-        Ok(())
-    }
-
-    fn forget_earlier(&mut self, channel: ChannelId, tag: Option<Tag>, effects: &mut Effects) {
-        let memory =
-            self.links.get_mut(&channel).and_then(Link::incoming).and_then(|it| it.memory.as_mut());
-        let earlier = memory.zip(tag).and_then(|(memory, tag)| memory.earlier.take(&tag));
-        effects.commands.extend(earlier.map(|tag| Call::Forget(vec![tag]).on(channel, None)));
-    }
-
-    pub(super) fn take_senders_flow(
-        &mut self,
-        channel: ChannelId,
-        flow: &Flow<'_>,
-        effects: &mut Effects,
-    ) {
-        let Some(link) = self.links.get_mut(&channel).filter(|link| link.pending.is_none()) else {
-            return;
-        };
-        let Some(incoming) = link.incoming() else { return };
-        let count = flow.delivery_count.unwrap_or(incoming.delivery_count);
-        incoming.credit =
-            incoming.credit.saturating_sub(count.wrapping_sub(incoming.delivery_count));
-        incoming.delivery_count = count;
-        // A bridge's sign that it has had back all that was refused.
-        if incoming.is_of_bridge && self.bridge.is_none() {
-            incoming.is_stalled = false;
-            effects.commands.push(Call::StartOver.on(channel, None));
-        }
-        if !self.renew_credit(channel, effects) && flow.echo {
-            self.write_credit(channel, effects);
-        }
-    }
-
-    /// Returns whether it has.
-    pub(super) fn renew_credit(&mut self, channel: ChannelId, effects: &mut Effects) -> bool {
-        let is_paused = self.is_paused();
-        let link = self.links.get_mut(&channel).filter(|link| link.leaving.is_none() && !is_paused);
-        let Some(incoming) = link.and_then(Link::incoming) else { return false };
-        let full = incoming
-            .memory
-            .as_ref()
-            .map_or(CREDIT, |it| RESUMABLE_CREDIT.saturating_sub(it.unsettled));
-        let full = if self.bridge.is_some() { full.min(RESUMABLE_CREDIT) } else { full };
-        let is_due = full > 0 && incoming.credit <= full / 2;
-        if is_due {
-            incoming.credit = full;
-            self.write_credit(channel, effects);
-        }
-        is_due
-    }
-
-    fn write_credit(&mut self, channel: ChannelId, effects: &mut Effects) {
-        let Some(Link { session, handle, side: Side::Incoming(incoming), .. }) =
-            self.links.get(&channel)
-        else {
-            return;
-        };
-        let session = self.sessions.at(*session);
-        let (delivery_count, link_credit) = (Some(incoming.delivery_count), Some(incoming.credit));
-        session.write(
-            &Flow { handle: Some(*handle), delivery_count, link_credit, ..session.flow() },
-            effects,
-        );
     }
 
     pub(super) fn stop_receiving(&mut self, channel: ChannelId, effects: &mut Effects) {

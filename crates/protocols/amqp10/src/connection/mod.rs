@@ -7,6 +7,7 @@
 mod attach;
 mod bridge;
 mod close;
+mod credit;
 mod events;
 mod grant;
 mod handshake;
@@ -15,10 +16,12 @@ mod link;
 mod outcomes;
 mod outgoing;
 mod pull;
+mod remembered;
 mod resume;
 mod sasl;
 mod session;
 mod settle;
+mod terminus;
 mod transactions;
 
 use std::sync::Arc;
