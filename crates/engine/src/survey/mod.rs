@@ -1,5 +1,6 @@
 //! Copies of the engine's state, for operators. None of this changes anything.
 
+mod dead_letters;
 mod queues;
 
 use waybill_model::stream::Partition;
