@@ -1,6 +1,7 @@
 //! Access is by Waybill's permissions, so ACLs are refused as by a Kafka without an authorizer.
 
-use super::{Kafka, Visit};
+use super::Kafka;
+use super::visit::Visit;
 use crate::code::{Code, Outcome};
 use crate::wire::{NOT_THROTTLED, Parsed, Reader, Writer};
 

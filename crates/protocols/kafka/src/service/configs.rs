@@ -2,8 +2,9 @@
 
 use waybill_model::Access;
 
+use super::Kafka;
 use super::topic_configs::{CLEANUP, Settings};
-use super::{Kafka, Visit, distinct};
+use super::visit::{Visit, distinct};
 use crate::code::{Code, Outcome};
 use crate::wire::{NO_TEXT, NOT_THROTTLED, Parsed, Reader, Writer};
 

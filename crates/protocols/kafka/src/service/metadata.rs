@@ -5,9 +5,10 @@ use base64::prelude::*;
 use waybill_model::service::{Desk, StreamView};
 use waybill_model::{Access, QueueId, Site, Sites, fingerprint};
 
+use super::Kafka;
 use super::stored::Key;
 use super::topic_configs::Settings;
-use super::{Kafka, Visit, distinct, put};
+use super::visit::{Visit, distinct, put};
 use crate::code::{Code, Outcome};
 use crate::names;
 use crate::wire::{NO_LEADER_EPOCH, NO_TEXT, NOT_THROTTLED, Parsed, Reader, Uuid, Writer};

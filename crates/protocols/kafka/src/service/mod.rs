@@ -10,21 +10,20 @@ mod producers;
 mod stored;
 mod topic_configs;
 mod topics;
+mod visit;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use waybill_model::service::{self, Caller, Desk, Entries, Service, ServiceId, StreamView};
+use waybill_model::service::{self, Caller, Desk, Entries, Service, ServiceId};
 use waybill_model::survey::GroupSurvey;
-use waybill_model::{Access, Error, Limits, QueueId, Quoted, Time};
+use waybill_model::{Error, Limits, QueueId, Time};
 
 use self::groups::Group;
 use self::producers::{Sequences, Transactor};
-use self::stored::Key;
+use self::visit::{Ending, Visit};
 use crate::api::Api;
 use crate::calls::{Asked, Call, Notice};
-use crate::code::{Code, Outcome};
-use crate::names;
 use crate::wire::{Parsed, Reader, Writer};
 
 /// How many times what has become idle is looked for, within the shortest time that it is kept.
@@ -75,21 +74,6 @@ struct Kafka {
 enum Due {
     Group(String),
     Transaction(String),
-}
-
-/// Who is asking, and the engine that does it for them.
-struct Visit<'a> {
-    caller: Caller,
-    asked: &'a Asked<'a>,
-    desk: &'a mut dyn Desk,
-    /// The response is sent later, or not at all.
-    ending: Ending,
-}
-
-enum Ending {
-    Respond,
-    Wait,
-    HangUp(&'static str),
 }
 
 type Handler = for<'a> fn(&mut Kafka, &mut Visit<'a>, &mut Reader<'a>, &mut Writer) -> Parsed;
@@ -266,117 +250,4 @@ impl Service for Kafka {
     fn survey_groups(&self) -> Vec<GroupSurvey> {
         self.groups.iter().map(|(name, group)| group.survey(name)).collect()
     }
-}
-
-impl Visit<'_> {
-    fn topic(&self, name: &str) -> Outcome<StreamView<'_>> {
-        names::check_topic(name)?;
-        Ok(self.desk.stream(self.caller, name)?)
-    }
-
-    /// A topic to which the caller has that access.
-    fn topic_for(&self, access: Access, name: &str) -> Outcome<StreamView<'_>> {
-        match self.desk.may_use(self.caller, access, name) {
-            true => self.topic(name),
-            false => Err(self.refusal(Code::TOPIC_AUTHORIZATION_FAILED, access, "topic", name)),
-        }
-    }
-
-    fn spot_for(&self, access: Access, topic: &str, partition: i32) -> Outcome<Spot> {
-        spot_in(self.topic_for(access, topic)?, partition)
-    }
-
-    /// Permissions match the names of groups as they do those of queues.
-    fn check_group(&self, access: Access, name: &str) -> Outcome {
-        match self.desk.allows(self.caller, access, name) {
-            true => Ok(()),
-            false => Err(self.refusal(Code::GROUP_AUTHORIZATION_FAILED, access, "group", name)),
-        }
-    }
-
-    fn check_transactional_id(&self, id: &str) -> Outcome {
-        match self.desk.allows(self.caller, Access::Write, id) {
-            true => Ok(()),
-            false => Err(self.refusal(
-                Code::TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
-                Access::Write,
-                "transactional id",
-                id,
-            )),
-        }
-    }
-
-    fn refusal(
-        &self,
-        code: Code,
-        access: Access,
-        kind: &'static str,
-        name: &str,
-    ) -> crate::code::Failure {
-        let (resource, user) = (
-            self.desk.resource(kind, &name[..name.floor_char_boundary(255)]),
-            self.desk.user_of(self.caller),
-        );
-        code.because(format_args!(
-            "{access} access to {resource} refused for user {}",
-            Quoted(user)
-        ))
-    }
-}
-
-fn spot_in(topic: StreamView<'_>, partition: i32) -> Outcome<Spot> {
-    let partition =
-        u32::try_from(partition).ok().filter(|&it| (it as usize) < topic.partitions.len());
-    Ok((topic.id, partition.ok_or(Code::UNKNOWN_TOPIC_OR_PARTITION)?))
-}
-
-/// Puts things about partitions, which are in order, under the names of their topics.
-fn by_topic<T>(
-    desk: &dyn Desk,
-    items: impl IntoIterator<Item = (Spot, T)>,
-) -> Vec<(&str, Vec<(u32, T)>)> {
-    let mut topics: Vec<(&str, Vec<_>)> = Vec::new();
-    for ((id, partition), item) in items {
-        let Some(stream) = desk.stream_with_id(id) else { continue };
-        match topics.last_mut().filter(|last| last.0 == stream.spec.name) {
-            Some(last) => last.1.push((partition, item)),
-            None => topics.push((&stream.spec.name, vec![(partition, item)])),
-        }
-    }
-    topics
-}
-
-/// Without repeats, each of which could cost a long answer.
-fn distinct<T, K: Ord>(mut items: Vec<T>, key: impl Fn(&T) -> K) -> Vec<T> {
-    let mut seen = BTreeSet::new();
-    items.retain(|item| seen.insert(key(item)));
-    items
-}
-
-/// An error unless the service may take so much more memory.
-fn check_room(desk: &mut dyn Desk, size_bytes: usize, code: Code) -> Outcome {
-    reserve(desk, size_bytes, code).map(|()| desk.release(size_bytes))
-}
-
-fn reserve(desk: &mut dyn Desk, size_bytes: usize, code: Code) -> Outcome {
-    match (size_bytes > 0).then(|| desk.reserve(size_bytes)) {
-        // It passes, so it gets a code that clients retry.
-        Some(Err(error @ Error::DiskFull)) => Err(Code::COORDINATOR_NOT_AVAILABLE.because(error)),
-        Some(Err(error)) => Err(code.because(error)),
-        Some(Ok(())) | None => Ok(()),
-    }
-}
-
-/// Corrects what has been reserved for one thing.
-fn reweigh(desk: &mut dyn Desk, reserved_bytes: &mut usize, size_bytes: usize) {
-    desk.release(std::mem::replace(reserved_bytes, size_bytes));
-    desk.reserve_regardless(size_bytes);
-}
-
-fn put(desk: &mut dyn Desk, key: &Key<'_>, value: &impl serde::Serialize) {
-    desk.put(service::encode(key), service::encode(value));
-}
-
-fn delete(desk: &mut dyn Desk, key: &Key<'_>) {
-    desk.delete(service::encode(key));
 }

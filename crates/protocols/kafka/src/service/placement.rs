@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 
 use waybill_model::Access;
 
+use super::Kafka;
 use super::metadata::Replicas;
-use super::{Kafka, Visit, distinct, spot_in};
+use super::visit::{Visit, distinct, spot_in};
 use crate::code::{Code, Outcome};
 use crate::wire::{NO_TEXT, NOT_THROTTLED, Parsed, Reader, Topics, Uuid, Writer};
 

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use waybill_model::stream::arguments;
 use waybill_model::{Access, QueueId, QueueSpec, Sites, Value};
 
+use super::Kafka;
 use super::topic_configs::Settings;
-use super::{Kafka, Visit, distinct, spot_in};
+use super::visit::{Visit, distinct, spot_in};
 use crate::code::{Code, Outcome};
 use crate::wire::{NOT_THROTTLED, Parsed, Reader, Uuid, Writer};
 

@@ -6,8 +6,9 @@ use waybill_model::Access;
 
 use super::Phase;
 use crate::code::{Code, Outcome};
+use crate::service::Kafka;
 use crate::service::metadata::{DELETE, DESCRIBE, OPERATIONS_NOT_ASKED, READ};
-use crate::service::{Kafka, Visit, distinct};
+use crate::service::visit::{Visit, distinct};
 use crate::wire::{NOT_THROTTLED, Parsed, Reader, Writer};
 
 const KIND: &str = "classic";

@@ -8,7 +8,8 @@ use waybill_model::{Access, fingerprint};
 use super::rebalance::{Joined, put_join_failure, put_sync};
 use super::{CONSUMER_PROTOCOL, Claim, Group, Member, Phase, Waiter};
 use crate::code::{Code, Outcome};
-use crate::service::{Ending, Kafka, Visit, check_room};
+use crate::service::Kafka;
+use crate::service::visit::{Ending, Visit, check_room};
 use crate::wire::{NOT_THROTTLED, Parsed, Reader, Writer};
 
 const SESSION_MILLIS: RangeInclusive<i32> = 100..=1_800_000;

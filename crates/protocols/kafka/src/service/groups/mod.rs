@@ -15,7 +15,8 @@ use waybill_model::survey::GroupSurvey;
 
 pub use self::offsets::{Claim, Committed, read_offsets};
 use super::stored::Key;
-use super::{Due, Kafka, Spot, delete, put, reweigh};
+use super::visit::{delete, put, reweigh};
+use super::{Due, Kafka, Spot};
 use crate::code::{Code, Outcome};
 use crate::wire::Reader;
 

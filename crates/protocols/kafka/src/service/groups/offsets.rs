@@ -9,7 +9,8 @@ use waybill_model::{Access, Time};
 use super::{CONSUMER_PROTOCOL, Group, ITEM_BYTES, Phase};
 use crate::code::{Code, Outcome};
 use crate::service::stored::Key;
-use crate::service::{Kafka, Spot, Visit, by_topic, delete, distinct, put, reserve};
+use crate::service::visit::{Visit, by_topic, delete, distinct, put, reserve};
+use crate::service::{Kafka, Spot};
 use crate::wire::{NO_LEADER_EPOCH, NOT_THROTTLED, Parsed, Reader, Topics, Writer};
 
 const MAX_METADATA_BYTES: usize = 4096;

@@ -6,7 +6,8 @@ use waybill_model::{Access, WriterId};
 
 use super::Transactor;
 use crate::code::Code;
-use crate::service::{Kafka, Visit, by_topic, distinct};
+use crate::service::Kafka;
+use crate::service::visit::{Visit, by_topic, distinct};
 use crate::wire::{NOT_THROTTLED, Parsed, Reader, Writer};
 
 /// Kafka's. Here a transaction is decided in one step, so it is only ever in the first four.

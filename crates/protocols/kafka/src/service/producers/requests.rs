@@ -6,8 +6,9 @@ use super::transactor::{SPOT_BYTES, TRANSACTOR_BYTES, Transactor};
 use crate::code::{Code, Outcome};
 use crate::names;
 use crate::records::Producer;
+use crate::service::Kafka;
 use crate::service::groups::{Claim, read_offsets};
-use crate::service::{Ending, Kafka, Visit, check_room};
+use crate::service::visit::{Ending, Visit, check_room};
 use crate::wire::{NOT_THROTTLED, Parsed, Reader, Writer};
 
 /// From this version of EndTxn and TxnOffsetCommit on, each transaction has its own epoch, and

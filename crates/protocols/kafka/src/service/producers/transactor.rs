@@ -13,7 +13,8 @@ use crate::code::{Code, Outcome};
 use crate::records::Producer;
 use crate::service::groups::Committed;
 use crate::service::stored::Key;
-use crate::service::{Due, Kafka, Spot, check_room, delete, put, reweigh};
+use crate::service::visit::{check_room, delete, put, reweigh};
+use crate::service::{Due, Kafka, Spot};
 
 /// About what one takes in memory and in the journal's copy, beyond its id.
 pub const TRANSACTOR_BYTES: usize = 500;
