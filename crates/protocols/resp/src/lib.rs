@@ -3,7 +3,7 @@
 //! A channel is a topic, and a subscriber is one exclusive queue with a binding for each channel or
 //! pattern. The connection answers what concerns it alone, and calls the service for the rest.
 
-mod call;
+mod calls;
 mod codec;
 mod commands;
 mod connection;

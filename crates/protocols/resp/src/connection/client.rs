@@ -3,7 +3,7 @@
 use waybill_model::Effects;
 
 use super::RespConnection;
-use crate::call::{Ask, ClientType, Condition, Detail};
+use crate::calls::{Call, ClientType, Condition, Detail};
 use crate::codec::{Arguments, integer};
 use crate::commands::is_word;
 use crate::error::{CommandError, quoted};
@@ -68,7 +68,7 @@ impl RespConnection {
     }
 
     pub(super) fn describe(&mut self, detail: Detail, effects: &mut Effects) {
-        self.tell(&Ask::Describe(detail.clone()), effects);
+        self.tell(&Call::Describe(detail.clone()), effects);
         self.profile.set(detail);
     }
 }
@@ -89,7 +89,7 @@ fn checked_label(what: &str, label: &[u8]) -> Result<String, CommandError> {
     Err(CommandError::Other(format!("{what} cannot {problem}.")))
 }
 
-pub fn list(words: &Arguments) -> Result<Ask, CommandError> {
+pub fn list(words: &Arguments) -> Result<Call, CommandError> {
     let condition = match words.len() {
         2 => None,
         4 if is_word(words.at(2), "type") => Some(client_type(words.at(3))?),
@@ -103,13 +103,13 @@ pub fn list(words: &Arguments) -> Result<Ask, CommandError> {
         }
         _ => return Err(CommandError::Syntax),
     };
-    Ok(Ask::ListClients(condition.into_iter().collect()))
+    Ok(Call::ListClients(condition.into_iter().collect()))
 }
 
-pub fn kill(words: &Arguments) -> Result<Ask, CommandError> {
+pub fn kill(words: &Arguments) -> Result<Call, CommandError> {
     if words.len() == 3 {
         let selection = vec![Condition::Peer(text(words.at(2)))];
-        return Ok(Ask::KillClients { selection, is_old_form: true });
+        return Ok(Call::KillClients { selection, is_old_form: true });
     }
     let (mut selection, mut spares_caller) = (Vec::new(), true);
     let mut filters = words.starting_at(2);
@@ -134,7 +134,7 @@ pub fn kill(words: &Arguments) -> Result<Ask, CommandError> {
         selection.push(condition);
     }
     selection.extend(spares_caller.then_some(Condition::NotCaller));
-    Ok(Ask::KillClients { selection, is_old_form: false })
+    Ok(Call::KillClients { selection, is_old_form: false })
 }
 
 fn client_type(word: &[u8]) -> Result<Condition, CommandError> {

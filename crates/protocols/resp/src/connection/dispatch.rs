@@ -3,8 +3,8 @@
 use waybill_model::topic::{Filter, respelled};
 use waybill_model::{Effects, Message};
 
-use super::{Awaited, RespConnection, call, catalog, client};
-use crate::call::{Ask, Condition, Kind};
+use super::{Awaited, RespConnection, catalog, client, submit};
+use crate::calls::{Call, Condition, Kind};
 use crate::codec::{Arguments, Request, Version};
 use crate::commands::{Verb, is_word};
 use crate::error::{CommandError, ProtocolError, quoted};
@@ -94,7 +94,7 @@ impl RespConnection {
             self.reply(effects).simple("QUEUED");
             return Ok(());
         }
-        call(Vec::new(), Some(message), effects);
+        submit(Vec::new(), Some(message), effects);
         self.awaited = match self.awaited {
             Awaited::Publishes(count) => Awaited::Publishes(count + 1),
             _ => Awaited::Publishes(1),
@@ -108,7 +108,7 @@ impl RespConnection {
         words: &mut Arguments,
         effects: &mut Effects,
     ) -> Result<(), CommandError> {
-        self.tell(&Ask::Note(verb), effects);
+        self.tell(&Call::Note(verb), effects);
         match verb {
             // Any other publish has a message.
             Verb::Publish | Verb::Spublish => {
@@ -127,7 +127,7 @@ impl RespConnection {
             Verb::PubsubShardChannels => self.ask(&channels(Kind::Shard, words)?, effects),
             Verb::PubsubNumSub => self.ask(&subscribers(Kind::Channel, words), effects),
             Verb::PubsubShardNumSub => self.ask(&subscribers(Kind::Shard, words), effects),
-            Verb::PubsubNumPat => self.ask(&Ask::CountPatterns, effects),
+            Verb::PubsubNumPat => self.ask(&Call::CountPatterns, effects),
 
             Verb::Multi => self.multi(effects)?,
             Verb::Exec => self.exec(effects)?,
@@ -142,7 +142,7 @@ impl RespConnection {
             Verb::FlushDb | Verb::FlushAll => self.flush(words, effects)?,
             Verb::Info => {
                 let sections = words.starting_at(1).map(<[u8]>::to_vec).collect();
-                self.ask(&Ask::Info { sections }, effects);
+                self.ask(&Call::Info { sections }, effects);
             }
 
             Verb::Select => self.select(words.at(1), effects)?,
@@ -151,7 +151,7 @@ impl RespConnection {
             Verb::ClientGetName => self.get_name(effects),
             Verb::ClientSetInfo => self.set_info(words.at(2), words.at(3), effects)?,
             Verb::ClientInfo => {
-                self.ask(&Ask::ListClients(vec![Condition::IdAmong(vec![self.id])]), effects);
+                self.ask(&Call::ListClients(vec![Condition::IdAmong(vec![self.id])]), effects);
             }
             Verb::ClientList => self.ask(&client::list(words)?, effects),
             Verb::ClientKill => self.ask(&client::kill(words)?, effects),
@@ -198,7 +198,7 @@ impl RespConnection {
     }
 }
 
-fn channels(kind: Kind, words: &Arguments) -> Result<Ask, CommandError> {
+fn channels(kind: Kind, words: &Arguments) -> Result<Call, CommandError> {
     if words.len() > 3 {
         return Err(CommandError::Other(format!(
             "unknown subcommand or wrong number of arguments for {}. Try PUBSUB HELP.",
@@ -211,9 +211,9 @@ fn channels(kind: Kind, words: &Arguments) -> Result<Ask, CommandError> {
         let binding = patterns::filter(pattern).binding_to("");
         Filter::of_binding(&binding.key, &binding.arguments)?;
     }
-    Ok(Ask::Channels { kind, pattern })
+    Ok(Call::Channels { kind, pattern })
 }
 
-fn subscribers(kind: Kind, words: &Arguments) -> Ask {
-    Ask::CountSubscribers { kind, keys: words.starting_at(2).map(respelled).collect() }
+fn subscribers(kind: Kind, words: &Arguments) -> Call {
+    Call::CountSubscribers { kind, keys: words.starting_at(2).map(respelled).collect() }
 }

@@ -8,7 +8,7 @@ use waybill_model::{Action, Command, Credentials, Effects, Interruption, Login, 
 use super::client::checked_name;
 use super::{Awaited, MAIN, RespConnection};
 use crate::REDIS_VERSION;
-use crate::call::{Ask, Detail};
+use crate::calls::{Call, Detail};
 use crate::codec::{Arguments, Version, integer};
 use crate::commands::is_word;
 use crate::error::{CommandError, quoted};
@@ -185,7 +185,7 @@ impl RespConnection {
                 self.identity.is_open = true;
                 effects.commands.push(Command::request(MAIN, Request::OpenChannel));
                 let profile = self.profile.clone();
-                self.tell(&Ask::Join { peer: self.peer, local: self.local, profile }, effects);
+                self.tell(&Call::Join { peer: self.peer, local: self.local, profile }, effects);
             }
             // Clients take these words for a failure to connect.
             Err(Refusal::TooManyConnections(limit)) => {

@@ -15,7 +15,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use bytes::Buf;
-use waybill_model::service::{self, Call, ServiceId};
+use waybill_model::service::{self, ServiceId};
 use waybill_model::{
     Action, ChannelId, Command, Connection, Effects, Event, Formats, Interruption, Introduction,
     Limits, Message, Output, Refusal, Setup, Time,
@@ -25,7 +25,7 @@ use self::deliver::Withheld;
 use self::login::{Identity, Purpose};
 use self::subscriptions::{Change, Subscriptions};
 use self::transaction::Transaction;
-use crate::call::{Ask, Profile, client_id};
+use crate::calls::{Call, Profile, client_id};
 use crate::codec::{Bounds, Reader, Request, Writer};
 use crate::error::CommandError;
 
@@ -171,14 +171,14 @@ impl RespConnection {
     }
 
     /// Before the connection has joined, there is nobody to tell.
-    fn tell(&self, ask: &Ask, effects: &mut Effects) {
+    fn tell(&self, call: &Call, effects: &mut Effects) {
         if self.identity.is_open() && matches!(self.phase, Phase::Serving) {
-            call(service::encode(ask), None, effects);
+            submit(service::encode(call), None, effects);
         }
     }
 
-    fn ask(&mut self, ask: &Ask, effects: &mut Effects) {
-        self.tell(ask, effects);
+    fn ask(&mut self, call: &Call, effects: &mut Effects) {
+        self.tell(call, effects);
         self.awaited = Awaited::Reply;
     }
 
@@ -355,6 +355,6 @@ impl Connection for RespConnection {
 }
 
 #[inline]
-fn call(body: Vec<u8>, message: Option<Message>, effects: &mut Effects) {
-    effects.commands.push(Call { service: ServiceId::REDIS, body, message }.on(MAIN));
+fn submit(body: Vec<u8>, message: Option<Message>, effects: &mut Effects) {
+    effects.commands.push(service::Call { service: ServiceId::REDIS, body, message }.on(MAIN));
 }

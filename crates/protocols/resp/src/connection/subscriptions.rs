@@ -7,7 +7,7 @@ use waybill_model::topic::respelled;
 use waybill_model::{Effects, service};
 
 use super::{Awaited, MAX_OUTPUT_BYTES_PER_TURN, Phase, RespConnection};
-use crate::call::{Ask, Changed, Kind, slice};
+use crate::calls::{Call, Changed, Kind, slice};
 use crate::codec::Arguments;
 use crate::commands::Verb;
 use crate::error::CommandError;
@@ -76,8 +76,8 @@ impl RespConnection {
         }
         let (kind, keys) = (change.kind, change.slice.clone());
         match change.verb.subscribes() {
-            true => self.tell(&Ask::Subscribe { kind, keys }, effects),
-            false => self.tell(&Ask::Unsubscribe { kind, keys }, effects),
+            true => self.tell(&Call::Subscribe { kind, keys }, effects),
+            false => self.tell(&Call::Unsubscribe { kind, keys }, effects),
         }
         self.awaited = Awaited::Change(change.into());
         true

@@ -11,7 +11,7 @@ use waybill_model::{
 };
 
 use super::{Awaited, Phase, RespConnection};
-use crate::call::{Ask, Destination, slice};
+use crate::calls::{Call, Destination, slice};
 use crate::error::CommandError;
 use crate::format;
 
@@ -128,7 +128,7 @@ impl RespConnection {
     fn count_slice(&mut self, effects: &mut Effects) {
         let Some(mut transaction) = self.transaction.take() else { return };
         let count = slice(transaction.uncounted.iter().map(|to| &to.key[..])).count();
-        self.tell(&Ask::CountReceivers(transaction.uncounted.drain(..count).collect()), effects);
+        self.tell(&Call::CountReceivers(transaction.uncounted.drain(..count).collect()), effects);
         if transaction.uncounted.is_empty() {
             transaction.request(Request::Commit(ID), effects);
         }

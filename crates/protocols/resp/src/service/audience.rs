@@ -5,7 +5,7 @@ use std::ops::Bound;
 
 use waybill_model::topic::glob_matches;
 
-use crate::call::Kind;
+use crate::calls::Kind;
 use crate::patterns::{self, Patterns};
 
 type Counts = BTreeMap<Box<[u8]>, u64>;

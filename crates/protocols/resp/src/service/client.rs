@@ -8,7 +8,7 @@ use waybill_model::topic::{Filter, Syntax};
 use waybill_model::{Consume, Error, QueueSpec, Request, Table, Time, Value};
 
 use super::audience::Audience;
-use crate::call::{ClientType, Condition, Detail, Kind, Profile, client_id};
+use crate::calls::{ClientType, Condition, Detail, Kind, Profile, client_id};
 use crate::codec::Version;
 use crate::commands::Verb;
 use crate::patterns;

@@ -7,7 +7,7 @@ use waybill_model::Time;
 use super::RedisService;
 use super::client::seconds_since;
 use crate::REDIS_VERSION;
-use crate::call::Kind;
+use crate::calls::Kind;
 use crate::commands::is_word;
 
 const SECONDS_PER_DAY: u64 = 24 * 60 * 60;

@@ -9,13 +9,13 @@ mod info;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use waybill_model::service::{self, Call, Caller, Desk, Entries, Service, ServiceId};
+use waybill_model::service::{self, Caller, Desk, Entries, Service, ServiceId};
 use waybill_model::{Error, IfUnroutable, Limits, Message, MessageBuilder, Time};
 
 use self::audience::Audience;
 use self::backlogs::Backlogs;
 use self::client::{Client, filter};
-use crate::call::{Ask, Changed, Condition, Destination, Kind, client_id};
+use crate::calls::{Call, Changed, Condition, Destination, Kind, client_id};
 use crate::codec::{Version, Writer};
 use crate::commands::Verb;
 use crate::error::CommandError;
@@ -54,7 +54,7 @@ impl Service for RedisService {
     fn handle_call(
         &mut self,
         caller: Caller,
-        call: Call,
+        call: service::Call,
         desk: &mut dyn Desk,
     ) -> Result<(), Error> {
         match call.message {
@@ -101,9 +101,9 @@ impl RedisService {
         Ok(())
     }
 
-    fn answer(&mut self, caller: Caller, ask: Ask, desk: &mut dyn Desk) -> Result<(), Error> {
-        let answer = match ask {
-            Ask::Join { peer, local, profile } => {
+    fn answer(&mut self, caller: Caller, call: Call, desk: &mut dyn Desk) -> Result<(), Error> {
+        let answer = match call {
+            Call::Join { peer, local, profile } => {
                 self.clients.insert(
                     client_id(caller.connection),
                     Client::new(caller, peer, local, profile, desk),
@@ -111,32 +111,32 @@ impl RedisService {
                 self.connections_received += 1;
                 return Ok(());
             }
-            Ask::Describe(detail) => {
+            Call::Describe(detail) => {
                 return self.client(caller).map(|it| it.describe(detail, desk));
             }
-            Ask::Note(verb) => return self.note(caller, verb, desk),
-            Ask::Subscribe { kind, keys } => {
+            Call::Note(verb) => return self.note(caller, verb, desk),
+            Call::Subscribe { kind, keys } => {
                 self.backlogs.watch(desk.now());
                 return self.change(caller, kind, &keys, Client::subscribe, desk);
             }
-            Ask::Unsubscribe { kind, keys } => {
+            Call::Unsubscribe { kind, keys } => {
                 return self.change(caller, kind, &keys, Client::unsubscribe, desk);
             }
-            Ask::KillClients { selection, is_old_form } => {
+            Call::KillClients { selection, is_old_form } => {
                 self.kill(caller, &selection, is_old_form, desk);
                 return Ok(());
             }
-            Ask::CountReceivers(destinations) => {
+            Call::CountReceivers(destinations) => {
                 let counts = destinations.iter().map(|to| self.count_receivers(to, desk));
                 service::encode(&counts.collect::<Vec<_>>())
             }
-            Ask::Channels { kind, pattern } => self.reply(caller, |reply| {
+            Call::Channels { kind, pattern } => self.reply(caller, |reply| {
                 let mut keys = self.audience.channels(kind, pattern.as_deref());
                 keys.retain(|key| may_know_of(caller, kind, key, desk));
                 reply.array(keys.len());
                 keys.iter().for_each(|key| _ = reply.channel(key));
             }),
-            Ask::CountSubscribers { kind, keys } => self.reply(caller, |reply| {
+            Call::CountSubscribers { kind, keys } => self.reply(caller, |reply| {
                 reply.array(2 * keys.len());
                 for key in &keys {
                     let count = self.audience.subscribers(kind, key);
@@ -147,14 +147,14 @@ impl RedisService {
                     });
                 }
             }),
-            Ask::CountPatterns => {
+            Call::CountPatterns => {
                 self.reply(caller, |reply| _ = reply.integer(self.audience.count(Kind::Pattern)))
             }
-            Ask::Info { sections } => {
+            Call::Info { sections } => {
                 let port = self.client(caller)?.local.port();
                 self.reply(caller, |reply| _ = reply.text(&self.info(&sections, port, desk.now())))
             }
-            Ask::ListClients(selection) => {
+            Call::ListClients(selection) => {
                 let lines =
                     self.select(caller, &selection, desk).into_iter().map(|it| it.line(desk));
                 self.reply(caller, |reply| _ = reply.text(&lines.collect::<String>()))

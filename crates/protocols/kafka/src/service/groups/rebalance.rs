@@ -1,7 +1,7 @@
 //! From one generation of a group to the next.
 
 use waybill_model::Time;
-use waybill_model::service::{self, Caller, Desk};
+use waybill_model::service::{Caller, Desk};
 
 use super::{Group, Member, Phase, Waiter};
 use crate::api::Api;

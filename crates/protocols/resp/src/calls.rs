@@ -1,6 +1,6 @@
 //! What a connection asks of the service. Every channel and pattern in it is spelled with dots.
 //!
-//! A call with a message is a publish, and has no body. Unless an [`Ask`] says otherwise, the
+//! A call with a message is a publish, and has no body. Unless a [`Call`] says otherwise, the
 //! answer is one notice with the client's reply, already encoded. An empty notice answers nothing:
 //! it announces a dismissal. If another follows, that is the cause.
 
@@ -18,7 +18,7 @@ const MAX_SLICE_BYTES: usize = 64 << 10;
 
 /// Travels by variant number: add variants at the end only.
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Ask {
+pub enum Call {
     /// Comes first. No answer.
     Join {
         peer: SocketAddr,
@@ -188,22 +188,22 @@ mod tests {
         let profile =
             Profile { version: Version::Resp3, database: 7, name, library, library_version };
         let bytes = [0, 0, 192, 0, 2, 1, 5, 0, 192, 0, 2, 2, 6, 1, 7, 1, b'n', 1, b'l', 1, b'v'];
-        pin(Ask::Join { peer, local, profile }, &bytes);
-        pin(Ask::Describe(Detail::Database(7)), &[1, 1, 7]);
-        pin(Ask::Note(Verb::Subscribe), &[2, 3]);
-        pin(Ask::Subscribe { kind, keys: keys() }, &[3, 2, 1, 1, 9]);
-        pin(Ask::Unsubscribe { kind, keys: keys() }, &[4, 2, 1, 1, 9]);
+        pin(Call::Join { peer, local, profile }, &bytes);
+        pin(Call::Describe(Detail::Database(7)), &[1, 1, 7]);
+        pin(Call::Note(Verb::Subscribe), &[2, 3]);
+        pin(Call::Subscribe { kind, keys: keys() }, &[3, 2, 1, 1, 9]);
+        pin(Call::Unsubscribe { kind, keys: keys() }, &[4, 2, 1, 1, 9]);
         pin(
-            Ask::CountReceivers(vec![Destination { key: vec![9], is_sharded: true }]),
+            Call::CountReceivers(vec![Destination { key: vec![9], is_sharded: true }]),
             &[5, 1, 1, 9, 1],
         );
-        pin(Ask::Channels { kind, pattern: Some(vec![9]) }, &[6, 2, 1, 1, 9]);
-        pin(Ask::CountSubscribers { kind, keys: keys() }, &[7, 2, 1, 1, 9]);
-        pin(Ask::CountPatterns, &[8]);
-        pin(Ask::Info { sections: keys() }, &[9, 1, 1, 9]);
-        pin(Ask::ListClients(vec![Condition::IdAmong(vec![4])]), &[10, 1, 0, 1, 4]);
+        pin(Call::Channels { kind, pattern: Some(vec![9]) }, &[6, 2, 1, 1, 9]);
+        pin(Call::CountSubscribers { kind, keys: keys() }, &[7, 2, 1, 1, 9]);
+        pin(Call::CountPatterns, &[8]);
+        pin(Call::Info { sections: keys() }, &[9, 1, 1, 9]);
+        pin(Call::ListClients(vec![Condition::IdAmong(vec![4])]), &[10, 1, 0, 1, 4]);
         pin(
-            Ask::KillClients { selection: vec![Condition::NotCaller], is_old_form: false },
+            Call::KillClients { selection: vec![Condition::NotCaller], is_old_form: false },
             &[11, 1, 1, 0],
         );
         pin(Changed { done: 3, refusal: Some("r".into()) }, &[3, 1, 1, b'r']);
