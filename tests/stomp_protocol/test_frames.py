@@ -113,6 +113,10 @@ BAD_FRAMES = [
     ("SUBSCRIBE\nreceipt:r\nid:0\ndestination:/topic/ActiveMQ.Advisory.Queue\n", "advisory"),
     ("SUBSCRIBE\nreceipt:r\ndestination:/queue/a\n", "needs the header 'id'"),
     ("SUBSCRIBE\nreceipt:r\nid:0\ndestination:/queue/a.>\n", "no wildcards"),
+    (
+        "SUBSCRIBE\nreceipt:r\nid:0\ndestination:/queue/Consumer.*.VirtualTopic.a\n",
+        "'Consumer.*.VirtualTopic.a': a queue's name has no wildcards",
+    ),
     ("SUBSCRIBE\nreceipt:r\nid:0\ndestination:/amq/queue/missing\n", "no queue 'missing'"),
     ("SUBSCRIBE\nid:0\ndestination:/topic/b\n\n\0" + TOPIC, "a subscription '0' already"),
     ("UNSUBSCRIBE\nreceipt:r\nid:0\n", "no subscription '0'"),

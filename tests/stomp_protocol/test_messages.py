@@ -72,7 +72,7 @@ def test_every_form_of_a_queue_uses_it_as_it_is(client, channel, name, jobs, for
 
 @pytest.mark.parametrize(
     ("pattern", "matching"),
-    [("a", ["a"]), ("*", ["a", "b"]), ("a.#", ["a", "a.b.c"]), ("a.>", ["a", "a.b.c"])],
+    [("a", ["a"]), ("*", ["a", "b"])] + [(it, ["a", "a.b.c"]) for it in ("a.#", "a.>", "a.>.x")],
 )
 def test_topic_wildcards(client, news, pattern, matching):
     client.subscribe(f"{news}.{pattern}")

@@ -16,6 +16,7 @@ mod framed;
 mod history;
 mod id;
 mod id_set;
+pub mod jms;
 mod ledger;
 mod limits;
 mod login;

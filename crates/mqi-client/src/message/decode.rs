@@ -4,10 +4,11 @@ use waybill_amqp10::codec::messaging::{Header, Properties};
 use waybill_amqp10::codec::values::Reader;
 use waybill_amqp10::codec::{Item, descriptors};
 use waybill_amqp10::{Address, read_id};
+use waybill_model::jms::APP_ID;
 use waybill_model::{Limits, Table, Value};
 
 use super::ids::{self, Id, Kind};
-use super::{APP_ID, Charset, Message, Outline, carried, name_of_address};
+use super::{Charset, Message, Outline, carried, name_of_address};
 use crate::abi::*;
 
 const DEFAULT_PRIORITY: u8 = 4;

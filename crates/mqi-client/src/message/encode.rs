@@ -5,9 +5,10 @@ use waybill_amqp10::codec::{
     Field, Item, Symbol, descriptors, encoded, values, write_described, write_map,
 };
 use waybill_amqp10::write_id;
+use waybill_model::jms::APP_ID;
 use waybill_model::{Table, Value};
 
-use super::{APP_ID, Charset, Outline, address_of_name, carried, ids};
+use super::{Charset, Outline, address_of_name, carried, ids};
 use crate::abi::*;
 use crate::reason::Result;
 

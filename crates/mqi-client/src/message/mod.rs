@@ -20,9 +20,6 @@ use self::outline::Outline;
 pub use self::outline::date_and_time;
 use crate::abi::MQMD;
 
-/// The application property that the broker takes for a message's app id.
-const APP_ID: &str = "JMSXAppID";
-
 pub struct Message {
     pub md: MQMD,
     pub properties: waybill_model::Table,

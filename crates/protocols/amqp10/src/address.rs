@@ -2,7 +2,7 @@
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
-use waybill_model::{BindingSpec, Destination, IfUnroutable, Table, topic};
+use waybill_model::{BindingSpec, Destination, IfUnroutable, Table, jms, topic};
 
 use crate::fault::Fault;
 
@@ -51,13 +51,7 @@ impl Address {
         } else {
             match after(&["queue://", "/queue/", "/amq/queue/"]) {
                 None if is_topic => Self::topic(text),
-                name => Self::Queue(
-                    match name.unwrap_or(text) {
-                        "ActiveMQ.DLQ" => "DLQ",
-                        name => name,
-                    }
-                    .into(),
-                ),
+                name => Self::Queue(jms::real_queue_name(name.unwrap_or(text)).into()),
             }
         };
         match &address {
@@ -120,14 +114,10 @@ impl Address {
     /// Subscribes a queue to an exchange. In a topic, ActiveMQ's `>` stands for all that follows.
     pub fn binding_to(&self, queue: &str, selector: Option<&str>) -> BindingSpec {
         let (exchange, key) = self.exchange_and_key();
-        let mut levels: Vec<_> = key.split('.').collect();
-        if let Some(rest) = levels.iter().position(|level| *level == ">" && self.is_topic()) {
-            levels.splice(rest.., ["#"]);
-        }
         BindingSpec {
             exchange: exchange.into(),
             destination: Destination::Queue(queue.into()),
-            key: levels.join(".").into(),
+            key: if self.is_topic() { jms::binding_key(key) } else { key.into() },
             arguments: selector
                 .map(|text| Table::from([("x-selector", text.into())]))
                 .unwrap_or_default(),

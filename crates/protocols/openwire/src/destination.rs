@@ -1,7 +1,7 @@
 //! ActiveMQ's destinations, as queues and topics.
 
 use waybill_model::topic::{self, Filter, Syntax};
-use waybill_model::{Address, IfUnroutable, QueueSpec, Request, fingerprint};
+use waybill_model::{Address, IfUnroutable, QueueSpec, Request, fingerprint, jms};
 
 use crate::codec::identifiers::Destination;
 use crate::fault::Fault;
@@ -9,7 +9,6 @@ use crate::fault::Fault;
 /// These begin the real names of temporary destinations.
 pub const TEMP_QUEUE_NAME: &str = "amq.jms-reply.";
 const TEMP_TOPIC_KEY: &str = "jms-temp-topic.";
-const ADVISORY: &str = "ActiveMQ.Advisory.";
 const MAX_QUEUE_NAME_BYTES: usize = 255;
 
 /// Where a message is published.
@@ -76,7 +75,7 @@ impl Destination {
 
     /// Of a destination that is not composite.
     pub(crate) fn to_target(&self) -> Result<Target, Fault> {
-        if self.has_wildcard() {
+        if jms::has_wildcard(&self.name) {
             return Err(self.invalid("only a consumer can use a wildcard"));
         }
         if matches!(self.code, Self::TOPIC | Self::TEMP_TOPIC) {
@@ -92,7 +91,7 @@ impl Destination {
 
     /// Of a destination that is not composite.
     pub(crate) fn to_source(&self) -> Result<Source, Fault> {
-        Ok(match (self.code, self.name.strip_prefix(ADVISORY)) {
+        Ok(match (self.code, self.name.strip_prefix(jms::ADVISORY_PREFIX)) {
             (Self::TOPIC, Some("TempQueue")) => Source::Advisory { of_topics: false },
             (Self::TOPIC, Some("TempTopic")) => Source::Advisory { of_topics: true },
             (Self::TOPIC, Some(_)) => {
@@ -102,12 +101,12 @@ impl Destination {
             }
             (Self::TOPIC | Self::TEMP_TOPIC, _) => Source::Topics(self.filter(&self.real_name())?),
             (Self::TEMP_QUEUE, _) => Source::TempQueue(self.queue_name()?),
-            _ => match self.virtual_topic() {
+            _ => match jms::virtual_topic(&self.name) {
                 Some(topic) => Source::Queue {
                     name: self.queue_name()?,
                     virtual_topic: Some(self.filter(topic)?),
                 },
-                None if self.has_wildcard() => {
+                None if jms::has_wildcard(&self.name) => {
                     Source::Queues(String::from_utf8_lossy(&self.filter(&self.name)?.key).into())
                 }
                 None => Source::Queue { name: self.queue_name()?, virtual_topic: None },
@@ -123,7 +122,7 @@ impl Destination {
     /// The advisory topic that tells of this temporary destination.
     pub(crate) fn advisory_topic(&self) -> Self {
         let kind = if self.code == Self::TEMP_TOPIC { "TempTopic" } else { "TempQueue" };
-        Self::new(Self::TOPIC, [ADVISORY, kind].concat())
+        Self::new(Self::TOPIC, [jms::ADVISORY_PREFIX, kind].concat())
     }
 
     pub(crate) fn invalid(&self, reason: &'static str) -> Fault {
@@ -132,40 +131,23 @@ impl Destination {
 
     fn real_name(&self) -> String {
         match (self.code, &*self.name) {
-            (Self::QUEUE, "ActiveMQ.DLQ") => "DLQ".into(),
+            (Self::QUEUE, name) => jms::real_queue_name(name).into(),
             (Self::TEMP_QUEUE, name) => [TEMP_QUEUE_NAME, name].concat(),
             (Self::TEMP_TOPIC, name) => [TEMP_TOPIC_KEY, name].concat(),
             (_, name) => name.into(),
         }
     }
 
-    fn has_wildcard(&self) -> bool {
-        has_wildcard(&self.name)
-    }
-
-    /// The queue `Consumer.A.VirtualTopic.B` gets what is sent to the topic `VirtualTopic.B`.
-    pub(crate) fn virtual_topic(&self) -> Option<&str> {
-        let (consumer, topic) = self.name.strip_prefix("Consumer.")?.split_once('.')?;
-        (topic.starts_with("VirtualTopic.") && !has_wildcard(consumer)).then_some(topic)
-    }
-
     /// `>` stands for all that follows, and `#` only for itself.
     fn filter(&self, pattern: &str) -> Result<Filter, Fault> {
-        let mut levels: Vec<_> = pattern.split('.').collect();
-        let syntax = match (levels.contains(&"#"), has_wildcard(pattern)) {
+        let has_hash = pattern.split('.').any(|level| level == "#");
+        let syntax = match (has_hash, jms::has_wildcard(pattern)) {
             (false, _) => Syntax::Amqp,
             (true, false) => Syntax::Exact,
             (true, true) => return Err(self.invalid("a level '#' cannot be used with a wildcard")),
         };
-        if let Some(rest) = levels.iter().position(|level| *level == ">") {
-            levels.splice(rest.., ["#"]);
-        }
-        Ok(Filter { syntax, key: levels.join(".").into() })
+        Ok(Filter { syntax, key: jms::binding_key(pattern) })
     }
-}
-
-fn has_wildcard(name: &str) -> bool {
-    name.split('.').any(|level| matches!(level, "*" | ">"))
 }
 
 pub fn to_address(destination: &Destination) -> Address {

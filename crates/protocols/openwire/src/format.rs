@@ -6,6 +6,7 @@
 
 use std::borrow::Cow;
 
+use waybill_model::jms::{APP_ID, GROUP_ID, GROUP_SEQUENCE, USER_ID};
 use waybill_model::{
     ConversionError, Format, FormatId, Message, MessageBuilder, Payload, Properties, Table, Value,
     View,
@@ -22,11 +23,6 @@ use crate::destination;
 
 const CONTENT_TYPE: &str = "content-type";
 const CONTENT_ENCODING: &str = "content-encoding";
-const APP_ID: &str = "JMSXAppID";
-/// A client shows this property if the field is null, so no message may keep it.
-pub const USER_ID: &str = "JMSXUserID";
-const GROUP: &str = "JMSXGroupID";
-const GROUP_SEQUENCE: &str = "JMSXGroupSeq";
 
 structures! {
     Head<'a> = 23..=28 {
@@ -76,7 +72,7 @@ impl<'a> Head<'a> {
     ) -> Result<View<'a>, ConversionError> {
         let headers = self.properties.map(primitives::decode_properties).transpose();
         let mut headers = headers.map_err(unreadable)?.unwrap_or_default();
-        headers.0.extend(self.group.as_deref().map(|group| (GROUP.into(), group.into())));
+        headers.0.extend(self.group.as_deref().map(|group| (GROUP_ID.into(), group.into())));
         if self.group_sequence != 0 {
             headers.0.push((GROUP_SEQUENCE.into(), Value::I32(self.group_sequence)));
         }
@@ -123,9 +119,9 @@ impl Format for OpenWireFormat {
     fn write(&self, source: &Message, view: &View<'_>, builder: &mut MessageBuilder) {
         let (envelope, from, mut headers) =
             (source.envelope(), &view.properties, view.headers.clone());
-        let group = headers.get(GROUP).or(headers.get("x-group-id")).map(Value::to_string);
+        let group = headers.get(GROUP_ID).or(headers.get("x-group-id")).map(Value::to_string);
         let group_sequence = headers.get(GROUP_SEQUENCE).and_then(|it| it.to_string().parse().ok());
-        [GROUP, GROUP_SEQUENCE, USER_ID].into_iter().for_each(|name| headers.remove(name));
+        [GROUP_ID, GROUP_SEQUENCE, USER_ID].into_iter().for_each(|name| headers.remove(name));
         for (name, text) in [
             (CONTENT_TYPE, &from.content_type),
             (CONTENT_ENCODING, &from.content_encoding),
@@ -241,7 +237,7 @@ mod tests {
             headers,
             Table::from([
                 ("n", Value::I32(6)),
-                (GROUP, "g".into()),
+                (GROUP_ID, "g".into()),
                 (GROUP_SEQUENCE, Value::I32(4))
             ])
         );

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use waybill_model::{Address, fingerprint, topic};
+use waybill_model::{Address, fingerprint, jms, topic};
 
 use crate::fault::{Excerpt, Fault};
 
@@ -111,7 +111,7 @@ impl<'a> Destination<'a> {
 
     #[inline]
     fn queue(name: &'a str) -> Self {
-        Self::Queue(if name == "ActiveMQ.DLQ" { "DLQ" } else { name }.into())
+        Self::Queue(jms::real_queue_name(name).into())
     }
 
     /// `None` if other protocols have no way to say it.
@@ -141,14 +141,6 @@ pub fn temp_queue_name(nonce: u64, name: &str) -> String {
 /// Like [`temp_queue_name`].
 pub fn temp_topic_key(nonce: u64, name: &str) -> String {
     format!("temp-topic.{nonce:016x}{:016x}", fingerprint(name.as_bytes()))
-}
-
-/// ActiveMQ's wildcard `>` is a `#` at the end.
-pub fn binding_key(pattern: &str) -> Vec<u8> {
-    match pattern.strip_suffix('>').filter(|start| start.is_empty() || start.ends_with('.')) {
-        Some(start) => format!("{start}#").into(),
-        None => pattern.into(),
-    }
 }
 
 /// RabbitMQ's own forms of destination spell a slash within a name as `%2F`.

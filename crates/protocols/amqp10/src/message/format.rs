@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use percent_encoding::{CONTROLS, percent_decode_str, utf8_percent_encode};
+use waybill_model::jms::{APP_ID, GROUP_ID, GROUP_SEQUENCE};
 use waybill_model::{
     self as model, Absence, ConversionError, Format, FormatId, Message, MessageBuilder, Payload,
     Table, Value, View, topic,
@@ -17,9 +18,7 @@ use crate::codec::messaging::{Header, Properties};
 use crate::codec::values::{self, Reader};
 use crate::codec::{DecodeError, Field, Item, Symbol, descriptors, encoded, write_described};
 
-const APP_ID: &str = "JMSXAppID";
-const GROUPS: [&str; 2] = ["x-group-id", "JMSXGroupID"];
-const GROUP_SEQUENCE: &str = "JMSXGroupSeq";
+const GROUPS: [&str; 2] = ["x-group-id", GROUP_ID];
 const REPLY_TO_GROUP: &str = "x-reply-to-group-id";
 /// Begins the annotation of a nested header whose own name does not suit one.
 const NESTED_PREFIX: &str = "x-opt-header-";

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use waybill_model::{Effects, Error, MessageBuilder};
+use waybill_model::{Effects, Error, MessageBuilder, jms};
 
 use super::OpenWireConnection;
 use super::answers::{Awaited, MAIN};
@@ -91,7 +91,7 @@ impl OpenWireConnection {
         let parts = destination.parts()?;
         let targets: Arc<[_]> =
             parts.iter().map(Destination::to_target).collect::<Result<_, _>>()?;
-        for part in parts.iter().filter(|part| part.virtual_topic().is_some()) {
+        for part in parts.iter().filter(|part| jms::virtual_topic(&part.name).is_some()) {
             // A user who may only send to it leaves that to its first consumer.
             for request in part.to_source()?.declarations() {
                 self.channels.ask(MAIN, request, Awaited::Nothing, effects);

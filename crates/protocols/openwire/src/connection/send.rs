@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use waybill_model::jms::USER_ID;
 use waybill_model::{
     Command, Confirm, Effects, Envelope, FormatId, GroupId, HeaderValue, IfUnroutable, Table, Time,
     Value,
@@ -15,7 +16,7 @@ use crate::codec::commands::Message;
 use crate::codec::{self, Text, primitives};
 use crate::destination::TEMP_QUEUE_NAME;
 use crate::fault::{Doom, Fault};
-use crate::format::{Head, USER_ID};
+use crate::format::Head;
 
 /// ActiveMQ takes it off, so that a message which is forwarded is not delayed again.
 const DELAY: &[u8] = b"AMQ_SCHEDULED_DELAY";
@@ -195,6 +196,7 @@ impl OpenWireConnection {
         if !self.limits.max_header_bytes.allows(properties.len() as u64) {
             return Err(Fault::TooLarge("properties", self.limits.max_header_bytes));
         }
+        // A client shows the property for the user if the field is null, so no message may keep it.
         let is_dropped = |name: &[u8]| name == DELAY || name == USER_ID.as_bytes();
         let mut drops_any = false;
         primitives::for_each_entry(properties, self.limits.max_nesting_depth, |entry| {

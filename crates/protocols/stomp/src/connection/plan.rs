@@ -3,7 +3,7 @@
 use waybill_model::selector::{CONVERTING_PREFIX, Selector};
 use waybill_model::topic::{Filter, Syntax};
 use waybill_model::{
-    BindingSpec, Consume, ConsumerId, Limits, QueueSpec, Request, Value, fingerprint, topic,
+    BindingSpec, Consume, ConsumerId, Limits, QueueSpec, Request, Value, fingerprint, jms, topic,
 };
 
 use super::subscriptions::AckMode;
@@ -60,12 +60,12 @@ impl StompConnection {
                 let key = destination::temp_topic_key(self.nonce, name);
                 self.plan_binding(&mut plan, head, id, topic::EXCHANGE, key.into())?;
             }
-            Destination::Topic(pattern) if pattern.starts_with("ActiveMQ.Advisory.") => {
+            Destination::Topic(pattern) if pattern.starts_with(jms::ADVISORY_PREFIX) => {
                 let reason = "ActiveMQ's advisory messages are not supported";
                 return Err(Fault::InvalidDestination(Excerpt::of(pattern), reason));
             }
             Destination::Topic(pattern) => {
-                let key = destination::binding_key(pattern);
+                let key = jms::binding_key(pattern);
                 self.plan_binding(&mut plan, head, id, topic::EXCHANGE, key)?;
             }
             Destination::Exchange { name, key } => {
@@ -226,10 +226,10 @@ impl Plan {
             return queue_headers::peculiarity(&spec).map_or(Ok(()), refuse);
         }
         self.before.push(queue_headers::request(spec));
-        if let Some(pattern) = virtual_topic(name) {
-            let filter = Filter { syntax: Syntax::Amqp, key: destination::binding_key(pattern) };
+        if let Some(pattern) = jms::virtual_topic(name) {
+            let filter = Filter { syntax: Syntax::Amqp, key: jms::binding_key(pattern) };
             self.before.push(Request::Bind(filter.binding_to(name)));
-        } else if name.split('.').any(|level| matches!(level, "*" | ">")) {
+        } else if jms::has_wildcard(name) {
             let reason = "a queue's name has no wildcards";
             return Err(Fault::InvalidDestination(Excerpt::of(name), reason));
         }
@@ -244,12 +244,6 @@ fn stream_start(text: &str) -> Value {
         Some(("timestamp", Ok(seconds))) => Value::Timestamp(seconds.saturating_mul(1000)),
         _ => text.into(),
     }
-}
-
-/// In ActiveMQ, the queue `Consumer.A.VirtualTopic.B` gets what is sent to the topic `VirtualTopic.B`.
-fn virtual_topic(queue: &str) -> Option<&str> {
-    let (_, topic) = queue.strip_prefix("Consumer.")?.split_once('.')?;
-    topic.starts_with("VirtualTopic.").then_some(topic)
 }
 
 fn chosen_queue(head: &Head<'_>) -> Result<Option<String>, Fault> {
