@@ -94,6 +94,11 @@ pub struct Introduction {
     pub properties: Table,
 }
 
+impl Introduction {
+    /// Of the client's properties, no more than this is kept to be shown.
+    pub const MAX_PROPERTIES_BYTES: usize = 4 << 10;
+}
+
 #[derive(Default)]
 pub struct Effects {
     /// For the engine. There are none before [`Action::Open`] has succeeded.

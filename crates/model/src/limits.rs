@@ -6,6 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::wire::{self, StaticText};
 
+/// With the other properties, they fit the frame of 128 KiB that AMQP 0-9-1 clients expect.
+pub const MAX_HEADERS_BYTES: usize = 124 << 10;
+/// A connection gives back scratch memory beyond this after each message.
+pub const KEPT_SCRATCH_BYTES: usize = 2048;
+
 /// One bound, with the name of the setting that changes it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Limit {
@@ -15,6 +20,10 @@ pub struct Limit {
 }
 
 impl Limit {
+    /// For what has been accepted once, and must be read again whatever the setting is by now.
+    pub const ANY_DEPTH: Self =
+        Self { value: wire::MAX_DEPTH as u64, ..Limits::DEFAULT.max_nesting_depth };
+
     #[inline]
     pub fn allows(self, amount: u64) -> bool {
         amount <= self.value
@@ -86,4 +95,12 @@ limits! {
     xmpp_ack_seconds = 60;
     history_bytes = 256 << 20;
     memory_budget_bytes = 128 << 20;
+}
+
+impl Limits {
+    /// Of a body and its headers together.
+    #[inline]
+    pub fn max_whole_message_bytes(&self) -> u64 {
+        self.max_message_bytes.value + self.max_header_bytes.value
+    }
 }

@@ -14,7 +14,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::Message;
 
 /// Above the largest `max_nesting_depth`, and far below what would overflow a stack.
-const MAX_DEPTH: u32 = 300;
+pub const MAX_DEPTH: u32 = 300;
 
 impl Serialize for Message {
     #[inline]

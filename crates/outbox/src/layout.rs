@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use waybill_server::json::MAX_NAME_BYTES;
+use waybill_model::MAX_NAME_BYTES;
 
 use crate::columns::Field;
 use crate::connection::Connection;

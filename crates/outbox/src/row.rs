@@ -3,8 +3,10 @@
 use serde_json::{Map, Value as Json};
 use waybill_amqp091::Draft;
 use waybill_amqp091::codec::{BasicProperties, RawTable, encode_table};
-use waybill_model::{Envelope, Limits, Message, Table, Value, fingerprint};
-use waybill_server::json::{MAX_HEADERS_BYTES, MAX_NAME_BYTES, names_fit, table_of};
+use waybill_model::{
+    Envelope, Limits, MAX_HEADERS_BYTES, MAX_NAME_BYTES, Message, Table, Value, fingerprint,
+};
+use waybill_server::json::{names_fit, table_of};
 
 use crate::columns::Field;
 use crate::error::Result;

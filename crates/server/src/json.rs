@@ -1,13 +1,7 @@
 //! Headers and arguments that are given as JSON.
 
 use serde_json::{Map, Value as Json};
-use waybill_model::{Table, Value};
-
-/// The most that AMQP 0-9-1 can spell, in the name of a header, a queue or an exchange.
-pub const MAX_NAME_BYTES: usize = 255;
-
-/// With the other properties, they fit the frame of 128 KiB that AMQP 0-9-1 clients expect.
-pub const MAX_HEADERS_BYTES: usize = 124 << 10;
+use waybill_model::{MAX_NAME_BYTES, Table, Value};
 
 pub fn table_of(object: &Map<String, Json>) -> Table {
     Table(object.iter().map(|(name, json)| (name.clone(), value_of(json))).collect())

@@ -4,10 +4,10 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use waybill_model::{
-    AppliesTo, BindingSpec, Destination, ExchangeKind, ExchangeSpec, Pattern, Policy, QueueSpec,
-    Quoted, Request, Table, text_of_bytes,
+    AppliesTo, BindingSpec, Destination, ExchangeKind, ExchangeSpec, MAX_NAME_BYTES, Pattern,
+    Policy, QueueSpec, Quoted, Request, Table, text_of_bytes,
 };
-use waybill_server::json::{MAX_NAME_BYTES, names_fit, table_of};
+use waybill_server::json::{names_fit, table_of};
 
 use crate::error::{ApiError, Result};
 use crate::lenient;

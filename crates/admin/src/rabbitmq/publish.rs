@@ -9,9 +9,8 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 use waybill_amqp091::Draft;
 use waybill_amqp091::codec::{BasicProperties, RawTable, encode_table};
-use waybill_model::{Error, Limits, Message};
+use waybill_model::{Error, Limits, MAX_HEADERS_BYTES, Message};
 use waybill_server::OperatorError;
-use waybill_server::json::MAX_HEADERS_BYTES;
 
 use super::declarations::{arguments, exchange_name, fill, short};
 use crate::auth::{Act, Caller};

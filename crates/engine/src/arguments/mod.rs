@@ -11,7 +11,7 @@ pub mod stream;
 
 use std::ops::RangeInclusive;
 
-use waybill_model::{Error, Quoted, Table, Value};
+use waybill_model::{Error, MAX_NAME_BYTES, Quoted, Table, Value};
 
 pub use self::consumer::ConsumerRules;
 pub use self::exchange::{ExchangeRules, HashOf, exchange_conflict};
@@ -94,8 +94,9 @@ impl<'a> Arguments<'a> {
 
     /// The name of an exchange or a header, or a routing key.
     fn name(&mut self, name: &'static str) -> Result<Option<String>, Error> {
-        let short = |value| as_text(value).filter(|text| text.len() <= 255).map(str::to_owned);
-        self.parse(name, format_args!("a string of at most 255 bytes"), short)
+        let short =
+            |value| as_text(value).filter(|text| text.len() <= MAX_NAME_BYTES).map(str::to_owned);
+        self.parse(name, format_args!("a string of at most {MAX_NAME_BYTES} bytes"), short)
     }
 
     fn choice<T: Copy>(

@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
-use waybill_model::{Change, Error, ExchangeSpec};
+use waybill_model::{Change, Error, ExchangeSpec, is_reserved};
 
-use super::{RESERVED_PREFIX, refuse_conflict, same};
+use super::{refuse_conflict, same};
 use crate::arguments::{ExchangeRules, exchange_conflict};
 use crate::exchange::{Exchange, Target};
 use crate::quota::weight;
@@ -47,7 +47,7 @@ impl Engine {
             Err(Error::NotFound(_)) => {}
             Err(error) => return Err(error),
         }
-        if spec.name.starts_with(RESERVED_PREFIX) {
+        if is_reserved(&spec.name) {
             return Err(Error::ReservedName(resource));
         }
         self.check_room_for_definition(weight(spec.name.len(), &spec.arguments, 0), spec.durable)?;
@@ -72,7 +72,7 @@ impl Engine {
 
     /// Deleting what does not exist succeeds, as in RabbitMQ.
     pub(crate) fn delete_exchange(&mut self, name: &str, if_unused: bool) -> Result<(), Error> {
-        if name.starts_with(RESERVED_PREFIX) {
+        if is_reserved(name) {
             return Err(Error::SystemExchange(self.resource("exchange", name)));
         }
         match self.exchange(name) {

@@ -5,21 +5,20 @@ mod queue;
 
 use std::fmt::Display;
 
-use waybill_model::{Error, QueueSpec, Resource};
+use waybill_model::{Error, QueueSpec, Resource, is_reserved};
 
 use crate::arguments::Conflict;
 
-const RESERVED_PREFIX: &str = "amq.";
 const GENERATED_PREFIX: &str = "amq.gen-";
 
 /// No client can declare a queue of such a name.
 pub fn is_made_by_service(queue: &str) -> bool {
-    queue.starts_with(RESERVED_PREFIX) && !queue.starts_with(GENERATED_PREFIX)
+    is_reserved(queue) && !queue.starts_with(GENERATED_PREFIX)
 }
 
 /// Nobody expects such a queue to outlast a restart.
 pub fn is_temporary(queue: &QueueSpec) -> bool {
-    queue.exclusive || queue.auto_delete || queue.name.starts_with(RESERVED_PREFIX)
+    queue.exclusive || queue.auto_delete || is_reserved(&queue.name)
 }
 
 fn same<T: PartialEq + Display>(

@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
-use waybill_model::{Change, Error, Message, QueueOutline, QueueSpec, Reply, Role};
+use waybill_model::{Change, Error, Message, QueueOutline, QueueSpec, Reply, Role, is_reserved};
 
-use super::{GENERATED_PREFIX, RESERVED_PREFIX, refuse_conflict, same};
+use super::{GENERATED_PREFIX, refuse_conflict, same};
 use crate::alarm::Alarm;
 use crate::arguments::{self, QueueRules};
 use crate::exchange::Target;
@@ -34,7 +34,7 @@ impl Engine {
         if spec.name.is_empty() {
             let random = std::iter::repeat_with(|| self.random.alphanumeric()).take(22);
             spec.name = GENERATED_PREFIX.chars().chain(random).collect();
-        } else if spec.name.starts_with(RESERVED_PREFIX) {
+        } else if is_reserved(&spec.name) {
             return Err(Error::ReservedName(self.resource("queue", &spec.name)));
         }
         let (rules, paused) = (QueueRules::read(&spec)?, arguments::paused(&spec.arguments));
@@ -119,7 +119,7 @@ impl Engine {
         let name = str::from_utf8(message.routing_key()).unwrap_or_default();
         if !message.exchange().is_empty()
             || name.is_empty()
-            || name.starts_with(RESERVED_PREFIX)
+            || is_reserved(name)
             || self.queues_by_name.contains_key(name.as_bytes())
         {
             return Ok(());

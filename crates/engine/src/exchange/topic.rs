@@ -9,9 +9,6 @@ use super::{Link, Routed};
 
 const SELECTOR: &str = "x-selector";
 
-/// What was accepted once must be read again, whatever the setting is by now.
-const ANY_DEPTH: Limit = Limit { setting: "max_nesting_depth", value: 256 };
-
 #[derive(Default)]
 pub struct Topics {
     tree: TopicTree<Link>,
@@ -31,7 +28,7 @@ pub fn check(key: &[u8], arguments: &Table, limits: &Limits) -> Result<(), Error
 }
 
 pub fn selector_of(arguments: &Table) -> Option<Selector> {
-    read_selector(arguments, ANY_DEPTH).ok()?
+    read_selector(arguments, Limit::ANY_DEPTH).ok()?
 }
 
 fn read_selector(arguments: &Table, max_depth: Limit) -> Result<Option<Selector>, Error> {

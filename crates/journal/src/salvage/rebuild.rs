@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use waybill_model::{Change, LogIndex, MessageId, QueueId, QueueSpec, Role, StoredState};
+use waybill_model::{
+    Change, LogIndex, MessageId, QueueId, QueueSpec, Role, StoredState, is_reserved,
+};
 
 use super::remains::Remains;
 use super::streams::set_strays_apart;
@@ -210,7 +212,7 @@ fn tidy(state: &mut StoredState) {
     state.detach();
     let mut names = BTreeSet::new();
     // Left in place, the bindings of a lost exchange would attach to the next one of its name.
-    let exists = |name: &str| name.starts_with("amq.") || state.exchanges.contains_key(name);
+    let exists = |name: &str| is_reserved(name) || state.exchanges.contains_key(name);
     state.exchange_bindings.retain(|_, (to, binding)| exists(to) && exists(&binding.exchange));
     for (&id, queue) in state.queues.iter_mut().rev() {
         // Two queues have one name if the older one's deletion was lost.

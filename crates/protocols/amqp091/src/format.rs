@@ -2,20 +2,17 @@
 //! property list, as the publisher sent them.
 
 use waybill_model::{
-    Address, ConversionError, Format, FormatId, Message, MessageBuilder, Payload, Properties,
-    Table, Value, View, text_of_bytes,
+    Address, ConversionError, Format, FormatId, Limit, MAX_HEADERS_BYTES, Message, MessageBuilder,
+    Payload, Properties, Table, Value, View, text_of_bytes,
 };
 
-use crate::codec::{ANY_DEPTH, BasicProperties, DecodeError, RawTable, encode_entry};
+use crate::codec::{BasicProperties, DecodeError, RawTable, encode_entry};
 
 /// Begins a reply address that is a topic. No queue can have such a name, and Spring reads it as an
 /// exchange and a routing key.
 pub const TOPIC_ADDRESS: &str = "amq.topic/";
 
 const MAX_SHORT_BYTES: usize = 255;
-
-/// With all other properties, this fits the usual frame of 128 KiB.
-const MAX_HEADERS_BYTES: usize = 124 << 10;
 
 /// The header of a correlation id that is too long for its property, as in RabbitMQ.
 const LONG_CORRELATION_ID: &str = "x-correlation-id";
@@ -32,7 +29,8 @@ impl Format for AmqpFormat {
         let unreadable = |error: DecodeError| ConversionError::Unreadable(error.to_string());
         let text = |bytes: Option<&[u8]>| Some(String::from_utf8_lossy(bytes?).into_owned());
         let source = BasicProperties::decode(message.head()).map_err(unreadable)?;
-        let headers = source.headers.unwrap_or_default().decode(ANY_DEPTH).map_err(unreadable)?;
+        let headers =
+            source.headers.unwrap_or_default().decode(Limit::ANY_DEPTH).map_err(unreadable)?;
         let correlation_id = source.correlation_id.or(headers
             .get(LONG_CORRELATION_ID)
             .and_then(Value::as_bytes)

@@ -2,7 +2,9 @@
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
-use waybill_model::{BindingSpec, Destination, IfUnroutable, Table, jms, topic};
+use waybill_model::{
+    BindingSpec, Destination, IfUnroutable, MAX_NAME_BYTES, Table, is_reserved, jms, topic,
+};
 
 use crate::fault::Fault;
 
@@ -11,8 +13,6 @@ pub const TEMPORARY_QUEUE: &str = "amq.temp.";
 pub const SHARED_TEMPORARY_QUEUE: &str = "amq.node.";
 pub const TEMPORARY_TOPIC: &str = "temp-topic.";
 
-const RESERVED: &str = "amq.";
-const MAX_NAME_BYTES: usize = 255;
 /// Each message that a link sends gets a copy, however small its transfer is.
 const MAX_KEY_BYTES: usize = 512;
 
@@ -89,7 +89,7 @@ impl Address {
 
     /// No queue of such a name is made by using it.
     pub fn is_reserved(&self) -> bool {
-        matches!(self, Self::Queue(name) if name.starts_with(RESERVED))
+        matches!(self, Self::Queue(name) if is_reserved(name))
     }
 
     #[inline]

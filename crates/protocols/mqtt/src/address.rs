@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
+pub use waybill_model::RESERVED_PREFIX;
 use waybill_model::topic::{Filter, Syntax, respelled_text};
-use waybill_model::{Address, Quoted};
+use waybill_model::{Address, MAX_NAME_BYTES, Quoted};
 
 use crate::codec::{Fault, MAX_STRING_BYTES, Reason, is_unwelcome};
 
@@ -12,12 +13,7 @@ pub const QUEUE_PREFIX: &str = "$queue/";
 pub const SYSTEM_LEVEL: &str = "$SYS";
 const SHARE_PREFIX: &str = "$share/";
 
-/// AMQP 0-9-1 could not name a longer one.
-const MAX_QUEUE_NAME_BYTES: usize = 255;
 const QUEUE_NAME_RULE: &str = "a queue's name has 1 to 255 bytes, and does not begin with amq.mqtt";
-
-/// No client can declare a name that begins so, and none is made on first use.
-pub const RESERVED_PREFIX: &str = "amq.";
 
 /// Begins the queues of sessions and groups, which `$queue/` does not reach.
 const OWN_PREFIX: &str = "amq.mqtt";
@@ -123,9 +119,8 @@ fn queue_name(name: &str) -> Option<Cow<'_, str>> {
         true => Cow::Owned(name.replace("%2B", "+").replace("%23", "#")),
         false => Cow::Borrowed(name),
     };
-    Some(name).filter(|name| {
-        (1..=MAX_QUEUE_NAME_BYTES).contains(&name.len()) && !name.starts_with(OWN_PREFIX)
-    })
+    Some(name)
+        .filter(|name| (1..=MAX_NAME_BYTES).contains(&name.len()) && !name.starts_with(OWN_PREFIX))
 }
 
 pub fn address_of(response_topic: &str) -> Address {

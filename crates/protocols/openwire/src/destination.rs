@@ -1,7 +1,9 @@
 //! ActiveMQ's destinations, as queues and topics.
 
 use waybill_model::topic::{self, Filter, Syntax};
-use waybill_model::{Address, IfUnroutable, QueueSpec, Request, fingerprint, jms};
+use waybill_model::{
+    Address, IfUnroutable, MAX_NAME_BYTES, QueueSpec, Request, fingerprint, is_reserved, jms,
+};
 
 use crate::codec::identifiers::Destination;
 use crate::fault::Fault;
@@ -9,7 +11,6 @@ use crate::fault::Fault;
 /// These begin the real names of temporary destinations.
 pub const TEMP_QUEUE_NAME: &str = "amq.jms-reply.";
 const TEMP_TOPIC_KEY: &str = "jms-temp-topic.";
-const MAX_QUEUE_NAME_BYTES: usize = 255;
 
 /// Where a message is published.
 pub struct Target {
@@ -85,7 +86,7 @@ impl Destination {
         // No queue of a reserved name is made by sending to it.
         let key = self.queue_name()?;
         let if_unroutable =
-            if key.starts_with("amq.") { IfUnroutable::Fail } else { IfUnroutable::CreateQueue };
+            if is_reserved(&key) { IfUnroutable::Fail } else { IfUnroutable::CreateQueue };
         Ok(Target { exchange: "", key, if_unroutable })
     }
 
@@ -115,7 +116,7 @@ impl Destination {
     }
 
     pub(crate) fn queue_name(&self) -> Result<String, Fault> {
-        let name = Some(self.real_name()).filter(|name| name.len() <= MAX_QUEUE_NAME_BYTES);
+        let name = Some(self.real_name()).filter(|name| name.len() <= MAX_NAME_BYTES);
         name.ok_or_else(|| self.invalid("a queue's name has at most 255 bytes"))
     }
 

@@ -16,7 +16,7 @@ const SHARDED: &[u8] = &[1];
 const FENCE: &[u8] = &[2];
 
 /// The longest routing key.
-pub const MAX_CHANNEL_BYTES: usize = u16::MAX as usize;
+pub const MAX_CHANNEL_BYTES: usize = waybill_model::MAX_KEY_BYTES;
 
 pub struct RespFormat;
 

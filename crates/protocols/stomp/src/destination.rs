@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use waybill_model::{Address, fingerprint, jms, topic};
+use waybill_model::{Address, MAX_KEY_BYTES, MAX_NAME_BYTES, fingerprint, jms, topic};
 
 use crate::fault::{Excerpt, Fault};
 
@@ -14,9 +14,6 @@ pub const TEMP_QUEUE: &str = "/temp-queue/";
 
 /// Begins the real name of a temporary queue.
 const TEMP_QUEUE_NAME: &str = "amq.stomp-reply.";
-
-const MAX_NAME_BYTES: usize = 255;
-const MAX_KEY_BYTES: usize = u16::MAX as usize;
 
 #[derive(Debug, PartialEq)]
 pub enum Destination<'a> {

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use waybill_model::topic::{Filter, Syntax, respelled, respelled_text};
-use waybill_model::{Address, Quoted};
+use waybill_model::{Address, MAX_NAME_BYTES, Quoted};
 
 use crate::fault::{Condition, Fault};
 use crate::jid;
@@ -15,8 +15,6 @@ pub const PUBSUB: &str = "pubsub.";
 /// Begins the service's own queues, which no address at [`QUEUES`] reaches.
 const OWN_PREFIX: &str = "amq.xmpp";
 
-/// AMQP 0-9-1 could not name a longer one.
-const MAX_QUEUE_NAME_BYTES: usize = 255;
 const MAX_NODE_BYTES: usize = 1023;
 
 /// What waits for an account while it is offline, and its subscriptions.
@@ -36,10 +34,10 @@ pub fn peer_queue(domain: &str) -> String {
 /// The queue that an address at [`QUEUES`] names.
 pub fn queue_at(address: &str) -> Result<String, Fault> {
     let name = jid::local(address).and_then(unescaped);
-    name.filter(|name| name.len() <= MAX_QUEUE_NAME_BYTES && !name.starts_with(OWN_PREFIX))
+    name.filter(|name| name.len() <= MAX_NAME_BYTES && !name.starts_with(OWN_PREFIX))
         .ok_or_else(|| {
             Condition::BadRequest.because(format_args!(
-                "a queue's name has 1 to {MAX_QUEUE_NAME_BYTES} bytes, and does not begin with {OWN_PREFIX}"
+                "a queue's name has 1 to {MAX_NAME_BYTES} bytes, and does not begin with {OWN_PREFIX}"
             ))
         })
 }

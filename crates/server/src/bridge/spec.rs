@@ -5,11 +5,9 @@ use std::path::PathBuf;
 use percent_encoding::percent_decode_str;
 use ureq::http::Uri;
 use waybill_amqp10::{Bridge, Direction};
-use waybill_model::Credentials;
+use waybill_model::{Credentials, MAX_NAME_BYTES};
 
 use crate::DEFAULT_HOST;
-
-const MAX_QUEUE_BYTES: usize = 255;
 
 #[derive(Clone)]
 pub struct BridgeSpec {
@@ -33,7 +31,7 @@ impl BridgeSpec {
             .min_by_key(|split| split.0.len())
             .ok_or("has no arrow")?;
         let queue = decode(queue.trim())?;
-        if !(1..=MAX_QUEUE_BYTES).contains(&queue.len()) {
+        if !(1..=MAX_NAME_BYTES).contains(&queue.len()) {
             return Err("needs a queue of 1 to 255 bytes before its arrow");
         }
 

@@ -1,8 +1,8 @@
 //! The settings of the outbox relay.
 
 use anyhow::{Result, ensure};
+use waybill_model::MAX_NAME_BYTES;
 use waybill_outbox::{Address, Columns, Config, Relay, TableName};
-use waybill_server::json::MAX_NAME_BYTES;
 
 use super::Settings;
 use super::values::{Value, list};

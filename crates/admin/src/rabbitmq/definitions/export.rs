@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 use waybill_model::survey::{ExchangeSurvey, QueueSurvey};
-use waybill_model::{BindingSpec, Destination, Policy};
+use waybill_model::{BindingSpec, Destination, Policy, is_reserved};
 
 use crate::access;
 use crate::auth::Caller;
@@ -19,9 +19,6 @@ use crate::rabbitmq::declarations::{
 };
 use crate::rabbitmq::overview::{PRODUCT, RABBITMQ_VERSION};
 use crate::values::object_of;
-
-/// The broker makes what has such a name, and nobody else can.
-const RESERVED_PREFIX: &str = "amq.";
 
 /// An import may leave out any part.
 #[derive(Default, Serialize, ToSchema)]
@@ -86,10 +83,9 @@ impl Definitions {
     /// In the order of names, so that two exports can be compared.
     fn with(mut self, vhost: Option<&str>, survey: Survey) -> Self {
         let Survey { mut policies, mut exchanges, mut queues, mut bindings } = survey;
-        exchanges.retain(|it| !it.spec.name.starts_with(RESERVED_PREFIX));
-        queues.retain(|it| {
-            !it.spec.exclusive && !it.is_subscription && !it.spec.name.starts_with(RESERVED_PREFIX)
-        });
+        exchanges.retain(|it| !is_reserved(&it.spec.name));
+        queues
+            .retain(|it| !it.spec.exclusive && !it.is_subscription && !is_reserved(&it.spec.name));
         let kept: HashSet<_> = queues.iter().map(|it| &it.spec.name).collect();
         bindings.retain(
             |it| !matches!(&it.destination, Destination::Queue(name) if !kept.contains(name)),

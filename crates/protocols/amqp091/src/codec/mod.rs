@@ -13,7 +13,7 @@ pub use frame::{
 };
 pub use method::{Method, MethodId};
 pub use properties::BasicProperties;
-pub use table::{ANY_DEPTH, Notice, RawTable, RawValue, encode_entry, encode_table};
+pub use table::{Notice, RawTable, RawValue, encode_entry, encode_table};
 pub use wire::Long;
 
 use waybill_model::Limit;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use waybill_model::{Limit, Limits, Table, Value};
+use waybill_model::{Limit, Table, Value};
 
 use super::wire::{Field, Reader, Writer};
 use super::{DecodeError, Long};
@@ -46,13 +46,9 @@ impl<'a> RawTable<'a> {
             }
             _ => {}
         };
-        self.check(ANY_DEPTH, keep).map_or_else(|_| self.0.to_vec(), |()| kept)
+        self.check(Limit::ANY_DEPTH, keep).map_or_else(|_| self.0.to_vec(), |()| kept)
     }
 }
-
-/// A stored message was checked against the setting when it was published, and the setting may
-/// have been lowered since.
-pub const ANY_DEPTH: Limit = Limit { value: u64::MAX, ..Limits::DEFAULT.max_nesting_depth };
 
 /// A value that has been checked, with its type letter.
 #[derive(Clone, Copy)]
@@ -226,6 +222,8 @@ fn write_value(writer: &mut Writer<'_>, value: &Value) {
 
 #[cfg(test)]
 mod tests {
+    use waybill_model::Limits;
+
     use super::*;
 
     const DEPTH: Limit = Limits::DEFAULT.max_nesting_depth;

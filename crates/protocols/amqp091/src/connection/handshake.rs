@@ -13,8 +13,6 @@ use crate::exception::{Code, Exception};
 const FRAME_MAX: u32 = 128 << 10;
 const FRAME_MIN: u32 = 4096;
 
-/// Of the client's properties, no more than this is kept to be shown.
-const MAX_PROPERTIES_BYTES: usize = 4 << 10;
 const MAX_NAME_BYTES: usize = 255;
 
 /// How clients of AMQP 0-9 begin. RabbitMQ answers them in 0-9-1.
@@ -80,7 +78,7 @@ impl Client {
     fn note_introduction(&mut self, mut properties: Table, mechanism: &str) {
         let name = properties.get("connection_name").and_then(Value::as_text);
         let name = name.map(|name| name[..name.floor_char_boundary(MAX_NAME_BYTES)].into());
-        let mut room_bytes = MAX_PROPERTIES_BYTES;
+        let mut room_bytes = Introduction::MAX_PROPERTIES_BYTES;
         properties.0.retain(|property| {
             let size_bytes = encode_table(&Table(vec![property.clone()])).len();
             room_bytes.checked_sub(size_bytes).inspect(|&left| room_bytes = left).is_some()

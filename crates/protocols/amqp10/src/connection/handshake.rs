@@ -20,8 +20,6 @@ const CAPABILITIES: [&str; 5] =
     ["ANONYMOUS-RELAY", "DELAYED_DELIVERY", "SHARED-SUBS", SOLE_CONNECTION, RESUMABLE_LINKS];
 
 const MAX_CONTAINER_BYTES: usize = 255;
-/// Of the client's properties, no more than this is kept to be shown.
-const MAX_PROPERTIES_BYTES: usize = 4 << 10;
 const MIN_KEEPALIVE: Duration = Duration::from_millis(10);
 
 /// What the server knows before the client has spoken.
@@ -87,7 +85,7 @@ impl Amqp10Connection {
             }
         });
         peer.returns_what_was_seen = property("product").and_then(Item::text) == Some("QpidJMS");
-        if let size_bytes @ ..=MAX_PROPERTIES_BYTES = open.properties.data.len()
+        if let size_bytes @ ..=Introduction::MAX_PROPERTIES_BYTES = open.properties.data.len()
             && let Some(Value::Table(properties)) =
                 Reader::of_headers(size_bytes).read(open.properties)
         {

@@ -121,7 +121,7 @@ impl Link {
 
 impl Amqp10Connection {
     pub(super) fn max_payload_bytes(&self) -> usize {
-        (self.limits.max_message_bytes.value + self.limits.max_header_bytes.value) as usize
+        self.limits.max_whole_message_bytes() as usize
     }
 
     #[inline]

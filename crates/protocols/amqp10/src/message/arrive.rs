@@ -1,15 +1,14 @@
 //! From a transfer's payload to a stored message.
 
-use waybill_model::{Envelope, FormatId, GroupId, Limits, Message, MessageBuilder, Time};
+use waybill_model::{
+    Envelope, FormatId, GroupId, KEPT_SCRATCH_BYTES, Limits, Message, MessageBuilder, Time,
+};
 
 use super::{DEFAULT_PRIORITY, Head, Shape, jms, read_body, take_section};
 use crate::address::Address;
 use crate::codec::messaging::{Control, Header};
 use crate::codec::{DecodeError, Field, Item, descriptors};
 use crate::fault::Fault;
-
-/// Scratch memory beyond this is given back after each message.
-const KEPT_BYTES: usize = 2048;
 
 /// A payload that is well-formed and within the limits.
 pub struct Arrival<'a> {
@@ -99,7 +98,7 @@ impl<'a> Arrival<'a> {
         let message =
             builder.head(envelope, scratch).body(&self.payload[self.body_start..]).finish();
         scratch.clear();
-        scratch.shrink_to(KEPT_BYTES);
+        scratch.shrink_to(KEPT_SCRATCH_BYTES);
         Ok(message)
     }
 

@@ -144,7 +144,7 @@ impl MqttConnection {
 
     /// The largest packet that the client is told it may send.
     pub(super) fn max_packet_bytes(&self) -> u64 {
-        self.limits.max_message_bytes.value + self.limits.max_header_bytes.value
+        self.limits.max_whole_message_bytes()
     }
 
     fn connack_properties(&self, connect: &Connect<'_>, asked_seconds: u32) -> Vec<u8> {

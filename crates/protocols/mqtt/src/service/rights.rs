@@ -2,10 +2,10 @@
 //! allowed to make them.
 
 use waybill_model::service::{Caller, Desk};
-use waybill_model::{Error, Message, QueueSpec, Request};
+use waybill_model::{Error, Message, QueueSpec, Request, is_reserved};
 
 use super::{MqttService, SessionId};
-use crate::address::{RESERVED_PREFIX, Source};
+use crate::address::Source;
 use crate::codec::{Fault, Reason};
 
 impl MqttService {
@@ -68,10 +68,7 @@ impl MqttService {
 fn check_will(caller: Caller, will: &Message, desk: &mut dyn Desk) -> Result<(), Error> {
     desk.check_may_publish(caller, will)?;
     let name = String::from_utf8_lossy(will.routing_key());
-    if !will.exchange().is_empty()
-        || name.starts_with(RESERVED_PREFIX)
-        || has_all_rights(caller, desk)
-    {
+    if !will.exchange().is_empty() || is_reserved(&name) || has_all_rights(caller, desk) {
         return Ok(());
     }
     let spec = QueueSpec { name: name.into(), durable: true, ..QueueSpec::default() };

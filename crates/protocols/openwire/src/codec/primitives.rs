@@ -21,9 +21,6 @@ const MAP: u8 = 11;
 const LIST: u8 = 12;
 const BIG_STRING: u8 = 13;
 
-/// For what has been checked, or was made by the broker.
-const ANY_DEPTH: Limit = Limit { setting: "max_nesting_depth", value: 300 };
-
 /// One entry of a map, as it is encoded.
 pub struct Entry<'a> {
     pub name: &'a [u8],
@@ -141,7 +138,9 @@ impl<'a> Decoder<'a> {
             STRING => text(rest.short_slice()?),
             BIG_STRING => text(rest.long_slice()?),
             BYTES => Value::Bytes(rest.long_slice()?.into()),
-            MAP | LIST if !ANY_DEPTH.allows(depth) => return Err(DecodeError::TooDeep(ANY_DEPTH)),
+            MAP | LIST if !Limit::ANY_DEPTH.allows(depth) => {
+                return Err(DecodeError::TooDeep(Limit::ANY_DEPTH));
+            }
             MAP => Value::Table(self.map(depth + 1)?),
             LIST => Value::List(
                 (0..count(rest)?).map(|_| self.value(depth + 1)).collect::<Result<_, _>>()?,
@@ -162,7 +161,7 @@ pub fn edit(map: Option<&[u8]>, is_dropped: impl Fn(&[u8]) -> bool, added: &Tabl
         }
         Ok::<_, DecodeError>(())
     };
-    map.map(|map| for_each_entry(map, ANY_DEPTH, keep));
+    map.map(|map| for_each_entry(map, Limit::ANY_DEPTH, keep));
     added.iter().for_each(|(name, value)| encode_entry(name, value, false, &mut edited));
     edited[..4].copy_from_slice(&count.to_be_bytes());
     edited

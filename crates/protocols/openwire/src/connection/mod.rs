@@ -144,7 +144,7 @@ impl OpenWireConnection {
     }
 
     fn max_frame_bytes(&self) -> u64 {
-        self.limits.max_message_bytes.value + self.limits.max_header_bytes.value + MAX_FIELD_BYTES
+        self.limits.max_whole_message_bytes() + MAX_FIELD_BYTES
     }
 
     /// An error is the command's answer. Otherwise that has been given, or will be.

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use waybill_model::jms::USER_ID;
 use waybill_model::{
-    Command, Confirm, Effects, Envelope, FormatId, GroupId, HeaderValue, IfUnroutable, Table, Time,
-    Value,
+    Command, Confirm, Effects, Envelope, FormatId, GroupId, HeaderValue, IfUnroutable,
+    KEPT_SCRATCH_BYTES, Table, Time, Value,
 };
 
 use super::OpenWireConnection;
@@ -20,8 +20,6 @@ use crate::format::Head;
 
 /// ActiveMQ takes it off, so that a message which is forwarded is not delayed again.
 const DELAY: &[u8] = b"AMQ_SCHEDULED_DELAY";
-/// Scratch memory beyond this is given back after each message.
-const KEPT_BYTES: usize = 2048;
 
 /// What a message asks for.
 struct Wishes<'a> {
@@ -142,7 +140,7 @@ impl OpenWireConnection {
             self.channels.submit(MAIN, command, awaited, effects);
         }
         self.producers.head.clear();
-        self.producers.head.shrink_to(KEPT_BYTES);
+        self.producers.head.shrink_to(KEPT_SCRATCH_BYTES);
         Ok(())
     }
 

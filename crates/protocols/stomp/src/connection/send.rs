@@ -5,8 +5,8 @@ use std::borrow::Cow;
 
 use memchr::memchr;
 use waybill_model::{
-    Command, Confirm, Effects, Envelope, FormatId, IfUnroutable, MessageBuilder, Request, Time,
-    TransactionId, topic,
+    Command, Confirm, Effects, Envelope, FormatId, IfUnroutable, KEPT_SCRATCH_BYTES,
+    MessageBuilder, Request, Time, TransactionId, topic,
 };
 
 use super::{CHANNEL, StompConnection, queue_headers, values};
@@ -14,9 +14,6 @@ use crate::codec::{DecodeError, Head, Text, write_header};
 use crate::destination::{self, Destination};
 use crate::fault::{Excerpt, Fault};
 use crate::format::{STORED_AS, belongs_to_frame};
-
-/// Scratch memory beyond this is given back after each message.
-const KEPT_BYTES: usize = 2048;
 
 /// The message that is on its way in, if any, and memory that serves one after the other.
 #[derive(Default)]
@@ -94,9 +91,9 @@ impl StompConnection {
             transaction,
         });
         head.clear();
-        head.shrink_to(KEPT_BYTES);
+        head.shrink_to(KEPT_SCRATCH_BYTES);
         value.clear();
-        value.shrink_to(KEPT_BYTES);
+        value.shrink_to(KEPT_SCRATCH_BYTES);
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use base64::prelude::*;
 use serde_json::{Map, Value, json};
-use waybill_model::{Quoted, topic};
+use waybill_model::{Quoted, is_reserved, topic};
 
 use super::{Scope, values};
 use crate::cli::client::Client;
@@ -205,7 +205,7 @@ impl Sender<'_> {
     fn is_queue_missing(&self) -> bool {
         let look = || self.client.get(&self.scope.one("queues", self.key));
         self.exchange.is_none()
-            && !self.key.starts_with("amq.")
+            && !is_reserved(self.key)
             && look().is_err_and(|error| Exit::of(&error) == Some(Exit::NotFound))
     }
 
