@@ -78,7 +78,7 @@ pub use record::{Batch, Body, Branch, Change, Doom, Locked, Mark, Record, Role, 
 pub use rights::{Access, Permissions, Rights, TopicPermissions, TopicScope};
 pub use spelling::{bytes_of_text, text_of_bytes};
 pub use stored::{Inconsistency, StoredBinding, StoredQueue, StoredState};
-pub use text::{Quoted, printable, spreadsheet_cell, steers};
+pub use text::{Excerpt, Quoted, printable, spreadsheet_cell, steers};
 pub use time::Time;
 pub use timetable::{Run, Timetable};
 pub use topology::{BindingSpec, Destination, ExchangeKind, ExchangeSpec, QueueSpec};

@@ -20,6 +20,32 @@ impl fmt::Display for Quoted<'_> {
     }
 }
 
+/// The start of a piece of the user's text, shown in quotes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Excerpt(Box<str>);
+
+impl Excerpt {
+    const MAX_BYTES: usize = 128;
+
+    #[cold]
+    pub fn of(text: &str) -> Self {
+        let (kept, cut) = text.split_at(text.floor_char_boundary(Self::MAX_BYTES));
+        Self(format!("{kept}{}", if cut.is_empty() { "" } else { "..." }).into())
+    }
+
+    #[cold]
+    pub fn of_bytes(bytes: &[u8]) -> Self {
+        let enough = bytes.len().min(Self::MAX_BYTES + char::MAX_LEN_UTF8);
+        Self::of(&String::from_utf8_lossy(&bytes[..enough]))
+    }
+}
+
+impl fmt::Display for Excerpt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Quoted(&self.0).fmt(f)
+    }
+}
+
 /// Whether it could move a terminal's cursor, or reorder or hide what is around it.
 pub fn steers(character: char) -> bool {
     character.is_control()

@@ -3,7 +3,7 @@
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 use waybill_model::{
-    BindingSpec, Destination, IfUnroutable, MAX_NAME_BYTES, Table, is_reserved, jms, topic,
+    BindingSpec, Destination, Excerpt, IfUnroutable, MAX_NAME_BYTES, Table, is_reserved, jms, topic,
 };
 
 use crate::fault::Fault;
@@ -26,7 +26,7 @@ pub enum Address {
 impl Address {
     /// `is_topic` decides what a bare name is.
     pub fn parse(text: &str, is_topic: bool) -> Result<Self, Fault> {
-        let invalid = |reason| Fault::InvalidAddress(text.chars().take(100).collect(), reason);
+        let invalid = |reason| Fault::InvalidAddress(Excerpt::of(text), reason);
         let decode = |part| {
             percent_decode_str(part)
                 .decode_utf8()

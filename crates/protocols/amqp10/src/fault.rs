@@ -1,7 +1,7 @@
 //! Why a delivery, a link, a session or a connection fails, and the standard condition that says so.
 
 use waybill_model::selector::SelectorError;
-use waybill_model::{ConversionError, Error, Interruption, Limit, Quoted, Refusal};
+use waybill_model::{ConversionError, Error, Excerpt, Interruption, Limit, Quoted, Refusal};
 
 use crate::codec::frames::Condition;
 use crate::codec::{DecodeError, Field, Item, Symbol, encoded, write_map};
@@ -36,8 +36,8 @@ pub enum Fault {
     OutOfOrder(&'static str),
     #[error("{0}")]
     InvalidField(&'static str),
-    #[error("invalid address {address}: {1}", address = Quoted(.0))]
-    InvalidAddress(String, &'static str),
+    #[error("invalid address {0}: {1}")]
+    InvalidAddress(Excerpt, &'static str),
     #[error("{0} is not supported by this version of Waybill")]
     Unsupported(String),
     #[error("the container id {} is in use by another connection", Quoted(.0))]
@@ -62,8 +62,8 @@ pub enum Fault {
     TooLarge(&'static str, Limit),
     #[error("a message of {0} bytes is above the receiver's max-message-size of {1}")]
     TooLargeForPeer(usize, u64),
-    #[error("user-id {} is not that of the user who logged in", Quoted(.0))]
-    ForeignUser(String),
+    #[error("user-id {0} is not that of the user who logged in")]
+    ForeignUser(Excerpt),
     #[error("no queue has taken the message")]
     Unroutable,
 

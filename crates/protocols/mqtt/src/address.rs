@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 pub use waybill_model::RESERVED_PREFIX;
 use waybill_model::topic::{Filter, Syntax, respelled_text};
-use waybill_model::{Address, MAX_NAME_BYTES, Quoted};
+use waybill_model::{Address, Excerpt, MAX_NAME_BYTES};
 
 use crate::codec::{Fault, MAX_STRING_BYTES, Reason, is_unwelcome};
 
@@ -87,7 +87,10 @@ pub fn check_filter(filter: &str) -> Result<(), Fault> {
         || !before_last.split('/').all(is_level)
         || !(last == "#" || is_level(last))
     {
-        return Err(Fault::malformed(format_args!("{} is not a topic filter", excerpt(filter))));
+        return Err(Fault::malformed(format_args!(
+            "{} is not a topic filter",
+            Excerpt::of(filter)
+        )));
     }
     Ok(())
 }
@@ -96,7 +99,10 @@ pub fn check_filter(filter: &str) -> Result<(), Fault> {
 #[inline]
 pub fn check_name(topic: &str) -> Result<(), Fault> {
     if topic.is_empty() || has_wildcard(topic) {
-        return Err(Fault::protocol_error(format_args!("{} is not a topic name", excerpt(topic))));
+        return Err(Fault::protocol_error(format_args!(
+            "{} is not a topic name",
+            Excerpt::of(topic)
+        )));
     }
     Ok(())
 }
@@ -167,10 +173,6 @@ pub fn escaped(name: &[u8]) -> Cow<'_, str> {
 #[inline]
 fn has_wildcard(text: &str) -> bool {
     text.bytes().fold(false, |found, byte| found | (byte == b'+') | (byte == b'#'))
-}
-
-fn excerpt(text: &str) -> Quoted<'_> {
-    Quoted(&text[..text.floor_char_boundary(128)])
 }
 
 #[cfg(test)]

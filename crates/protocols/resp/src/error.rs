@@ -1,6 +1,6 @@
 //! Error replies. They begin as Redis's do, because clients go by those words.
 
-use waybill_model::{Error, Limit, Quoted, Refusal};
+use waybill_model::{Error, Excerpt, Limit, Quoted, Refusal};
 
 use crate::format::MAX_CHANNEL_BYTES;
 
@@ -86,6 +86,5 @@ fn word_for(error: &Error) -> &'static str {
 
 /// The start of a client's word, safe to show in an error.
 pub fn quoted(word: &[u8]) -> String {
-    const SHOWN_BYTES: usize = 128;
-    Quoted(&String::from_utf8_lossy(&word[..word.len().min(SHOWN_BYTES)])).to_string()
+    Excerpt::of_bytes(word).to_string()
 }

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use waybill_model::{Address, MAX_KEY_BYTES, MAX_NAME_BYTES, fingerprint, jms, topic};
+use waybill_model::{Address, Excerpt, MAX_KEY_BYTES, MAX_NAME_BYTES, fingerprint, jms, topic};
 
-use crate::fault::{Excerpt, Fault};
+use crate::fault::Fault;
 
 pub const QUEUE: &str = "/queue/";
 pub const TOPIC: &str = "/topic/";

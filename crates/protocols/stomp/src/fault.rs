@@ -1,9 +1,7 @@
 //! Why a connection gets an ERROR frame, which is always its last.
 
-use std::fmt;
-
 use waybill_model::selector::SelectorError;
-use waybill_model::{ConversionError, Error, Interruption, Limit, Quoted, Refusal};
+use waybill_model::{ConversionError, Error, Excerpt, Interruption, Limit, Refusal};
 
 use crate::codec::{DecodeError, Verb};
 
@@ -53,25 +51,5 @@ impl Fault {
     #[cold]
     pub fn invalid_header(name: &str, expected: &'static str, found: &str) -> Self {
         Self::InvalidHeader { name: name.to_owned(), expected, found: Excerpt::of(found) }
-    }
-}
-
-/// The start of a piece of the user's text, shown in quotes.
-#[derive(Debug, PartialEq)]
-pub struct Excerpt(Box<str>);
-
-impl Excerpt {
-    const MAX_BYTES: usize = 128;
-
-    #[cold]
-    pub fn of(text: &str) -> Self {
-        let (kept, cut) = text.split_at(text.floor_char_boundary(Self::MAX_BYTES));
-        Self(format!("{kept}{}", if cut.is_empty() { "" } else { "..." }).into())
-    }
-}
-
-impl fmt::Display for Excerpt {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Quoted(&self.0).fmt(f)
     }
 }

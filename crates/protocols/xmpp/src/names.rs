@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use waybill_model::topic::{Filter, Syntax, respelled, respelled_text};
-use waybill_model::{Address, MAX_NAME_BYTES, Quoted};
+use waybill_model::{Address, Excerpt, MAX_NAME_BYTES};
 
 use crate::fault::{Condition, Fault};
 use crate::jid;
@@ -75,7 +75,7 @@ fn unescaped(local: &str) -> Option<String> {
 
 pub fn filter_of(node: &str) -> Result<Filter, Fault> {
     if node.len() > MAX_NODE_BYTES || node.split('/').next() == Some("$SYS") {
-        let node = Quoted(&node[..node.floor_char_boundary(64)]);
+        let node = Excerpt::of(node);
         return Err(Condition::NotAcceptable.because(format_args!(
             "{node} is no node: a name has at most {MAX_NODE_BYTES} bytes, and is not under $SYS"
         )));

@@ -1,6 +1,6 @@
 //! Protocol headers, and the login between them (sections 2.2 and 5.3).
 
-use waybill_model::{Action, Credentials, Effects, Login, Quoted, Refusal};
+use waybill_model::{Action, Credentials, Effects, Excerpt, Login, Refusal};
 
 use super::{Amqp10Connection, Phase};
 use crate::codec::frames::*;
@@ -75,11 +75,8 @@ impl Amqp10Connection {
                     self.mechanisms().iter().copied().find(|it| *it == init.mechanism.0);
                 if self.peer.mechanism.is_none() {
                     write_sasl(&SaslOutcome { code: SASL_REFUSED }, effects);
-                    let name: String = init.mechanism.0.chars().take(40).collect();
-                    return Err(Fault::Unsupported(format!(
-                        "the SASL mechanism {}",
-                        Quoted(&name)
-                    )));
+                    let name = Excerpt::of(init.mechanism.0);
+                    return Err(Fault::Unsupported(format!("the SASL mechanism {name}")));
                 }
                 init.initial_response.filter(|response| !response.is_empty())
             }

@@ -1,7 +1,7 @@
 //! From a transfer's payload to a stored message.
 
 use waybill_model::{
-    Envelope, FormatId, GroupId, KEPT_SCRATCH_BYTES, Limits, Message, MessageBuilder, Time,
+    Envelope, Excerpt, FormatId, GroupId, KEPT_SCRATCH_BYTES, Limits, Message, MessageBuilder, Time,
 };
 
 use super::{DEFAULT_PRIORITY, Head, Shape, jms, read_body, take_section};
@@ -58,9 +58,7 @@ impl<'a> Arrival<'a> {
     #[inline]
     pub fn check_user(&self, user: &str) -> Result<(), Fault> {
         match self.head.properties.user_id.filter(|id| !id.is_empty() && *id != user.as_bytes()) {
-            Some(id) => {
-                Err(Fault::ForeignUser(String::from_utf8_lossy(id).chars().take(100).collect()))
-            }
+            Some(id) => Err(Fault::ForeignUser(Excerpt::of_bytes(id))),
             None => Ok(()),
         }
     }

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use waybill_model::stream::{age_millis, arguments};
-use waybill_model::{Limits, QueueSpec, Quoted, Sites, Table, Value};
+use waybill_model::{Excerpt, Limits, QueueSpec, Sites, Table, Value};
 
 use super::configs::{Described, Kind, SET_FOR_TOPIC, UNSET};
 use crate::code::{Code, Outcome};
@@ -116,7 +116,7 @@ impl Settings {
         sites: &Sites,
         limits: &Limits,
     ) -> Outcome {
-        let shown = Quoted(&name[..name.floor_char_boundary(255)]);
+        let shown = Excerpt::of(name);
         let config = CONFIGS.iter().find(|config| config.name == name);
         let config = config.ok_or_else(|| {
             Code::INVALID_CONFIG.because(format_args!("topic config {shown} is not supported"))
@@ -140,7 +140,7 @@ impl Settings {
                 return Ok(());
             }
         };
-        let value = Quoted(&value[..value.floor_char_boundary(64)]);
+        let value = Excerpt::of(value);
         Err(Code::INVALID_CONFIG
             .because(format_args!("invalid value {value} for topic config {shown}: {problem}")))
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use waybill_model::Quoted;
+use waybill_model::Excerpt;
 
 use crate::codec::{
     Fault, FixedHeader, Kind, PacketId, PropertyId, PropertyValue, Reason, Version, Writer,
@@ -50,9 +50,9 @@ impl Client {
 
     /// For the log.
     pub fn describe(&self, fault: &Fault) -> String {
-        match &self.id[..self.id.floor_char_boundary(128)] {
+        match &*self.id {
             "" => fault.to_string(),
-            id => format!("MQTT client {}: {fault}", Quoted(id)),
+            id => format!("MQTT client {}: {fault}", Excerpt::of(id)),
         }
     }
 

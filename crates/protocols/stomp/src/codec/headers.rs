@@ -5,8 +5,9 @@ use std::collections::HashSet;
 use memchr::{memchr, memchr_iter};
 use smallvec::SmallVec;
 
+use waybill_model::Excerpt;
+
 use super::{DecodeError, Text, Version};
-use crate::fault::Excerpt;
 
 /// So many headers need no allocation, and are searched for repeats one by one.
 const FEW: usize = 16;

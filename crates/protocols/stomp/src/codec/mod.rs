@@ -6,12 +6,13 @@ mod text;
 mod verb;
 mod write;
 
+use waybill_model::Excerpt;
+
 pub use self::frame::{Frame, Head, Scanner, leading_eol_bytes, outgoing_frame_bytes};
 pub use self::headers::Headers;
 pub use self::text::Text;
 pub use self::verb::Verb;
 pub use self::write::{FrameWriter, write_header};
-use crate::fault::Excerpt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Version {

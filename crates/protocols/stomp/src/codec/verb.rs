@@ -2,8 +2,9 @@
 
 use std::fmt;
 
+use waybill_model::Excerpt;
+
 use super::{DecodeError, Version};
-use crate::fault::Excerpt;
 
 /// More than any verb with its line ending. Other protocols are found out within this much.
 const MAX_LINE_BYTES: usize = 16;

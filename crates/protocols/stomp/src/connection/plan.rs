@@ -3,14 +3,15 @@
 use waybill_model::selector::{CONVERTING_PREFIX, Selector};
 use waybill_model::topic::{Filter, Syntax};
 use waybill_model::{
-    BindingSpec, Consume, ConsumerId, Limits, QueueSpec, Request, Value, fingerprint, jms, topic,
+    BindingSpec, Consume, ConsumerId, Excerpt, Limits, QueueSpec, Request, Value, fingerprint, jms,
+    topic,
 };
 
 use super::subscriptions::AckMode;
 use super::{StompConnection, queue_headers, values};
 use crate::codec::Head;
 use crate::destination::{self, Destination};
-use crate::fault::{Excerpt, Fault};
+use crate::fault::Fault;
 
 /// ActiveMQ's name for a durable subscription, its misspelling of old, and Artemis's two.
 pub const DURABLE_NAME: &[&str] = &[

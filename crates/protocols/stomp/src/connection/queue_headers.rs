@@ -1,9 +1,9 @@
 //! RabbitMQ's headers that declare a queue.
 
-use waybill_model::{QueueSpec, Request, Table, Value};
+use waybill_model::{Excerpt, QueueSpec, Request, Table, Value};
 
 use crate::codec::{Head, Text};
-use crate::fault::{Excerpt, Fault};
+use crate::fault::Fault;
 
 /// On a SUBSCRIBE, any other `x-` header is a queue argument.
 const NOT_ARGUMENTS: [&str; 8] = [

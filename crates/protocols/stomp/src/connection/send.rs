@@ -5,14 +5,14 @@ use std::borrow::Cow;
 
 use memchr::memchr;
 use waybill_model::{
-    Command, Confirm, Effects, Envelope, FormatId, IfUnroutable, KEPT_SCRATCH_BYTES,
+    Command, Confirm, Effects, Envelope, Excerpt, FormatId, IfUnroutable, KEPT_SCRATCH_BYTES,
     MessageBuilder, Request, Time, TransactionId, topic,
 };
 
 use super::{CHANNEL, StompConnection, queue_headers, values};
 use crate::codec::{DecodeError, Head, Text, write_header};
 use crate::destination::{self, Destination};
-use crate::fault::{Excerpt, Fault};
+use crate::fault::Fault;
 use crate::format::{STORED_AS, belongs_to_frame};
 
 /// The message that is on its way in, if any, and memory that serves one after the other.

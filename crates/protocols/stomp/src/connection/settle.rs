@@ -1,13 +1,14 @@
 //! "ACK" and "NACK".
 
 use waybill_model::{
-    Command, ConsumerId, DeliveryTag, Effects, MessageId, Outcome, Request, Tags, TransactionId,
+    Command, ConsumerId, DeliveryTag, Effects, Excerpt, MessageId, Outcome, Request, Tags,
+    TransactionId,
 };
 
 use super::subscriptions::AckMode;
 use super::{CHANNEL, StompConnection};
 use crate::codec::{FrameWriter, Head, Text, Verb, Version};
-use crate::fault::{Excerpt, Fault};
+use crate::fault::Fault;
 
 impl StompConnection {
     #[inline]

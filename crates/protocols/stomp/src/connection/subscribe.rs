@@ -1,6 +1,6 @@
 //! "SUBSCRIBE", and the subscription that a temporary queue has without one.
 
-use waybill_model::{Consume, Effects, Request};
+use waybill_model::{Consume, Effects, Excerpt, Request};
 
 use super::plan::Plan;
 use super::subscriptions::{AckMode, Subscription, TempQueue};
@@ -8,7 +8,7 @@ use super::unsubscribe::Departure;
 use super::{StompConnection, values};
 use crate::codec::{Head, Text, Version};
 use crate::destination::{self, Destination};
-use crate::fault::{Excerpt, Fault};
+use crate::fault::Fault;
 
 impl StompConnection {
     pub(super) fn subscribe(

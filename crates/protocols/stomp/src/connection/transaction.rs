@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use waybill_model::{Effects, Error, Outcome, Request, Tags, TransactionId};
+use waybill_model::{Effects, Error, Excerpt, Outcome, Request, Tags, TransactionId};
 
 use super::events::Wait;
 use super::settle::settlement;
 use super::unsettled::Held;
 use super::{StompConnection, values};
 use crate::codec::Head;
-use crate::fault::{Excerpt, Fault};
+use crate::fault::Fault;
 
 #[derive(Default)]
 pub struct Transactions {

@@ -1,13 +1,13 @@
 //! "UNSUBSCRIBE", and the subscriptions that the engine ends.
 
-use waybill_model::{ConsumerId, DeliveryTag, Effects, Outcome, Request, Tags};
+use waybill_model::{ConsumerId, DeliveryTag, Effects, Excerpt, Outcome, Request, Tags};
 
 use super::StompConnection;
 use super::events::Wait;
 use super::plan::{DURABLE, DURABLE_NAME};
 use super::settle::settlement;
 use crate::codec::{Head, Version};
-use crate::fault::{Excerpt, Fault};
+use crate::fault::Fault;
 
 /// A subscription between its cancellation and the engine's answer.
 pub struct Departure {

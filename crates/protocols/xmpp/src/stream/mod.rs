@@ -8,7 +8,7 @@ mod pace;
 use std::sync::Arc;
 use std::time::Duration;
 
-use waybill_model::{Action, Effects, Limit, Limits, Output, Quoted, Setup, Time, fingerprint};
+use waybill_model::{Action, Effects, Excerpt, Limit, Limits, Output, Setup, Time, fingerprint};
 
 pub use self::opening::Header;
 use self::opening::header_of;
@@ -190,8 +190,7 @@ impl XmlStream {
 
 /// For an element that has no place where it stands.
 pub fn unexpected(node: Node<'_>) -> StreamError {
-    let excerpt = |text: &str| Quoted(&text[..text.floor_char_boundary(100)]).to_string();
-    let (name, namespace) = (excerpt(node.name), excerpt(node.namespace));
+    let (name, namespace) = (Excerpt::of(node.name), Excerpt::of(node.namespace));
     StreamError::new(
         "unsupported-stanza-type",
         format_args!("{name} of {namespace} is not expected here"),

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use rxml::error::EndOrError;
 use rxml::{NcName, Parse, RawEvent, RawParser, RawQName};
-use waybill_model::{Limit, Quoted};
+use waybill_model::{Excerpt, Limit};
 
 use super::writer::{push_attribute, push_text};
 use crate::fault::StreamError;
@@ -279,8 +279,7 @@ impl Reader {
         let is_reserved =
             |at: usize| [rxml::XMLNS_XML, rxml::XMLNS_XMLNS].contains(&&*self.declarations[at].1);
         if (found.is_none() && prefix.is_some()) || found.is_some_and(is_reserved) {
-            let prefix =
-                Quoted(prefix.map_or("", |prefix| &prefix[..prefix.floor_char_boundary(64)]));
+            let prefix = Excerpt::of(prefix.map_or("", |prefix| prefix));
             return Err(StreamError::new(
                 "bad-namespace-prefix",
                 format_args!("prefix {prefix} has no usable namespace"),
