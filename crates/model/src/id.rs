@@ -50,11 +50,24 @@ identifiers! {
     /// A transaction within its channel, chosen by the protocol. It begins with its first use.
     TransactionId(u32);
     /// A consumer that outlives its connection, chosen by its protocol's service.
-HolderId(u64);
+    HolderId(u64);
     /// One who appends to streams in transactions, chosen by its protocol's service.
     WriterId(u64);
-/// A delivery within its channel, counted from 1.
+    /// A delivery within its channel, counted from 1.
     DeliveryTag(u64);
+}
+
+impl TransactionId {
+    /// The next that is not taken, also once the numbers have gone round.
+    #[must_use]
+    pub fn next_free(mut self, is_taken: impl Fn(Self) -> bool) -> Self {
+        loop {
+            self.0 = self.0.wrapping_add(1);
+            if !is_taken(self) {
+                return self;
+            }
+        }
+    }
 }
 
 impl MessageId {

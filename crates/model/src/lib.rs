@@ -3,6 +3,7 @@
 //! A protocol turns bytes into [`Command`]s and [`Event`]s into bytes. The engine turns commands
 //! into events and [`Record`]s. The journal stores records, which add up to a [`StoredState`].
 
+mod answers;
 mod arrivals;
 mod client;
 pub mod cluster;
@@ -45,6 +46,7 @@ mod view;
 mod wire;
 mod wishes;
 
+pub use answers::{Awaitable, DueAnswers};
 pub use arrivals::Arrivals;
 pub use client::Client;
 pub use cold::{ColdRequest, ColdResult, DiskRoom};

@@ -19,6 +19,16 @@ pub enum Login {
     Dialback(Box<Dialback>),
 }
 
+impl Login {
+    /// For a protocol whose clients name nobody by leaving both empty. `named` is the variant otherwise.
+    pub fn of(user: &str, password: &[u8], named: fn(Credentials) -> Self) -> Self {
+        match (user, password) {
+            ("", []) => Self::Unnamed,
+            _ => named(Credentials { user: user.into(), password: password.into() }),
+        }
+    }
+}
+
 /// XEP-0220.
 #[derive(Debug, PartialEq)]
 pub struct Dialback {

@@ -1,8 +1,6 @@
 //! What the two kinds of link have in common: the answers that they wait for, and how they end (section 2.6).
 
-use std::collections::VecDeque;
-
-use waybill_model::{Action, ChannelId, Command, Effects, Request};
+use waybill_model::{Action, Awaitable, ChannelId, Command, DueAnswers, Effects, Request};
 
 use super::attach::Pending;
 use super::incoming::Incoming;
@@ -14,9 +12,6 @@ use super::{Amqp10Connection, Phase};
 use crate::calls::Call;
 use crate::codec::frames::Detach;
 use crate::fault::{Fault, Report};
-
-/// Room for more than this is given back when no answer is due.
-const KEPT_CAPACITY: usize = 16;
 
 pub struct Link {
     pub channel: ChannelId,
@@ -30,8 +25,7 @@ pub struct Link {
     pub is_lasting: bool,
     /// From when either end has decided to detach, until the engine has closed its channel.
     pub leaving: Option<Leaving>,
-    /// The engine answers in order. Each has how many answers it stands for.
-    pub awaited: VecDeque<(Awaited, u32)>,
+    pub awaited: DueAnswers<Awaited>,
 }
 
 pub enum Side {
@@ -64,10 +58,7 @@ impl Link {
     #[inline]
     pub fn submit(&mut self, command: Command, awaited: Awaited, effects: &mut Effects) {
         effects.commands.push(command);
-        match self.awaited.back_mut() {
-            Some((last, count)) if last.after(*count) == awaited => *count += 1,
-            _ => self.awaited.push_back((awaited, 1)),
-        }
+        self.awaited.push(awaited);
     }
 
     pub fn ask(&mut self, request: Request, awaited: Awaited, effects: &mut Effects) {
@@ -77,16 +68,7 @@ impl Link {
     /// What the next answers are for, and how many of `at_most` that holds for.
     #[inline]
     pub fn take_awaited(&mut self, at_most: u32) -> Option<(Awaited, u32)> {
-        let (first, count) = self.awaited.front_mut()?;
-        if *count > at_most {
-            *count -= at_most;
-            return Some((std::mem::replace(first, first.after(at_most)), at_most));
-        }
-        let taken = self.awaited.pop_front();
-        if self.awaited.is_empty() {
-            self.awaited.shrink_to(KEPT_CAPACITY);
-        }
-        taken
+        self.awaited.take(at_most.into()).map(|(awaited, count)| (awaited, count as u32))
     }
 
     pub fn has_failed(&self) -> bool {
@@ -94,12 +76,18 @@ impl Link {
     }
 }
 
-impl Awaited {
+impl Awaitable for Awaited {
     #[inline]
-    fn after(self, count: u32) -> Self {
-        match self {
-            Self::Transfer(id, manner) => Self::Transfer(id.wrapping_add(count), manner),
-            other => other,
+    fn is_continued_by(&self, count: u64, next: &Self) -> bool {
+        let mut expected = *self;
+        expected.skip(count);
+        expected == *next
+    }
+
+    #[inline]
+    fn skip(&mut self, count: u64) {
+        if let Self::Transfer(id, _) = self {
+            *id = id.wrapping_add(count as u32);
         }
     }
 }

@@ -84,14 +84,9 @@ impl Transactions {
         self.commits.contains_key(&channel)
     }
 
-    /// One that no other has, also once the numbers have gone round.
     fn new_id(&mut self) -> TransactionId {
-        loop {
-            self.last = TransactionId(self.last.0.wrapping_add(1));
-            if !self.open.contains_key(&self.last) {
-                return self.last;
-            }
-        }
+        self.last = self.last.next_free(|id| self.open.contains_key(&id));
+        self.last
     }
 }
 

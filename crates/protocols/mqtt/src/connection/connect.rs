@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use waybill_model::{
-    Action, Command, Credentials, Effects, Introduction, Login, Message, Request, Time, fingerprint,
+    Action, Command, Effects, Introduction, Login, Message, Request, Time, fingerprint,
 };
 
 use super::deliver::Outbound;
@@ -114,14 +114,8 @@ impl MqttConnection {
         let patience = Duration::from_millis(1500 * u64::from(connect.keep_alive_seconds));
         let give_up_after = Some(patience).filter(|patience| !patience.is_zero());
         effects.actions.push(Action::Keepalive { send_after: None, give_up_after });
-        effects.actions.push(Action::Login(
-            match (connect.user.unwrap_or(""), connect.password.unwrap_or(&[])) {
-                ("", []) => Login::Unnamed,
-                (user, password) => {
-                    Login::Qualified(Credentials { user: user.into(), password: password.into() })
-                }
-            },
-        ));
+        let (user, password) = (connect.user.unwrap_or(""), connect.password.unwrap_or(&[]));
+        effects.actions.push(Action::Login(Login::of(user, password, Login::Qualified)));
         Ok(())
     }
 

@@ -1,10 +1,9 @@
 //! The engine answers in order within a channel, so a line for each tells what an answer is for.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use waybill_model::{Action, ChannelId, Command, Effects, Request};
+use waybill_model::{Action, Awaitable, ChannelId, Command, DueAnswers, Effects, Request};
 
 use super::OpenWireConnection;
 use super::xa::Step;
@@ -13,8 +12,6 @@ use crate::codec::identifiers::{ProducerId, TransactionId};
 use crate::fault::Fault;
 
 pub const MAIN: ChannelId = ChannelId(0);
-/// Room for more than this is given back when no answer is due.
-const KEPT_CAPACITY: usize = 16;
 const MAX_SPARE_CHANNELS: usize = 16;
 
 /// What is to be done with an answer.
@@ -50,10 +47,11 @@ pub struct Channels {
 
 #[derive(Default)]
 struct Line {
-    /// Each with how many in a row it stands for.
-    awaited: VecDeque<(Awaited, u64)>,
+    awaited: DueAnswers<Awaited>,
     failed_part: Option<Box<Fault>>,
 }
+
+impl Awaitable for Awaited {}
 
 impl Awaited {
     /// Commands that want no response are all alike.
@@ -75,10 +73,7 @@ impl Channels {
         effects.commands.push(command);
         let line =
             if channel == MAIN { &mut self.main } else { self.others.entry(channel).or_default() };
-        match line.awaited.back_mut() {
-            Some((last, count)) if *last == awaited => *count += 1,
-            _ => line.awaited.push_back((awaited, 1)),
-        }
+        line.awaited.push(awaited);
     }
 
     pub fn ask(
@@ -118,17 +113,11 @@ impl Channels {
     #[inline]
     pub fn take(&mut self, channel: ChannelId, at_most: u64) -> Option<(Awaited, u64)> {
         let awaited = &mut self.line(channel)?.awaited;
-        let (first, count) = awaited.front_mut()?;
-        if *count > at_most {
-            *count -= at_most;
-            return Some((first.clone(), at_most));
-        }
-        let taken = awaited.pop_front();
+        let taken = awaited.take(at_most)?;
         if awaited.is_empty() {
-            awaited.shrink_to(KEPT_CAPACITY);
             self.others.remove(&channel);
         }
-        taken
+        Some(taken)
     }
 
     /// Parts are sent on the main channel only.

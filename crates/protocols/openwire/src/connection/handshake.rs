@@ -3,9 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use waybill_model::{
-    Action, Credentials, Effects, Introduction, Login, Refusal, Request, Table, Value,
-};
+use waybill_model::{Action, Effects, Introduction, Login, Refusal, Request, Table, Value};
 
 use super::answers::{Awaited, MAIN};
 use super::{OpenWireConnection, Phase};
@@ -126,12 +124,9 @@ impl OpenWireConnection {
         self.identity.client_id =
             if info.client_id.is_empty() { connection_id.clone() } else { info.client_id };
         self.failover.begin(info.is_fault_tolerant, info.is_reconnect);
-        effects.actions.push(Action::Login(match (info.user, info.password.unwrap_or_default()) {
-            (user, password) if user.is_empty() && password.is_empty() => Login::Unnamed,
-            (user, password) => {
-                Login::Qualified(Credentials { user, password: password.as_bytes().into() })
-            }
-        }));
+        let password = info.password.unwrap_or_default();
+        let login = Login::of(&info.user, password.as_bytes(), Login::Qualified);
+        effects.actions.push(Action::Login(login));
         Ok(())
     }
 

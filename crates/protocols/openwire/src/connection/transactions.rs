@@ -100,14 +100,9 @@ impl Transactions {
         oldest.and_then(|name| self.by_name.remove(&name)).is_some()
     }
 
-    /// One that no other has, also once the numbers have gone round.
     fn new_id(&mut self) -> model::TransactionId {
-        loop {
-            self.last = model::TransactionId(self.last.0.wrapping_add(1));
-            if self.name_of(self.last).is_none() {
-                return self.last;
-            }
-        }
+        self.last = self.last.next_free(|id| self.name_of(id).is_some());
+        self.last
     }
 }
 

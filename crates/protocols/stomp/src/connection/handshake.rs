@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use waybill_model::{Action, Credentials, Effects, Introduction, Login, Refusal, Request};
+use waybill_model::{Action, Effects, Introduction, Login, Refusal, Request};
 
 use super::{Phase, StompConnection, values};
 use crate::codec::{FrameWriter, Head, Text, Verb, Version};
@@ -52,12 +52,8 @@ impl StompConnection {
             heart_beats: heart_beats.map(HeartBeats::agree).transpose()?.unwrap_or_default(),
         }));
         let text = |name| given(name).map_or("", Text::spelled);
-        effects.actions.push(Action::Login(match (text("login"), text("passcode")) {
-            ("", "") => Login::Unnamed,
-            (user, password) => {
-                Login::Password(Credentials { user: user.into(), password: password.into() })
-            }
-        }));
+        let login = Login::of(text("login"), text("passcode").as_bytes(), Login::Password);
+        effects.actions.push(Action::Login(login));
         Ok(())
     }
 

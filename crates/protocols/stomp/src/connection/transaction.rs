@@ -31,15 +31,10 @@ impl Transactions {
         self.settled.entry(id).or_default().push(held);
     }
 
-    /// An id that no open transaction has, also once the numbers have gone round.
     fn begin(&mut self) -> TransactionId {
-        loop {
-            self.last = TransactionId(self.last.0.wrapping_add(1));
-            if !self.settled.contains_key(&self.last) {
-                self.settled.insert(self.last, Vec::new());
-                return self.last;
-            }
-        }
+        self.last = self.last.next_free(|id| self.settled.contains_key(&id));
+        self.settled.insert(self.last, Vec::new());
+        self.last
     }
 
     fn end(&mut self, head: &Head<'_>) -> Result<(TransactionId, Vec<Held>), Fault> {
