@@ -71,6 +71,7 @@ impl Engine {
         self.outbox.reply(&mut self.channels[channel].address, after, reply);
     }
 
+    /// For the requests whose answers are known at once.
     pub(crate) fn answer(&mut self, channel: ChannelKey, request: Request) -> Result<Reply, Error> {
         let connection = self.channels[channel].connection;
         match request {
@@ -130,8 +131,8 @@ impl Engine {
             }
             Request::SetPolicy(policy) => self.set_policy(policy)?,
             Request::ClearPolicy { name } => self.clear_policy(&name)?,
-            Request::Barrier
-            | Request::Sync
+            Request::Barrier => {}
+            Request::Sync
             | Request::OpenChannel
             | Request::CloseChannel
             | Request::Get { .. }
@@ -140,7 +141,10 @@ impl Engine {
             | Request::Commit(_)
             | Request::Prepare { .. }
             | Request::Branch { .. }
-            | Request::CommitPrepared { .. } => {}
+            | Request::CommitPrepared { .. } => {
+                let name = format!("{request:?}");
+                return Err(Error::Unsupported { what: "a service's request", name });
+            }
         }
         Ok(Reply::Done)
     }

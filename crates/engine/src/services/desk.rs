@@ -137,9 +137,13 @@ impl Desk for ServiceDesk<'_> {
     }
 
     fn reserve(&mut self, bytes: usize) -> Result<(), Error> {
-        self.engine.check_room_for_definition(bytes as u64, true)?;
+        self.check_may_reserve(bytes)?;
         self.reserve_regardless(bytes);
         Ok(())
+    }
+
+    fn check_may_reserve(&self, bytes: usize) -> Result<(), Error> {
+        self.engine.check_room_for_definition(bytes as u64, true)
     }
 
     fn reserve_regardless(&mut self, bytes: usize) {
@@ -201,10 +205,6 @@ impl Desk for ServiceDesk<'_> {
 
     fn is_waiting(&self, queue: &str, id: MessageId) -> bool {
         self.queue(queue).is_ok_and(|key| self.engine.queues[key].backlog.store.contains(id))
-    }
-
-    fn waiting_bytes(&self, queue: &str) -> u64 {
-        self.queue(queue).map_or(0, |key| self.engine.queues[key].accounts.waiting_bytes())
     }
 
     fn has_messages(&self, queue: &str) -> bool {
@@ -289,15 +289,6 @@ impl Desk for ServiceDesk<'_> {
 
     fn count_bindings(&mut self, message: &Message) -> u64 {
         self.engine.find_route(message).map_or(0, |_| self.engine.route.bindings as u64)
-    }
-
-    fn enqueue(&mut self, queue: &str, message: Message) -> Result<(), Error> {
-        let key = self.queue(queue)?;
-        self.engine.route.lead_to(key, &self.engine.queues);
-        let after =
-            self.engine.offer(&message, Sender::BROKER, false)?.ok_or(Error::DiskFull)?.after;
-        self.wait_for(after);
-        Ok(())
     }
 
     fn settle(&mut self, caller: Caller, tag: DeliveryTag, outcome: Outcome) -> Result<(), Error> {

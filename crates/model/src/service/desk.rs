@@ -49,6 +49,9 @@ pub trait Desk: StreamDesk + QueueDesk {
     /// Counts memory that the service holds against `max_topology_bytes`.
     fn reserve(&mut self, bytes: usize) -> Result<(), Error>;
 
+    /// An error unless `reserve` would succeed.
+    fn check_may_reserve(&self, bytes: usize) -> Result<(), Error>;
+
     /// Counts it even past the limit, for what is stored or promised already.
     fn reserve_regardless(&mut self, bytes: usize);
 
@@ -69,8 +72,8 @@ pub trait Desk: StreamDesk + QueueDesk {
     /// Deliveries are put off so as to make them in bulk. This makes them now, ahead of a notice.
     fn deliver_pending(&mut self);
 
-    /// Any request whose answer is known at once: not a get, a commit, a delete or a close. No event
-    /// is sent, and an error leaves the channel open.
+    /// Any request whose answer is known at once, and an error for the others, such as a get, a commit
+    /// or a sync. No event is sent, and an error leaves the channel open.
     fn request(&mut self, caller: Caller, request: Request) -> Result<Reply, Error>;
 
     /// Makes the queue unless there is one of its name, which may be reserved. Returns whether it has.
@@ -82,9 +85,6 @@ pub trait Desk: StreamDesk + QueueDesk {
 
     /// Whether the queue has this message, and has not handed it to a consumer.
     fn is_waiting(&self, queue: &str, id: MessageId) -> bool;
-
-    /// The size of the bodies that wait in the queue.
-    fn waiting_bytes(&self, queue: &str) -> u64;
 
     /// Whether the queue has any message, waiting or in flight.
     fn has_messages(&self, queue: &str) -> bool;
@@ -134,9 +134,6 @@ pub trait Desk: StreamDesk + QueueDesk {
 
     /// What [`Published::bindings`] would be, without publishing it.
     fn count_bindings(&mut self, message: &Message) -> u64;
-
-    /// Puts a message into one queue, whatever its address.
-    fn enqueue(&mut self, queue: &str, message: Message) -> Result<(), Error>;
 
     fn settle(&mut self, caller: Caller, tag: DeliveryTag, outcome: Outcome) -> Result<(), Error>;
 

@@ -81,7 +81,7 @@ impl Resumables {
         needs_route: bool,
         desk: &mut dyn Desk,
     ) -> Result<Notice, Error> {
-        desk.reserve(ENTRY_BYTES).map(|()| desk.release(ENTRY_BYTES))?;
+        desk.check_may_reserve(ENTRY_BYTES)?;
         desk.check_room(caller, &message, IfUnroutable::CreateQueue)?;
         let is_accepted = !needs_route || desk.count_bindings(&message) > 0;
         let entry = tag

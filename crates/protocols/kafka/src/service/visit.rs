@@ -106,17 +106,17 @@ pub fn distinct<T, K: Ord>(mut items: Vec<T>, key: impl Fn(&T) -> K) -> Vec<T> {
 }
 
 /// An error unless the service may take so much more memory.
-pub fn check_room(desk: &mut dyn Desk, size_bytes: usize, code: Code) -> Outcome {
-    reserve(desk, size_bytes, code).map(|()| desk.release(size_bytes))
-}
-
-pub fn reserve(desk: &mut dyn Desk, size_bytes: usize, code: Code) -> Outcome {
-    match (size_bytes > 0).then(|| desk.reserve(size_bytes)) {
+pub fn check_room(desk: &dyn Desk, size_bytes: usize, code: Code) -> Outcome {
+    match (size_bytes > 0).then(|| desk.check_may_reserve(size_bytes)) {
         // It passes, so it gets a code that clients retry.
         Some(Err(error @ Error::DiskFull)) => Err(Code::COORDINATOR_NOT_AVAILABLE.because(error)),
         Some(Err(error)) => Err(code.because(error)),
         Some(Ok(())) | None => Ok(()),
     }
+}
+
+pub fn reserve(desk: &mut dyn Desk, size_bytes: usize, code: Code) -> Outcome {
+    check_room(desk, size_bytes, code).map(|()| desk.reserve_regardless(size_bytes))
 }
 
 /// Corrects what has been reserved for one thing.

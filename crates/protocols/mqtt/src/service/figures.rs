@@ -127,5 +127,5 @@ fn is_same(one: &Message, other: &Message) -> bool {
 
 /// With no room for it, a figure is left out, as any QoS 0 message may be.
 fn send(queue: &str, figure: Message, desk: &mut dyn Desk) {
-    let _ = desk.enqueue(queue, figure);
+    let _ = desk.post(None, queue, figure);
 }

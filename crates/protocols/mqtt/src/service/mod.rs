@@ -180,7 +180,7 @@ fn publish(
         desk.check_room(caller, &message, IfUnroutable::CreateQueue)?;
     }
     if remember.is_some() {
-        desk.reserve(ENTRY_BYTES).map(|()| desk.release(ENTRY_BYTES))?;
+        desk.check_may_reserve(ENTRY_BYTES)?;
     }
     if retain {
         desk.check_may_publish(caller, &message)?;

@@ -48,7 +48,7 @@ impl Durables {
             self.remove(&queue, desk);
         }
         let subscription = Subscription { user: desk.user_of(caller).into(), terms };
-        desk.reserve(subscription.weight()).map(|()| desk.release(subscription.weight()))?;
+        desk.check_may_reserve(subscription.weight())?;
         desk.ensure_queue(
             caller,
             QueueSpec { name: queue.clone(), durable: true, ..QueueSpec::default() },

@@ -67,7 +67,7 @@ impl Resends {
             return Ok(());
         }
         if known.is_none() {
-            desk.reserve(ENTRY_BYTES).map(|()| desk.release(ENTRY_BYTES))?;
+            desk.check_may_reserve(ENTRY_BYTES)?;
         }
         let mut sent = Sent { at: desk.now(), ..known.cloned().unwrap_or_default() };
         sent.add(sequence);

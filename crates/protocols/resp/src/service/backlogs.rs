@@ -58,7 +58,7 @@ impl Backlogs {
     fn check(&mut self, client: &Client, desk: &mut dyn Desk) {
         let Some(queue) = client.queue() else { return };
         self.has_queues = true;
-        let bytes = desk.waiting_bytes(queue);
+        let (_, bytes) = desk.backlog(queue);
         if !self.limit.allows(bytes) {
             let cause = format!("this subscriber is {bytes} bytes behind: {}", self.limit);
             desk.notify(client.caller, Vec::new());

@@ -188,7 +188,7 @@ impl RedisService {
         let refusal = result.err().map(|error| CommandError::Engine(error).to_string());
         let answer = service::encode(&Changed { done, refusal });
         let fence = format::fence(&answer, desk.now());
-        if client.queue().is_none_or(|queue| desk.enqueue(queue, fence).is_err()) {
+        if client.queue().is_none_or(|queue| desk.post(None, queue, fence).is_err()) {
             desk.notify(caller, answer);
         }
         Ok(())
