@@ -1,7 +1,5 @@
 //! Headers, arguments and times, as JSON.
 
-use std::time::{Duration, UNIX_EPOCH};
-
 use serde_json::{Map, Value as Json};
 use waybill_model::{Table, Time, Value, text_of_bytes};
 
@@ -13,9 +11,7 @@ pub fn object_of(table: &Table) -> Object {
 
 /// RFC 3339, in UTC.
 pub fn text_of_time(time: Time) -> String {
-    const END_OF_9999: u64 = 253_402_300_799_999;
-    let time = UNIX_EPOCH + Duration::from_millis(time.0.min(END_OF_9999));
-    humantime::format_rfc3339_millis(time).to_string()
+    humantime::format_rfc3339_millis(time.to_calendar()).to_string()
 }
 
 fn json_of(value: &Value) -> Json {

@@ -1,8 +1,6 @@
 //! The headers by which a publisher asks something of the broker, in any protocol that has headers.
 
-use crate::{DuplicateId, Envelope, Error, GroupId, Value};
-
-const MAX_DELAY_MILLIS: i64 = 100 * 366 * 86_400_000;
+use crate::{DuplicateId, Envelope, Error, GroupId, Time, Value};
 
 /// A header's value, still in its protocol's encoding.
 pub trait HeaderValue: Copy {
@@ -46,7 +44,7 @@ impl Envelope {
                 self.duplicate_id = Some(id);
             }
             b"x-delay" | b"AMQ_SCHEDULED_DELAY" => {
-                let millis = whole_number(value).filter(|millis| *millis <= MAX_DELAY_MILLIS);
+                let millis = whole_number(value).filter(|millis| *millis <= Time::MAX_WAIT_MILLIS);
                 let millis = millis
                     .ok_or_else(|| must_be("a whole number of milliseconds, up to 100 years"))?;
                 // The clock drops fractions of a millisecond, and a delay must not be short.

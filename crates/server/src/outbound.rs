@@ -1,13 +1,14 @@
 //! How Waybill makes an HTTP request of its own. The client blocks, so it needs a thread.
 
 use std::net::IpAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use ureq::config::ConfigBuilder;
 use ureq::http::Uri;
 use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig, parse_pem};
 use ureq::typestate::AgentScope;
+
+use crate::transport::crypto_provider;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -58,8 +59,7 @@ pub fn http_client(server: &Uri, authorities: Authorities) -> ConfigBuilder<Agen
         config = config.proxy(None);
     }
     if server.scheme_str() == Some("https") {
-        #[allow(deprecated, reason = "ring has no post-quantum key exchange, as the manual says")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = crypto_provider();
         let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(provider);
         config = config.tls_config(tls.root_certs(authorities.into_roots()).build());
     }

@@ -20,6 +20,7 @@ use tokio::sync::Semaphore;
 use waybill_model::survey::StreamsSurvey;
 
 use self::page::Page;
+pub use self::process::resident_bytes;
 use crate::Api;
 use crate::alerts::Alerts;
 use crate::auth::Monitor;

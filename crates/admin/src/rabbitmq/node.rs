@@ -19,6 +19,7 @@ use crate::auth::{Caller, Role};
 use crate::error::{ApiError, Result};
 use crate::extract::{Json, Path, Query};
 use crate::listing::{Columns, Listing};
+use crate::metrics::resident_bytes;
 use crate::{Api, disk};
 
 /// Of a single node, and of its cluster of one.
@@ -256,10 +257,4 @@ pub fn names(broker: &Running) -> Vec<String> {
 
 pub fn name_of_cluster(broker: &Running) -> &'static str {
     if broker.cluster().is_some() { CLUSTER_NAME } else { SINGLE_NAME }
-}
-
-fn resident_bytes() -> Option<u64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
-    Some(line.trim().strip_suffix(" kB")?.parse::<u64>().ok()? << 10)
 }

@@ -11,14 +11,14 @@ pub mod stream;
 
 use std::ops::RangeInclusive;
 
-use waybill_model::{Error, MAX_NAME_BYTES, Quoted, Table, Value};
+use waybill_model::{Error, MAX_NAME_BYTES, Quoted, Table, Time, Value};
 
 pub use self::consumer::ConsumerRules;
 pub use self::exchange::{ExchangeRules, HashOf, exchange_conflict};
 pub use self::policy::{alternate_of, check_definition};
 pub use self::queue::{Overflow, QueueRules, paused, queue_conflict};
 
-const MAX_MILLIS: i64 = 100 * 366 * 86_400_000;
+const MAX_MILLIS: i64 = Time::MAX_WAIT_MILLIS;
 
 /// Advice on where a broker should keep a queue. There is one place for it here, and memory is
 /// bounded whatever these say, so each is met as it stands.

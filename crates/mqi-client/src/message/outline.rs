@@ -1,12 +1,9 @@
 //! The part of a descriptor that AMQP has fields for.
 
-use std::time::{Duration, UNIX_EPOCH};
+use waybill_model::Time;
 
 use super::Charset;
 use crate::abi::*;
-
-/// The last that has a year of four digits.
-const LAST_MILLIS: u64 = 253_402_300_799_999;
 
 #[derive(Default)]
 pub struct Outline {
@@ -45,7 +42,7 @@ impl Outline {
 
 /// `YYYYMMDD` and `HHMMSSTH`, in UTC.
 pub fn date_and_time(millis: u64) -> ([u8; 8], [u8; 8]) {
-    let time = UNIX_EPOCH + Duration::from_millis(millis.min(LAST_MILLIS));
+    let time = Time(millis).to_calendar();
     let mut digits = humantime::format_rfc3339_millis(time).to_string();
     digits.retain(|it| it.is_ascii_digit());
     (padded(&digits), padded(&digits[8..]))

@@ -1,7 +1,5 @@
 //! The sentences of a trace. Every name in them is quoted, so none can pass for the broker's words.
 
-use std::time::{Duration, UNIX_EPOCH};
-
 use waybill_model::trail::{Party, Place, Rebuff, Way};
 use waybill_model::{Quoted, Reason, Time, stream};
 
@@ -254,10 +252,10 @@ fn stream(name: &str) -> String {
 }
 
 fn until(due: Option<Time>) -> String {
-    const END_OF_9999: u64 = 253_402_300_799_999;
-    let due = due.map(|due| UNIX_EPOCH + Duration::from_millis(due.0.min(END_OF_9999)));
-    due.map(|due| format!(", delayed until {}", humantime::format_rfc3339_millis(due)))
-        .unwrap_or_default()
+    due.map(|due| {
+        format!(", delayed until {}", humantime::format_rfc3339_millis(due.to_calendar()))
+    })
+    .unwrap_or_default()
 }
 
 fn client(Party { protocol, user, address, name, .. }: &Party) -> String {

@@ -10,6 +10,7 @@ use rustls::{ClientConfig, RootCertStore};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
+use super::tls::crypto_provider;
 use super::{Peer, Sockets, Stream};
 
 /// The authorities in that file, or else the system's.
@@ -35,8 +36,7 @@ pub fn roots(authorities: Option<&Path>) -> io::Result<RootCertStore> {
 
 pub fn connector(authorities: Option<&Path>) -> io::Result<TlsConnector> {
     let roots = roots(authorities)?;
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, as the manual says")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let provider = crypto_provider();
     let config =
         ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
     Ok(Arc::new(

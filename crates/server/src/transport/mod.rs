@@ -16,5 +16,5 @@ pub use self::peer::Peer;
 pub use self::proxy::{Proxies, ProxyHeader};
 pub use self::redial::Redial;
 pub use self::stream::Stream;
-pub use self::tls::{DomainTls, Tls, TlsError, TlsFiles};
+pub use self::tls::{DomainTls, Tls, TlsError, TlsFiles, crypto_provider};
 pub use self::websocket::{Duplex, Framing, WebSocket};

@@ -15,6 +15,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
 use waybill_peer::AnyCertificate;
 
+use super::crypto_provider;
 use super::{LatestCertificate, Tls};
 use crate::transport::dial::roots;
 
@@ -28,8 +29,7 @@ pub struct DomainTls {
 
 impl DomainTls {
     pub fn new(own: Option<&Arc<Tls>>, authorities: Option<&Path>) -> io::Result<Self> {
-        #[allow(deprecated, reason = "ring has no post-quantum key exchange, as the manual says")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = crypto_provider();
         let algorithms = provider.signature_verification_algorithms;
         let (verifier, own) = (
             Arc::new(AnyCertificate(algorithms)),

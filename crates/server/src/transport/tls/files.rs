@@ -11,6 +11,8 @@ use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{RootCertStore, ServerConfig, crypto::CryptoProvider};
 
+use super::crypto_provider;
+
 pub struct TlsFiles {
     pub cert: PathBuf,
     /// Without one, the key is in `cert`.
@@ -59,8 +61,7 @@ impl TlsFiles {
     }
 
     pub(super) fn configure(&self, contents: &Contents) -> Result<Loaded, TlsError> {
-        #[allow(deprecated, reason = "ring has no post-quantum key exchange, as the manual says")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = crypto_provider();
         let identity = Arc::new(contents.identity(&provider)?);
         let verifier = match &contents.client_ca {
             Some(client_ca) => self.verifier(client_ca, provider.clone())?,

@@ -10,6 +10,7 @@ use std::{fmt, io};
 
 use rustls::SignatureScheme;
 use rustls::client::ResolvesClientCert;
+use rustls::crypto::CryptoProvider;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use tokio::net::TcpStream;
@@ -115,6 +116,11 @@ impl fmt::Debug for LatestCertificate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("LatestCertificate").field(&self.0.files.cert).finish()
     }
+}
+
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, as the manual says")]
+pub fn crypto_provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 #[cfg(test)]
