@@ -81,7 +81,6 @@ impl Engine {
             | Request::Rollback(_)
             | Request::Prepare { .. }
             | Request::CommitPrepared { .. }
-            | Request::RollbackPrepared { .. }
             | Request::ListPrepared
             | Request::Read(_)
             | Request::SetPolicy(_)

@@ -94,7 +94,6 @@ impl Engine {
             }
             Request::ListPrepared => return Ok(self.list_prepared(connection)),
             Request::Rollback(id) => self.rollback(channel, id),
-            Request::RollbackPrepared { branch } => self.rollback_prepared(connection, &branch)?,
             Request::Join { transaction, branch } => self.join(channel, transaction, branch)?,
             Request::DeclareReplies { name } => {
                 let spec = QueueSpec { name, ..QueueSpec::default() };

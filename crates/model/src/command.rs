@@ -238,10 +238,6 @@ pub enum Request {
     CommitPrepared {
         branch: Vec<u8>,
     },
-    /// The deliveries that it had settled are requeued.
-    RollbackPrepared {
-        branch: Vec<u8>,
-    },
     ListPrepared,
 
     /// Answered with how many of the messages were still waiting, and so are part of the transaction.
@@ -335,7 +331,6 @@ impl Request {
                 | Self::DeleteQueue { .. }
                 | Self::Bind(_)
                 | Self::Unbind(_)
-                | Self::RollbackPrepared { .. }
                 | Self::ListPrepared
                 | Self::SetPaused { .. }
                 | Self::ReleaseReserved { .. }

@@ -123,7 +123,7 @@ impl Engine {
         Ok(())
     }
 
-    pub(crate) fn rollback_prepared(
+    pub(super) fn rollback_prepared(
         &mut self,
         who: ConnectionKey,
         name: &[u8],

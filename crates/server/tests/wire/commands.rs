@@ -122,7 +122,6 @@ fn requests_keep_their_bytes() {
         Request::Rollback(transaction),
         Request::Prepare { transaction, branch: branch() },
         Request::CommitPrepared { branch: branch() },
-        Request::RollbackPrepared { branch: branch() },
         Request::ListPrepared,
         Request::Move(Move { transaction, queue: name(), messages, is_replay: false, reason }),
         Request::SetPaused { queue: name(), paused: true },

@@ -1,8 +1,8 @@
 //! What the tellers do.
 
 use waybill_model::{
-    Command, DeliveryTag, DuplicateId, Envelope, GroupId, IfUnroutable, MessageBuilder, Outcome,
-    Prefetch, Request, Tags, TransactionId,
+    BranchStep, Command, DeliveryTag, DuplicateId, Envelope, GroupId, IfUnroutable, MessageBuilder,
+    Outcome, Prefetch, Request, Tags, TransactionId,
 };
 
 use super::books::{ActionId, Books, Fate, Name, Transfer};
@@ -93,8 +93,8 @@ impl Actor<'_> {
             self.teller.request(Request::CommitPrepared { branch }, Awaited::CommitPrepared(id));
         } else {
             *fate = Fate::RollingBack;
-            self.teller
-                .request(Request::RollbackPrepared { branch }, Awaited::RollbackPrepared(id));
+            let rollback = Request::Branch { name: branch, step: BranchStep::Rollback };
+            self.teller.request(rollback, Awaited::RollbackPrepared(id));
         }
     }
 

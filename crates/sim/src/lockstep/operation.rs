@@ -1,8 +1,8 @@
 //! What one client can do in one go, and what it may hear in answer.
 
 use waybill_model::{
-    ChannelId, Command, ConsumerId, DeliveryTag, Error, IfUnroutable, Outcome, Prefetch, Request,
-    Tags, TransactionId,
+    BranchStep, ChannelId, Command, ConsumerId, DeliveryTag, Error, IfUnroutable, Outcome,
+    Prefetch, Request, Tags, TransactionId,
 };
 
 use super::model::{Binding, exchange_spec};
@@ -151,7 +151,9 @@ impl Operation {
                 Request::Prepare { transaction: TRANSACTION, branch: vec![branch] }
             }
             Self::CommitPrepared(branch) => Request::CommitPrepared { branch: vec![branch] },
-            Self::RollbackPrepared(branch) => Request::RollbackPrepared { branch: vec![branch] },
+            Self::RollbackPrepared(branch) => {
+                Request::Branch { name: vec![branch], step: BranchStep::Rollback }
+            }
             Self::ListPrepared => Request::ListPrepared,
         };
         vec![Command::request(CHANNEL, request)]

@@ -17,7 +17,7 @@ fn commit() -> Request {
 }
 
 fn rollback() -> Request {
-    Request::RollbackPrepared { branch: b"xid".into() }
+    Request::Branch { name: b"xid".into(), step: BranchStep::Rollback }
 }
 
 fn is_listed(broker: &mut Scenario) -> bool {
