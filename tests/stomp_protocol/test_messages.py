@@ -7,7 +7,7 @@ import pytest
 
 from support import MIB
 from support.client import bound_queue, declare_exchange, get, waiting_count
-from support.features import HOUR, SOON, await_status, declare_with, publish, takes_at_least
+from support.features import collect, HOUR, SOON, await_status, declare_with, publish, takes_at_least
 from support.stomp import RefusedError
 
 
@@ -88,6 +88,21 @@ def test_exchange_is_sent_to_and_subscribed_to(client, channel):
     client.send(f"/exchange/{exchange}/a/b", "hello")
     assert client.receive().headers["destination"] == f"/exchange/{exchange}/a/b"
     assert get(channel, other).text == "hello"
+
+
+def test_send_declares_a_stream_that_forwards(client, channel, jobs):
+    exchange = declare_exchange(channel, "fanout", durable=True)
+    queue = bound_queue(channel, exchange, "")
+    client.send(jobs, "onward", x_queue_type="stream", x_forward_exchange=exchange)
+    assert [message.text for message in collect(channel, queue, 1)] == ["onward"]
+
+
+def test_send_keeps_queue_arguments_out_of_its_message(client, jobs):
+    own = {"x-owner": "ann", "x-trace": "7f"}
+    client.send(jobs, "hello", headers=own, x_keep_returned="true", x_alert_depth=5)
+    client.subscribe(jobs)
+    headers = client.receive().headers
+    assert {name: value for name, value in headers.items() if name.startswith("x-")} == own
 
 
 def test_virtual_topic_feeds_a_queue_for_each_group(client, name):

@@ -4,6 +4,7 @@
 //! into events and [`Record`]s. The journal stores records, which add up to a [`StoredState`].
 
 mod answers;
+pub mod arguments;
 mod arrivals;
 mod client;
 pub mod cluster;

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use utoipa::ToSchema;
+use waybill_model::arguments::SELECTOR;
 use waybill_model::stream::Place;
 use waybill_model::{Consume, Delivery, Error, IdSet, Message, MessageId, Reason, Table};
 use waybill_server::{Operator, OperatorError};
@@ -77,7 +78,7 @@ impl Choice {
         queue: &str,
     ) -> Result<Scan> {
         let only = self.ids.as_deref().map(read_ids).transpose()?;
-        let selector = self.selector.map(|text| ("x-selector".to_owned(), text.as_str().into()));
+        let selector = self.selector.map(|text| (SELECTOR.to_owned(), text.as_str().into()));
         arguments.0.extend(selector);
         let _turn = SCANS.acquire().await.map_err(ApiError::unavailable)?;
         let mut operator = caller.operator(vhost)?;

@@ -1,3 +1,4 @@
+use waybill_model::arguments::{CONSUMER_TIMEOUT, NO_LOCAL};
 use waybill_model::stream::StreamRules;
 use waybill_model::stream::arguments::TYPE as QUEUE_TYPE;
 use waybill_model::survey::AlertLimits;
@@ -87,22 +88,26 @@ struct Backoff {
 impl QueueRules {
     pub fn read(spec: &QueueSpec) -> Result<Self, Error> {
         let mut arguments = Arguments::new(&spec.arguments);
-        if spec.is_stream() {
-            return Self::of_stream(arguments, spec);
-        }
-        let is_quorum = is_quorum(&mut arguments, spec)?;
+        let (rules, what) = match spec.is_stream() {
+            true => (Self::of_stream(&mut arguments, spec)?, "stream argument"),
+            false => (Self::of_queue(&mut arguments, spec)?, "queue argument"),
+        };
+        arguments.refuse_the_rest(what).map(|()| rules)
+    }
+
+    fn of_queue(arguments: &mut Arguments<'_>, spec: &QueueSpec) -> Result<Self, Error> {
+        let is_quorum = is_quorum(arguments, spec)?;
         let delivery_limit = arguments.integer("x-delivery-limit", -1..=i32::MAX.into())?;
         let delivery_limit = delivery_limit.or(is_quorum.then_some(QUORUM_DELIVERY_LIMIT));
-        let backoff =
-            match (Backoff::exponential(&mut arguments)?, Backoff::linear(&mut arguments)?) {
-                (Some(_), Some(_)) => {
-                    return Err(Error::invalid_argument(
-                        "x-retry-delay",
-                        "it cannot be used with x-delayed-retry-min",
-                    ));
-                }
-                (exponential, linear) => exponential.or(linear),
-            };
+        let backoff = match (Backoff::exponential(arguments)?, Backoff::linear(arguments)?) {
+            (Some(_), Some(_)) => {
+                return Err(Error::invalid_argument(
+                    "x-retry-delay",
+                    "it cannot be used with x-delayed-retry-min",
+                ));
+            }
+            (exponential, linear) => exponential.or(linear),
+        };
         let overflows = [
             ("drop-head", Overflow::DropHead),
             ("reject-publish", Overflow::Refuse),
@@ -125,13 +130,13 @@ impl QueueRules {
             backoff,
             max_in_flight_per_group: (arguments.count("x-group-max-in-flight", 1..=65_535)?)
                 .map(|count| count as u32),
-            duplicate_window: duplicate_window(&mut arguments)?,
+            duplicate_window: duplicate_window(arguments)?,
             stream: None,
             max_priority: arguments.count("x-max-priority", 0..=255)?.unwrap_or(0) as u8,
             single_active_consumer: arguments.flag("x-single-active-consumer")?,
-            consumer_timeout_millis: arguments.count("x-consumer-timeout", 1..=MAX_MILLIS)?,
+            consumer_timeout_millis: arguments.count(CONSUMER_TIMEOUT, 1..=MAX_MILLIS)?,
             keeps_returned: arguments.flag("x-keep-returned")?,
-            no_local: arguments.flag("x-no-local")?,
+            no_local: arguments.flag(NO_LOCAL)?,
             deaf_to: arguments.name("x-deaf-to")?,
             is_quorum,
             ignores_policies: arguments.flag("x-ignore-policies")?,
@@ -151,26 +156,26 @@ impl QueueRules {
             }
         }
         if rules.no_local && !spec.exclusive {
-            return Err(Error::invalid_argument("x-no-local", "it needs an exclusive queue"));
+            return Err(Error::invalid_argument(NO_LOCAL, "it needs an exclusive queue"));
         }
         arguments.require("x-dead-letter-routing-key", "x-dead-letter-exchange")?;
         arguments.flag(PAUSED)?;
         // Duplicate ids are always heeded.
         arguments.flag("x-message-deduplication")?;
-        arguments.refuse_the_rest("queue argument").map(|()| rules)
+        Ok(rules)
     }
 
-    fn of_stream(mut arguments: Arguments<'_>, spec: &QueueSpec) -> Result<Self, Error> {
+    fn of_stream(arguments: &mut Arguments<'_>, spec: &QueueSpec) -> Result<Self, Error> {
         let rules = Self {
-            stream: Some(Box::new(stream_rules(&mut arguments, spec)?)),
-            duplicate_window: duplicate_window(&mut arguments)?,
+            stream: Some(Box::new(stream_rules(arguments, spec)?)),
+            duplicate_window: duplicate_window(arguments)?,
             owner: arguments.name("x-owner")?,
             ..Self::default()
         };
         arguments.value(QUEUE_TYPE);
         arguments.flag(PAUSED)?;
         arguments.flag("x-message-deduplication")?;
-        arguments.refuse_the_rest("stream argument").map(|()| rules)
+        Ok(rules)
     }
 
     /// The last moment at which a message that is due may be delivered.
@@ -280,4 +285,22 @@ pub fn queue_conflict<'a>(received: &'a Table, current: &'a Table) -> Option<Con
     named.chain(NEVER_OMITTED).find_map(|name| {
         first_conflict([name], received, if name == QUEUE_TYPE { typed } else { current })
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use waybill_model::arguments::OF_QUEUES;
+
+    use super::*;
+
+    #[test]
+    fn the_protocols_know_of_every_argument_that_is_read() {
+        let spec = QueueSpec { durable: true, ..QueueSpec::default() };
+        let mut arguments = Arguments::new(&spec.arguments);
+        QueueRules::of_queue(&mut arguments, &spec).unwrap();
+        QueueRules::of_stream(&mut arguments, &spec).unwrap();
+        assert_eq!(BTreeSet::from_iter(&arguments.read), BTreeSet::from_iter(OF_QUEUES));
+    }
 }

@@ -1,13 +1,12 @@
 //! A topic exchange's bindings: a filter in one of the protocols' syntaxes, and maybe a selector.
 
 use rustc_hash::FxHashMap;
+use waybill_model::arguments::SELECTOR;
 use waybill_model::selector::{Selector, Subject};
 use waybill_model::topic::{Filter, TopicTree, levels};
 use waybill_model::{Error, Limit, Limits, Table, Value};
 
 use super::{Link, Routed};
-
-const SELECTOR: &str = "x-selector";
 
 #[derive(Default)]
 pub struct Topics {

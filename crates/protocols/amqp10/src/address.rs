@@ -2,6 +2,7 @@
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
+use waybill_model::arguments::SELECTOR;
 use waybill_model::{
     BindingSpec, Destination, Excerpt, IfUnroutable, MAX_NAME_BYTES, Table, is_reserved, jms, topic,
 };
@@ -119,7 +120,7 @@ impl Address {
             destination: Destination::Queue(queue.into()),
             key: if self.is_topic() { jms::binding_key(key) } else { key.into() },
             arguments: selector
-                .map(|text| Table::from([("x-selector", text.into())]))
+                .map(|text| Table::from([(SELECTOR, text.into())]))
                 .unwrap_or_default(),
         }
     }

@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use waybill_host::Input;
+use waybill_model::arguments::BROWSE;
 use waybill_model::service::Call;
 use waybill_model::{
     ChannelId, Client, Command, Confirm, ConnectionId, Consume, Delivery, Error, Event,
@@ -141,7 +142,7 @@ impl Operator {
     /// Begins to go through the messages that are waiting now. Follow it with [`Self::next_shown`].
     pub async fn browse(&mut self, mut consume: Consume) -> Answer<()> {
         consume.auto_ack = true;
-        consume.arguments.0.push(("x-browse".into(), Value::Bool(true)));
+        consume.arguments.0.push((BROWSE.into(), Value::Bool(true)));
         self.request(Request::Consume(consume)).await.map(drop)
     }
 

@@ -1,5 +1,6 @@
 //! From an attach to the engine's queues, bindings and consumers, and back to the answer (section 2.6.3).
 
+use waybill_model::arguments::{BROWSE, COMPANION, KEEP_GROUPS, NO_LOCAL, SELECTOR};
 use waybill_model::{
     ChannelId, Command, Consume, DeliveryTag, Effects, Error, QueueOutline, QueueSpec, Request,
     Value,
@@ -151,7 +152,7 @@ impl Amqp10Connection {
                     QueueSpec { name: name.clone(), auto_delete: true, ..QueueSpec::default() };
                 spec.arguments
                     .0
-                    .extend(grant.no_local.then(|| ("x-no-local".into(), Value::Bool(true))));
+                    .extend(grant.no_local.then(|| (NO_LOCAL.into(), Value::Bool(true))));
                 // The queue goes with its consumer, also if the binding is refused.
                 let consume = Consume { queue: name, ..consume.take().unwrap_or_default() };
                 steps.extend([
@@ -332,11 +333,11 @@ fn consume_for(attach: &Attach<'_>, grant: &Grant) -> Consume {
         consume
             .arguments
             .0
-            .extend(grant.selector.as_deref().map(|text| ("x-selector".into(), text.into())));
+            .extend(grant.selector.as_deref().map(|text| (SELECTOR.into(), text.into())));
         let flags = [
-            ("x-browse", grant.browses),
-            ("x-keep-groups", !grant.browses && !grant.extensions.has(extensions::PICKING)),
-            ("x-companion", grant.extensions.has(extensions::COMPANION)),
+            (BROWSE, grant.browses),
+            (KEEP_GROUPS, !grant.browses && !grant.extensions.has(extensions::PICKING)),
+            (COMPANION, grant.extensions.has(extensions::COMPANION)),
         ];
         let set = flags.into_iter().filter(|flag| flag.1);
         consume.arguments.0.extend(set.map(|(name, _)| (name.into(), Value::Bool(true))));

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use waybill_model::arguments::{BROWSE, CLAIM, KEEP_GROUPS, PREFETCH, PRIORITY, SELECTOR};
 use waybill_model::selector::{CONVERTING_PREFIX, Selector};
 use waybill_model::{
     BindingSpec, ChannelId, Command, Consume, DeliveryTag, Effects, QueueSpec, Request, Table,
@@ -15,8 +16,6 @@ use crate::calls::{Call, Durable, Terms};
 use crate::codec::commands::{ConsumerInfo, RemoveSubscriptionInfo};
 use crate::destination::{Source, durable_queue_name};
 use crate::fault::Fault;
-
-const SELECTOR: &str = "x-selector";
 
 impl OpenWireConnection {
     pub(super) fn subscribe(
@@ -205,7 +204,7 @@ fn selector_of<'a>(info: &'a ConsumerInfo<'_>) -> Option<&'a str> {
 
 /// For operators to see. It is credit that holds the consumer back, and a pull is for one message.
 fn shown_prefetch(prefetch: u64) -> Table {
-    Table::from([("x-prefetch", Value::I64(prefetch.max(1) as i64))])
+    Table::from([(PREFETCH, Value::I64(prefetch.max(1) as i64))])
 }
 
 fn queue_arguments(info: &ConsumerInfo<'_>, prefetch: u64) -> Table {
@@ -213,11 +212,11 @@ fn queue_arguments(info: &ConsumerInfo<'_>, prefetch: u64) -> Table {
     let mut add = |name: &str, value| arguments.0.push((name.to_owned(), value));
     selector_of(info).inspect(|&text| add(SELECTOR, text.into()));
     if info.is_browser {
-        add("x-browse", Value::Bool(true));
+        add(BROWSE, Value::Bool(true));
     } else {
-        add("x-priority", Value::I8(info.priority));
-        add("x-claim", Value::Bool(info.is_exclusive));
-        add("x-keep-groups", Value::Bool(true));
+        add(PRIORITY, Value::I8(info.priority));
+        add(CLAIM, Value::Bool(info.is_exclusive));
+        add(KEEP_GROUPS, Value::Bool(true));
     }
     arguments
 }

@@ -1,5 +1,8 @@
 //! From the headers of a SUBSCRIBE to the queue, the binding and the consumer that it stands for.
 
+use waybill_model::arguments::{
+    BROWSE, CLAIM, CONSUMER_TIMEOUT, NO_LOCAL, PREFETCH, PRIORITY, SELECTOR,
+};
 use waybill_model::selector::{CONVERTING_PREFIX, Selector};
 use waybill_model::topic::{Filter, Syntax};
 use waybill_model::{
@@ -25,7 +28,6 @@ pub const DURABLE_NAME: &[&str] = &[
 pub const DURABLE: &[&str] = &["durable", "persistent"];
 
 const QUEUE_NAME: &str = "x-queue-name";
-const SELECTOR: &str = "x-selector";
 
 #[derive(Default)]
 pub struct Plan {
@@ -102,7 +104,7 @@ impl StompConnection {
             spec = QueueSpec { exclusive: true, auto_delete: true, ..spec };
         }
         if spec.exclusive && std::mem::take(&mut plan.consume.no_local) {
-            spec.arguments.0.push(("x-no-local".into(), Value::Bool(true)));
+            spec.arguments.0.push((NO_LOCAL.into(), Value::Bool(true)));
         }
         if exchange != topic::EXCHANGE {
             // So that a wrong name leaves no queue behind.
@@ -175,10 +177,10 @@ impl Plan {
                     add(SELECTOR, Value::Text(format!("{CONVERTING_PREFIX}{text}")));
                 }
                 "prefetch-count" | "activemq.prefetchSize" => {
-                    add("x-prefetch", Value::U32(values::number(name, value, "a count")?));
+                    add(PREFETCH, Value::U32(values::number(name, value, "a count")?));
                 }
-                "x-priority" | "activemq.priority" => {
-                    add("x-priority", Value::I64(values::number(name, value, "an integer")?));
+                PRIORITY | "activemq.priority" => {
+                    add(PRIORITY, Value::I64(values::number(name, value, "an integer")?));
                 }
                 "x-stream-offset" => add(name, stream_start(&value.decode())),
                 "x-stream-partition" => {
@@ -188,12 +190,12 @@ impl Plan {
                     add(name, Value::List(value.decode().split(',').map(Value::from).collect()))
                 }
                 "x-stream-match-unfiltered" => add(name, Value::Bool(values::flag(name, value)?)),
-                "x-consumer-timeout" => add(name, queue_headers::typed(name, value)),
+                CONSUMER_TIMEOUT => add(name, queue_headers::typed(name, value)),
                 "browser" | "activemq.browser" => {
                     *browses = values::flag(name, value)?;
-                    add("x-browse", Value::Bool(*browses));
+                    add(BROWSE, Value::Bool(*browses));
                 }
-                "activemq.exclusive" => add("x-claim", Value::Bool(values::flag(name, value)?)),
+                "activemq.exclusive" => add(CLAIM, Value::Bool(values::flag(name, value)?)),
                 "no-local" | "activemq.noLocal" => consume.no_local = values::flag(name, value)?,
                 // It chooses one of ActiveMQ's threads, and no consumer here holds up another.
                 "activemq.dispatchAsync" => {}

@@ -1,5 +1,6 @@
 //! RabbitMQ's headers that declare a queue.
 
+use waybill_model::arguments::{CONSUMER_TIMEOUT, OF_QUEUES, PRIORITY, SELECTOR};
 use waybill_model::{Excerpt, QueueSpec, Request, Table, Value};
 
 use crate::codec::{Head, Text};
@@ -8,43 +9,22 @@ use crate::fault::Fault;
 /// On a SUBSCRIBE, any other `x-` header is a queue argument.
 const NOT_ARGUMENTS: [&str; 8] = [
     "x-queue-name",
-    "x-priority",
-    "x-consumer-timeout",
-    "x-selector",
+    PRIORITY,
+    CONSUMER_TIMEOUT,
+    SELECTOR,
     "x-stream-offset",
     "x-stream-partition",
     "x-stream-filter",
     "x-stream-match-unfiltered",
 ];
 
+/// Applications have message headers of these names, which must not declare a queue.
+const NOT_ARGUMENTS_ON_SEND: [&str; 2] = ["x-owner", "x-trace"];
+
 /// On a SEND, any other `x-` header is the message's own.
 #[inline]
 fn is_argument_on_send(name: &str) -> bool {
-    matches!(
-        name,
-        "x-message-ttl"
-            | "x-expires"
-            | "x-max-length"
-            | "x-max-length-bytes"
-            | "x-overflow"
-            | "x-dead-letter-exchange"
-            | "x-dead-letter-routing-key"
-            | "x-dead-letter-strategy"
-            | "x-delivery-limit"
-            | "x-retry-delay"
-            | "x-retry-multiplier"
-            | "x-retry-max-delay"
-            | "x-group-max-in-flight"
-            | "x-dedup-window"
-            | "x-dedup-max-ids"
-            | "x-max-priority"
-            | "x-single-active-consumer"
-            | "x-queue-type"
-            | "x-partitions"
-            | "x-max-age"
-            | "x-stream-max-segment-size-bytes"
-            | "x-compact"
-    )
+    name.starts_with("x-") && OF_QUEUES.contains(&name) && !NOT_ARGUMENTS_ON_SEND.contains(&name)
 }
 
 /// Whether a header of a SEND is about its queue, and not a part of its message.
@@ -123,6 +103,7 @@ pub fn typed(name: &str, value: Text<'_>) -> Value {
             | "x-dead-letter-routing-key"
             | "x-forward-exchange"
             | "x-forward-routing-key"
+            | "x-owner"
     );
     guess().filter(|_| !is_name).unwrap_or_else(|| Value::Text(text.to_string()))
 }

@@ -1,5 +1,6 @@
 //! Sessions beginning, losing their connections, and ending.
 
+use waybill_model::arguments::{PREFETCH, PRIORITY};
 use waybill_model::service::Caller;
 use waybill_model::{Consume, ConsumerId, Error, QueueSpec, Request, Table, Value};
 
@@ -12,8 +13,7 @@ use crate::fault::{Condition, Fault, StreamError};
 use crate::names;
 
 pub fn consume(consumer: ConsumerId, queue: &str, tag: &str, window: u32, priority: i8) -> Request {
-    let arguments =
-        Table::from([("x-prefetch", Value::U32(window)), ("x-priority", Value::I8(priority))]);
+    let arguments = Table::from([(PREFETCH, Value::U32(window)), (PRIORITY, Value::I8(priority))]);
     Request::Consume(Consume {
         consumer,
         tag: tag.into(),
