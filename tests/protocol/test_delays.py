@@ -201,6 +201,21 @@ def test_delayed_message_exchange_routes_as_its_type(channel, kind, matches):
         assert texts(collect(channel, queue, len(matches))) == matches
 
 
+@pytest.mark.parametrize("name", ["x-delay", "AMQ_SCHEDULED_DELAY"])
+@pytest.mark.parametrize("value", [SOON, str(SOON)], ids=["number", "digits"])
+def test_dead_letter_is_delayed_again_however_its_delay_is_spelled(channel, post, name, value):
+    exchange = delayed_exchange(channel, "fanout")
+    queue = queue_with(channel, dead_letter_exchange=exchange)
+    channel.queue_bind(queue, exchange)
+    consumer = Consumer(channel, queue)
+    post(queue, "again", headers={name: value})
+    tag = consumer.next().tag
+
+    with takes_at_least(SOON):
+        channel.basic_reject(tag, requeue=False)
+        consumer.next()
+
+
 def test_delayed_message_exchange_routes_at_once(channel):
     exchange = delayed_exchange(channel, "direct")
     with pytest.raises(UnroutableError):

@@ -84,9 +84,7 @@ impl Engine {
         if !self.delays_letters(source) {
             return None;
         }
-        let millis =
-            self.cx.formats.read_head(message).ok()?.headers.get("x-delay")?.as_integer()?;
-        (millis > 0).then(|| self.cx.now.plus_millis(millis as u64 + 1))
+        Envelope::due_again(&self.cx.formats.read_head(message).ok()?.headers, self.cx.now)
     }
 
     pub(crate) fn delays_letters(&self, queue: &Queue) -> bool {

@@ -1,6 +1,9 @@
 //! The headers by which a publisher asks something of the broker, in any protocol that has headers.
 
-use crate::{DuplicateId, Envelope, Error, GroupId, Time, Value};
+use crate::{DuplicateId, Envelope, Error, GroupId, Table, Time, Value};
+
+const DELAY: &[u8] = b"x-delay";
+const SCHEDULED_DELAY: &[u8] = b"AMQ_SCHEDULED_DELAY";
 
 /// A header's value, still in its protocol's encoding.
 pub trait HeaderValue: Copy {
@@ -18,6 +21,16 @@ impl HeaderValue for &[u8] {
 
     fn to_value(self) -> Option<Value> {
         Some(Value::from_bytes(self))
+    }
+}
+
+impl HeaderValue for &Value {
+    fn string(&self) -> Option<&[u8]> {
+        self.as_bytes()
+    }
+
+    fn to_value(self) -> Option<Value> {
+        Some(self.clone())
     }
 }
 
@@ -43,12 +56,9 @@ impl Envelope {
                 let id = id.ok_or_else(|| must_be("an integer, or a string that is not empty"))?;
                 self.duplicate_id = Some(id);
             }
-            b"x-delay" | b"AMQ_SCHEDULED_DELAY" => {
-                let millis = whole_number(value).filter(|millis| *millis <= Time::MAX_WAIT_MILLIS);
-                let millis = millis
+            DELAY | SCHEDULED_DELAY => {
+                let due = end_of_delay(value, self.arrived)
                     .ok_or_else(|| must_be("a whole number of milliseconds, up to 100 years"))?;
-                // The clock drops fractions of a millisecond, and a delay must not be short.
-                let due = (millis > 0).then(|| self.arrived.plus_millis(millis as u64 + 1));
                 self.due = self.due.max(due);
             }
             b"x-opt-delivery-time" => {
@@ -63,11 +73,26 @@ impl Envelope {
         Ok(())
     }
 
+    /// When a message with these headers is due, if their delay begins again `now`.
+    pub fn due_again(headers: &Table, now: Time) -> Option<Time> {
+        let delays =
+            headers.iter().filter(|(name, _)| matches!(name.as_bytes(), DELAY | SCHEDULED_DELAY));
+        delays.filter_map(|(_, value)| end_of_delay(value, now)?).max()
+    }
+
     /// Call after `heed`. As in RabbitMQ, the time to live begins when the delay ends.
     #[inline]
     pub fn expire_after(&mut self, millis: u64) {
         self.expires = Some(self.due.unwrap_or(self.arrived).plus_millis(millis));
     }
+}
+
+/// `None` if the value does not fit, and `Some(None)` if it asks for no delay.
+#[inline]
+fn end_of_delay(value: impl HeaderValue, start: Time) -> Option<Option<Time>> {
+    let millis = whole_number(value).filter(|millis| *millis <= Time::MAX_WAIT_MILLIS)?;
+    // The clock drops fractions of a millisecond, and a delay must not be short.
+    Some((millis > 0).then(|| start.plus_millis(millis as u64 + 1)))
 }
 
 /// An integer is the same key as its digits.

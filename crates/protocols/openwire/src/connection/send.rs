@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use waybill_model::jms::USER_ID;
 use waybill_model::{
-    Command, Confirm, Effects, Envelope, FormatId, GroupId, HeaderValue, IfUnroutable,
-    KEPT_SCRATCH_BYTES, Table, Time, Value,
+    Command, Confirm, Effects, Envelope, FormatId, GroupId, IfUnroutable, KEPT_SCRATCH_BYTES,
+    Table, Time, Value,
 };
 
 use super::OpenWireConnection;
@@ -212,7 +212,7 @@ impl OpenWireConnection {
                 name @ ([b'x', b'-', ..] | [b'_', ..] | DELAY | b"JMSXGroupID") => {
                     let value = entry.value();
                     if value != Value::Null {
-                        wishes.envelope.heed(name, Typed(&value))?;
+                        wishes.envelope.heed(name, &value)?;
                     }
                 }
                 name if name == USER_ID.as_bytes() => {
@@ -230,17 +230,4 @@ impl OpenWireConnection {
 
 fn borrowed<'a>(text: &'a Text<'_>) -> Text<'a> {
     text.as_deref().map(Cow::Borrowed)
-}
-
-#[derive(Clone, Copy)]
-struct Typed<'a>(&'a Value);
-
-impl HeaderValue for Typed<'_> {
-    fn string(&self) -> Option<&[u8]> {
-        self.0.as_bytes()
-    }
-
-    fn to_value(self) -> Option<Value> {
-        Some(self.0.clone())
-    }
 }
