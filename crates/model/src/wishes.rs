@@ -61,12 +61,21 @@ impl Envelope {
                     .ok_or_else(|| must_be("a whole number of milliseconds, up to 100 years"))?;
                 self.due = self.due.max(due);
             }
-            b"x-opt-delivery-time" => {
+            b"x-opt-delivery-time" | b"AMQ_SCHEDULED_TIME" => {
                 let at = whole_number(value)
                     .ok_or_else(|| must_be("a timestamp, or milliseconds since 1970"))?;
                 let millis = at.saturating_sub_unsigned(self.arrived.0);
                 let due = (millis > 0).then(|| self.arrived.plus_millis(millis as u64));
                 self.due = self.due.max(due);
+            }
+            b"AMQ_SCHEDULED_CRON"
+            | b"AMQ_SCHEDULED_PERIOD"
+            | b"AMQ_SCHEDULED_REPEAT"
+            | b"AMQ_SCHEDULER_ACTION"
+                if value.string() != Some(b"") && whole_number(value) != Some(0) =>
+            {
+                let name = String::from_utf8_lossy(name).into();
+                return Err(Error::Unsupported { what: "the header", name });
             }
             _ => {}
         }

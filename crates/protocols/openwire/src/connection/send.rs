@@ -200,16 +200,7 @@ impl OpenWireConnection {
         primitives::for_each_entry(properties, self.limits.max_nesting_depth, |entry| {
             drops_any |= is_dropped(entry.name);
             match entry.name {
-                b"AMQ_SCHEDULED_CRON"
-                | b"AMQ_SCHEDULED_PERIOD"
-                | b"AMQ_SCHEDULED_REPEAT"
-                | b"AMQ_SCHEDULER_ACTION"
-                    if !matches!(&*entry.value().to_string(), "" | "0") =>
-                {
-                    let name = String::from_utf8_lossy(entry.name);
-                    return Err(Fault::Unsupported(format!("the property {name}")));
-                }
-                name @ ([b'x', b'-', ..] | [b'_', ..] | DELAY | b"JMSXGroupID") => {
+                name if may_ask(name) => {
                     let value = entry.value();
                     if value != Value::Null {
                         wishes.envelope.heed(name, &value)?;
@@ -220,12 +211,18 @@ impl OpenWireConnection {
                 }
                 _ => {}
             }
-            Ok(())
+            Ok::<_, Fault>(())
         })?;
         let rest = || primitives::edit(Some(properties), is_dropped, &Table::default());
         wishes.properties = Some(if drops_any { rest().into() } else { properties.into() });
         Ok(())
     }
+}
+
+/// Whether the envelope may heed a property of this name. Other values need not be decoded.
+#[inline]
+fn may_ask(name: &[u8]) -> bool {
+    matches!(name, [b'x', b'-', ..] | [b'_', ..] | [b'A', b'M', b'Q', ..] | b"JMSXGroupID")
 }
 
 fn borrowed<'a>(text: &'a Text<'_>) -> Text<'a> {

@@ -123,14 +123,7 @@ impl StompConnection {
                 }
                 "reply-to" => reply_to = self.public_address(&value.decode(), effects),
                 "user-id" => self.check_user(&value.decode())?,
-                "AMQ_SCHEDULED_TIME" => {
-                    envelope.heed(b"x-opt-delivery-time", value.spelled().as_bytes())?;
-                }
-                "AMQ_SCHEDULED_CRON"
-                | "AMQ_SCHEDULED_PERIOD"
-                | "AMQ_SCHEDULED_REPEAT"
-                | "AMQ_SCHEDULER_ACTION"
-                | "transformation" => {
+                "transformation" => {
                     if !matches!(value.spelled(), "" | "0") {
                         return Err(Fault::Unsupported(Excerpt::of(name)));
                     }
