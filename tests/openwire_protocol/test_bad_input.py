@@ -92,8 +92,10 @@ def test_oversize_frame_before_the_login_is_refused_by_its_size(client, expect_c
     assert "max_login_frame_bytes" in last_words(expect_close("max_login_frame_bytes"))
 
 
-def test_message_before_the_login_gets_an_exception(client):
+def test_message_before_the_login_gets_an_exception_and_a_close(client, expect_close):
     assert "expected a ConnectionInfo first" in client.greet().call(wire.message("queue"))
+
+    expect_close("expected a ConnectionInfo first")
 
 
 BAD_FRAMES = {
@@ -143,6 +145,39 @@ def test_index_beyond_the_cache_closes_the_connection(client, expect_close, inde
     assert f"entry {index} of the marshalling cache" in last_words(
         expect_close("marshalling cache")
     )
+
+
+def new_entry(index, value):
+    return struct.pack(">?h", True, index) + value
+
+
+def session_cached_at(index, name_bytes):
+    session = wire.nested(wire.SESSION_ID, wire.text("s" * name_bytes), bytes(8))
+    return wire.command(wire.SESSION_INFO, new_entry(index, session))
+
+
+@pytest.fixture
+def caching(client):
+    """Logged in with a cache of no stated size, which has 16,383 entries."""
+    connection = wire.nested(wire.CONNECTION_ID, wire.text(unique("ID:caching")))
+    client.greet(CacheEnabled=True)
+    client.write(wire.command(wire.CONNECTION_INFO, new_entry(0, connection), bytes(10)))
+    assert [client.read()[0], client.read()[0]] == [wire.BROKER_INFO, wire.RESPONSE]
+    return client
+
+
+def test_cache_that_outgrows_its_bytes_closes_the_connection(caching, expect_close):
+    for index in range(512):
+        assert caching.call(session_cached_at(index, 4 * KIB)) is None
+
+    assert "marshalling cache past" in caching.call(session_cached_at(512, 1))
+    expect_close("marshalling cache past")
+
+
+@pytest.mark.parametrize(("entries", "name_bytes"), [(16_383, 100), (16, 4 * KIB)])
+def test_cache_holds_ordinary_ids_and_counts_none_that_is_replaced(caching, entries, name_bytes):
+    for number in range(max(entries, 1024)):
+        assert caching.call(session_cached_at(number % entries, name_bytes)) is None
 
 
 BAD_MESSAGES = {

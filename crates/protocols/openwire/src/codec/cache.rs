@@ -7,35 +7,59 @@ use std::sync::Arc;
 use rustc_hash::FxBuildHasher;
 
 use super::field::write_nested;
-use super::{Cached, DecodeError, Field, Nested, Reader, Structure, Writer};
+use super::{Cached, DecodeError, Field, MAX_CACHE_BYTES, Nested, Reader, Structure, Writer};
 
 /// A sender needs no table of its own to find an entry: that is given by its hash.
 const SENT_ENTRIES: u16 = 127;
 /// Java's number for an entry that its cache had no room for.
 const NOT_KEPT: i16 = -1;
 
-pub type Entry = Arc<dyn Any + Send + Sync>;
+pub type Entry = Arc<dyn Named>;
 
 #[derive(Default)]
-pub struct Cache(Vec<Option<Entry>>);
+pub struct Cache {
+    entries: Vec<Option<Entry>>,
+    /// Only of what has been read. What is written has few entries.
+    size_bytes: usize,
+}
 
-pub trait Cacheable: for<'a> Structure<'a> + Any + Eq + Hash + Send + Sync {
+/// Something that a cache can hold.
+pub trait Named: Any + Send + Sync {
+    /// Of all the names that it keeps in memory.
+    fn name_bytes(&self) -> usize;
+}
+
+pub trait Cacheable: for<'a> Structure<'a> + Named + Eq + Hash {
     fn to_entry(this: &Arc<Self>) -> Entry {
         this.clone()
     }
 
     fn of_entry(entry: &Entry) -> Option<Arc<Self>> {
-        entry.clone().downcast().ok()
+        (entry.clone() as Arc<dyn Any + Send + Sync>).downcast().ok()
+    }
+}
+
+impl dyn Named {
+    #[inline]
+    pub fn downcast_ref<T: Named>(&self) -> Option<&T> {
+        (self as &dyn Any).downcast_ref()
     }
 }
 
 impl Cache {
+    fn keep(&mut self, index: usize, entry: Option<Entry>) -> Result<(), DecodeError> {
+        let size_of = |entry: &Option<Entry>| entry.as_ref().map_or(0, |it| it.name_bytes());
+        self.size_bytes += size_of(&entry);
+        self.size_bytes -= size_of(&std::mem::replace(self.slot(index), entry));
+        if self.size_bytes > MAX_CACHE_BYTES { Err(DecodeError::CacheTooLarge) } else { Ok(()) }
+    }
+
     #[inline]
     fn slot(&mut self, index: usize) -> &mut Option<Entry> {
-        if self.0.len() <= index {
-            self.0.resize(index + 1, None);
+        if self.entries.len() <= index {
+            self.entries.resize(index + 1, None);
         }
-        &mut self.0[index]
+        &mut self.entries[index]
     }
 }
 
@@ -55,7 +79,7 @@ impl<T: Cacheable> Field<'_> for Cached<T> {
         }
         let value = Nested::read(from)?.map(Arc::new);
         if number != NOT_KEPT {
-            *from.cache.slot(index?) = value.as_ref().map(T::to_entry);
+            from.cache.keep(index?, value.as_ref().map(T::to_entry))?;
         }
         Ok(value)
     }

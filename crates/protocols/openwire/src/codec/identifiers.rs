@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::cache::{Cacheable, Entry};
+use super::cache::{Cacheable, Entry, Named};
 use super::structure::{one_of, structures};
 use super::{Cached, Code, Text};
 
@@ -84,13 +84,50 @@ one_of! {
     }
 }
 
-impl Cacheable for Destination {}
+/// For those that have one name, in this field.
+macro_rules! cacheable {
+    ($($id:ident.$name:ident),*) => {$(
+        impl Cacheable for $id {}
+
+        impl Named for $id {
+            fn name_bytes(&self) -> usize {
+                self.$name.len()
+            }
+        }
+    )*};
+}
+
+cacheable!(
+    Destination.name,
+    ConnectionId.value,
+    SessionId.connection,
+    ConsumerId.connection,
+    ProducerId.connection,
+    BrokerId.value
+);
+
 impl Cacheable for TransactionId {}
-impl Cacheable for ConnectionId {}
-impl Cacheable for SessionId {}
-impl Cacheable for ConsumerId {}
-impl Cacheable for ProducerId {}
-impl Cacheable for BrokerId {}
+
+impl Named for TransactionId {
+    fn name_bytes(&self) -> usize {
+        match self {
+            // It keeps the connection's id in memory, even once that has lost its own entry.
+            Self::Local(id) => id.connection.as_ref().map_or(0, |it| it.name_bytes()),
+            Self::Xa(xid) => xid.global.len() + xid.branch.len(),
+        }
+    }
+}
+
+impl Named for ObjectId {
+    fn name_bytes(&self) -> usize {
+        match self {
+            Self::Connection(id) => id.name_bytes(),
+            Self::Session(id) => id.name_bytes(),
+            Self::Consumer(id) => id.name_bytes(),
+            Self::Producer(id) => id.name_bytes(),
+        }
+    }
+}
 
 /// It shares its entries with the fields that take only one kind of id.
 impl Cacheable for ObjectId {

@@ -34,6 +34,9 @@ pub const VERSIONS: RangeInclusive<i32> = 6..=12;
 pub const SIZE_BYTES: usize = 4;
 /// Of an id or a destination, which a cache may keep for as long as its connection lasts.
 pub const MAX_NAME_BYTES: usize = 4096;
+/// Of the names in a client's cache: as many of the longest as the 512 entries that it is offered.
+/// A client that does not say how many entries it has may use 16,383.
+const MAX_CACHE_BYTES: usize = 512 * MAX_NAME_BYTES;
 /// Java's tight encoding reads the length of a string as a signed number.
 pub const MAX_TEXT_BYTES: usize = i16::MAX as usize - 1;
 
@@ -68,6 +71,8 @@ pub enum DecodeError {
     NameTooLong,
     #[error("it refers to entry {0} of the marshalling cache, which has no such thing")]
     NotCached(i16),
+    #[error("it takes the names in the marshalling cache past {MAX_CACHE_BYTES} bytes")]
+    CacheTooLarge,
     #[error("a structure in it has been marshalled on its own")]
     Premarshalled,
     #[error("it does not begin with 'ActiveMQ'")]

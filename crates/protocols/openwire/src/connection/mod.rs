@@ -115,8 +115,14 @@ impl OpenWireConnection {
             .decode(*code, frame)
             .inspect_err(|fault| self.respond_with(header, fault, effects))?;
         self.transactions.note_command(header.id);
-        if let Err(fault) = self.handle_command(command, now, effects) {
-            self.respond(header, Err(fault), effects);
+        match self.handle_command(command, now, effects) {
+            Ok(()) => {}
+            Err(fault) if self.channels.is_main_open => self.respond(header, Err(fault), effects),
+            // Or one who has never logged in could go on to fill the cache.
+            Err(fault) => {
+                self.respond_with(header, &fault, effects);
+                return Err(fault);
+            }
         }
         Ok(SIZE_BYTES + size_bytes)
     }
