@@ -62,6 +62,10 @@ FOR_THE_MESSAGE = {
         durable(properties={"x-delay": "soon"}).encode(),
         "amqp:invalid-field",
     ),
+    "schedule that repeats": (
+        durable(properties={"AMQ_SCHEDULED_DELAY": 1, "AMQ_SCHEDULED_REPEAT": 9}).encode(),
+        "amqp:not-implemented",
+    ),
 }
 
 

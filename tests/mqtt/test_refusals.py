@@ -65,6 +65,11 @@ def test_delay_that_cannot_be_honoured(mqtt, topic, delay, retain):
     assert_refused(mqtt, Code.IMPLEMENTATION_SPECIFIC, "delay", topic, **options)
 
 
+def test_schedule_that_repeats(mqtt, topic):
+    repeat = ("AMQ_SCHEDULED_REPEAT", "9")
+    assert_refused(mqtt, Code.IMPLEMENTATION_SPECIFIC, repeat[0], topic, user_properties=repeat)
+
+
 def test_payload_that_is_not_the_text_it_claims(mqtt, topic):
     assert_refused(mqtt, Code.BAD_PAYLOAD_FORMAT, "UTF-8", topic, b"\xff", payload_format=1)
 

@@ -90,6 +90,11 @@ def test_bad_consumer_argument_is_406(channel, queue, name, value):
             "x-delay": ["soon", True, 101 * YEAR],
             "AMQ_SCHEDULED_DELAY": [[1]],
             "x-opt-delivery-time": ["tomorrow", True],
+            "AMQ_SCHEDULED_TIME": ["tomorrow"],
+            "AMQ_SCHEDULED_CRON": ["0 * * * *"],
+            "AMQ_SCHEDULED_PERIOD": [1000],
+            "AMQ_SCHEDULED_REPEAT": [9, "9"],
+            "AMQ_SCHEDULER_ACTION": ["REMOVEALL"],
         },
     ),
 )

@@ -53,6 +53,13 @@ def test_message_arrives_unchanged_after_its_delay(channel, queue, post, name, v
     assert (message.method.exchange, message.method.routing_key) == ("", queue)
 
 
+@pytest.mark.parametrize("value", [0, "0", ""], ids=repr)
+def test_schedule_that_does_not_repeat_is_accepted(channel, queue, post, value):
+    post(queue, "once", headers={"AMQ_SCHEDULED_REPEAT": value})
+
+    assert Consumer(channel, queue).next().text == "once"
+
+
 def test_message_arrives_at_its_delivery_time(channel, queue, post):
     due = int(time.time() * 1000) + 2 * SOON
     post(queue, "later", headers={"x-opt-delivery-time": due})

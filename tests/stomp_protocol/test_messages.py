@@ -7,7 +7,15 @@ import pytest
 
 from support import MIB
 from support.client import bound_queue, declare_exchange, get, waiting_count
-from support.features import collect, HOUR, SOON, await_status, declare_with, publish, takes_at_least
+from support.features import (
+    HOUR,
+    SOON,
+    await_status,
+    collect,
+    declare_with,
+    publish,
+    takes_at_least,
+)
 from support.stomp import RefusedError
 
 
