@@ -140,7 +140,8 @@ def test_the_service_follows_the_package_through_its_life(package, tmp_path):
         do
             : > /run/asked
             dpkg $step > /dev/null
-            test -L /etc/systemd/system/multi-user.target.wants/waybill.service && echo -n 'enabled '
+            test -L /etc/systemd/system/multi-user.target.wants/waybill.service &&
+                echo -n 'enabled '
             echo $(grep -owE 'start|restart|stop' /run/asked).
         done
     """
