@@ -16,7 +16,7 @@ from support.bridge.java import JavaError
 from support.bridge.jms import Jms, url_of
 from support.broker import LOOPBACK
 from support.client import connect, unique
-from support.kafka import OK, Wire, error_of
+from support.kafka_wire import OK, Wire, error_of
 from support.mqtt.raw import RawClient
 from support.mqtt.wire import V5
 from support.proton import Peer, Refused

@@ -9,7 +9,8 @@ from confluent_kafka import KafkaError
 from access.people import RefusedError, User, add_user, allow_topics, rabbitmq_hash
 from support.client import unique
 from support.features import HOUR
-from support.kafka import Producer, Wire, checked, error_of, fetch_fields, framed
+from support.kafka import Producer
+from support.kafka_wire import Wire, checked, error_of, fetch_fields, framed
 from support.waiting import PATIENCE_SECONDS, wait_until
 
 MECHANISMS = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]

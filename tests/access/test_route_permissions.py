@@ -9,7 +9,7 @@ import pytest
 from access.people import EVERYTHING, add_user
 from support.api import Api
 from support.client import get
-from support.kafka import Wire, checked
+from support.kafka_wire import Wire, checked
 from support.waiting import wait_until
 
 # The roles that each role's routes must refuse.

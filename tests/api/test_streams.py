@@ -5,7 +5,8 @@ import pytest
 from support.client import unique
 from support.described_api import DescribedApi
 from support.features import declare_with, publish, store
-from support.kafka import Consumer, Record, Wire, checked
+from support.kafka import Consumer
+from support.kafka_wire import Record, Wire, checked
 from support.waiting import wait_until
 
 

@@ -17,7 +17,7 @@ from support.api import Api
 from support.broker import BINARY, LOOPBACK, environment, run_waybill
 from support.client import confirming_channel, declare_queue, drain, get, texts
 from support.features import declare_with, store
-from support.kafka import EARLIEST, Wire, checked
+from support.kafka_wire import EARLIEST, Wire, checked
 from support.traces import story, traced
 from support.waiting import wait_until
 

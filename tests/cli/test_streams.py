@@ -1,6 +1,6 @@
 """Streams and groups, from the command line."""
 
-from support.kafka import Wire, checked
+from support.kafka_wire import Wire, checked
 
 
 def words(output):

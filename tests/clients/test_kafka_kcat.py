@@ -6,8 +6,8 @@ import pytest
 
 from support.api import Api
 from support.client import unique
-from support.kafka import CODECS, Record, Wire, batches_in, now_millis
 from support.kafka_java import addresses
+from support.kafka_wire import CODECS, Record, Wire, batches_in, now_millis
 from support.programs import output_of
 from support.waiting import PATIENCE_SECONDS
 

@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from support.cluster import Cluster
-from support.kafka import Wire
 from support.kafka_java import CURRENT, OLD
+from support.kafka_wire import Wire
 from support.waiting import wait_until
 from support.word_count import CHANGELOG, PARTITIONS, WordCount
 

@@ -6,8 +6,9 @@ import re
 
 import pytest
 
-from support.kafka import EARLIEST, Consumer, Record, Wire, checked, now_millis
+from support.kafka import Consumer
 from support.kafka_java import addresses, run_java
+from support.kafka_wire import EARLIEST, Record, Wire, checked, now_millis
 from support.waiting import wait_until
 
 pytestmark = pytest.mark.timeout(400)

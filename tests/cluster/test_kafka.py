@@ -7,7 +7,8 @@ from confluent_kafka import TopicPartition
 
 from support.client import confirming_channel, texts
 from support.features import collect
-from support.kafka import Consumer, Producer, Wire, checked, error_of
+from support.kafka import Consumer, Producer
+from support.kafka_wire import Wire, checked, error_of
 from support.waiting import PATIENCE_SECONDS, wait_until
 
 

@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from support.kafka import Record, Wire, checked
+from support.kafka_wire import Record, Wire, checked
 
 GROUP = "<img src=x onerror=alert(1)>/billing"
 

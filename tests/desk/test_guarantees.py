@@ -21,7 +21,8 @@ from support.features import (
     store,
     transactional,
 )
-from support.kafka import Producer, Wire
+from support.kafka import Producer
+from support.kafka_wire import Wire
 from support.mqtt import Clients
 from support.proton import Peer, durable
 from support.stomp import Client as Stomp

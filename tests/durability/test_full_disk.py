@@ -29,7 +29,7 @@ from support.features import (
     store,
     transactional,
 )
-from support.kafka import OK, Wire, error_of
+from support.kafka_wire import OK, Wire, error_of
 from support.raw import RawClient
 from support.waiting import wait_until
 

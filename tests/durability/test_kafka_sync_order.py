@@ -6,7 +6,7 @@ import pytest
 
 from support import strace
 from support.features import HOUR
-from support.kafka import (
+from support.kafka_wire import (
     Wire,
     batch,
     checked,

@@ -4,7 +4,7 @@ import struct
 
 from kafka.record.util import calc_crc32c, encode_varint
 
-from support.kafka import CODECS, Record, batch
+from support.kafka_wire import CODECS, Record, batch
 
 # Where the fields of a batch's header are.
 LENGTH, MAGIC, CHECKSUM, ATTRIBUTES, LAST_DELTA, COUNT, RECORDS = 8, 16, 17, 21, 23, 57, 61

@@ -5,7 +5,8 @@ import contextlib
 import pytest
 
 from support.client import unique
-from support.kafka import Consumer, Producer, Wire
+from support.kafka import Consumer, Producer
+from support.kafka_wire import Wire
 
 
 @pytest.fixture

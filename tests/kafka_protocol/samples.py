@@ -3,7 +3,7 @@
 import functools
 
 from support.client import unique
-from support.kafka import (
+from support.kafka_wire import (
     TOPIC_RESOURCE,
     batch,
     checked,

@@ -13,7 +13,8 @@ from confluent_kafka.admin import (
 
 from support.client import unique
 from support.features import declare_with
-from support.kafka import EARLIEST, OK, TOPIC_RESOURCE, Wire, checked, client_settings, error_of
+from support.kafka import client_settings
+from support.kafka_wire import EARLIEST, OK, TOPIC_RESOURCE, Wire, checked, error_of
 from support.waiting import PATIENCE_SECONDS
 
 MISSING = "UNKNOWN_TOPIC_OR_PARTITION"

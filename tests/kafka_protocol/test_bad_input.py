@@ -23,7 +23,7 @@ from kafka_protocol.batches import (
 )
 from kafka_protocol.samples import REQUESTS, Samples
 from support import GIB, KIB, MIB
-from support.kafka import (
+from support.kafka_wire import (
     CODECS,
     OK,
     TOPIC_RESOURCE,

@@ -3,7 +3,7 @@
 from support import KIB
 from support.client import unique
 from support.features import HOUR, SOON, takes_at_least
-from support.kafka import CODECS, EARLIEST, Record, batches_in, checked, error_of
+from support.kafka_wire import CODECS, EARLIEST, Record, batches_in, checked, error_of
 from support.waiting import wait_until
 
 COMPACTED = {"cleanup.policy": "compact", "segment.ms": 1, "min.cleanable.dirty.ratio": 0}

@@ -10,7 +10,7 @@ from kafka_protocol.batches import GOOD, holding, record
 from kafka_protocol.samples import join_fields
 from support import MIB
 from support.features import browse
-from support.kafka import OK, Wire, batch, checked, error_of, fetch_fields, produce_fields
+from support.kafka_wire import OK, Wire, batch, checked, error_of, fetch_fields, produce_fields
 from support.waiting import wait_until
 
 

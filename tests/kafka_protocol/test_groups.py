@@ -4,7 +4,7 @@ import pytest
 from confluent_kafka import TopicPartition
 
 from kafka_protocol.samples import join_fields
-from support.kafka import OK, checked, error_of
+from support.kafka_wire import OK, checked, error_of
 from support.waiting import wait_until
 
 REBALANCING = "REBALANCE_IN_PROGRESS"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.kafka import batch, error_of, produce_fields
+from support.kafka_wire import batch, error_of, produce_fields
 
 OUT_OF_ORDER = "OUT_OF_ORDER_SEQUENCE_NUMBER"
 LAST_SEQUENCE = 2**31 - 1

@@ -5,7 +5,7 @@ import pytest
 from kafka_protocol.samples import join_fields
 from support import KIB
 from support.client import unique
-from support.kafka import OK, Record, Wire, checked, error_of
+from support.kafka_wire import OK, Record, Wire, checked, error_of
 
 TOO_LARGE = "MESSAGE_SIZE_TOO_LARGE"
 

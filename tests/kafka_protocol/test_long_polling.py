@@ -5,7 +5,7 @@ import pytest
 from support import KIB
 from support.client import unique
 from support.features import HOUR, SOON, takes_at_least
-from support.kafka import checked, error_of, fetch_fields, records_in
+from support.kafka_wire import checked, error_of, fetch_fields, records_in
 from support.waiting import wait_until
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from support import KIB
 from support.client import unique
-from support.kafka import (
+from support.kafka_wire import (
     CODECS,
     EARLIEST,
     HIGHEST_TIMESTAMP,

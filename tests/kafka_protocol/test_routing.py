@@ -2,7 +2,7 @@
 
 from support.client import Consumer, confirming_channel, declare_queue, drain, texts, unique
 from support.features import await_status, collect, queue_with, status
-from support.kafka import batch, checked, produce_fields
+from support.kafka_wire import batch, checked, produce_fields
 from support.mqtt import Clients
 from support.waiting import PATIENCE_SECONDS
 

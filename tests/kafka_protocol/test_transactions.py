@@ -6,7 +6,7 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from kafka_protocol.samples import join_fields
 from support.client import unique
 from support.features import SOON, let_pass
-from support.kafka import HIGHEST_TIMESTAMP, OK, Record, checked, error_of
+from support.kafka_wire import HIGHEST_TIMESTAMP, OK, Record, checked, error_of
 from support.waiting import PATIENCE_SECONDS, wait_until
 
 FENCED = "PRODUCER_FENCED"

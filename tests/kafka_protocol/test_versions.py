@@ -3,7 +3,7 @@
 import pytest
 
 from kafka_protocol.samples import REQUESTS, Samples
-from support.kafka import checked, encode, error_of, framed, message_class
+from support.kafka_wire import checked, encode, error_of, framed, message_class
 from support.waiting import wait_until
 
 # Kafka's codes for what these ask of a single node without ACLs.

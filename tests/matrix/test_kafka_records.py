@@ -3,7 +3,7 @@
 import pytest
 
 from support.client import declare_queue, unique
-from support.kafka import Record, Wire
+from support.kafka_wire import Record, Wire
 from support.protocols import WITH_PROPERTIES, WITH_TYPED_HEADERS, Amqp, Kafka
 from support.protocols.base import Message, Queue, Topic
 from support.protocols.routes import each, routes

@@ -11,7 +11,7 @@ from support.api import Api
 from support.client import confirming_channel, get, send
 from support.cluster import Cluster
 from support.features import await_status, declare_with, queue_and_dead_letters, reject_next, store
-from support.kafka import Wire, checked
+from support.kafka_wire import Wire, checked
 from support.postgresql import PostgreSQL
 from support.waiting import wait_until
 

@@ -18,7 +18,7 @@ from stored.contents import (
     RECORD_TIMESTAMP,
     RESERVED_BODY,
 )
-from support import amqp10_resuming, amqp10_wire, kafka, resp, stomp, xmpp
+from support import amqp10_resuming, amqp10_wire, kafka, kafka_wire, resp, stomp, xmpp
 from support.api import Api
 from support.bridge import jms, xa
 from support.bridge.values import Long
@@ -284,14 +284,14 @@ def _jms(broker, api):
 
 
 def _kafka(broker, _api):
-    with kafka.Wire(broker) as wire:
+    with kafka_wire.Wire(broker) as wire:
         compacted = {"cleanup.policy": "compact", "segment.ms": 1, "min.cleanable.dirty.ratio": 0}
         for topic in ("trades", "booked", "trimmed", "numbered"):
-            kafka.checked(wire.create(topic))
-        kafka.checked(wire.alter("trades", {"retention.bytes": 2**40}))
-        kafka.checked(wire.create("latest", compacted))
+            kafka_wire.checked(wire.create(topic))
+        kafka_wire.checked(wire.alter("trades", {"retention.bytes": 2**40}))
+        kafka_wire.checked(wire.create("latest", compacted))
 
-        for codec in kafka.CODECS:
+        for codec in kafka_wire.CODECS:
             options = {"key": b"k", "headers": {"codec": codec}, "timestamp": RECORD_TIMESTAMP}
             with contextlib.closing(kafka.Producer(broker, compression_type=codec)) as producer:
                 producer.send("trades", COMPRESSIBLE_TEXT, COMPRESSIBLE_TEXT, **options)
@@ -314,10 +314,10 @@ def _kafka(broker, _api):
         wire.append("numbered", b"once", writer=wire.new_writer())
         wire.append("trimmed", b"t0")
         wire.append("trimmed", b"t1", b"t2")
-        kafka.checked(wire.delete_records("trimmed", 2))
-        wire.append("latest", kafka.Record(b"oldest", b"a"))
-        wire.append("latest", kafka.Record(b"old", b"a"), kafka.Record(b"only", b"b"))
-        wire.append("latest", kafka.Record(b"new", b"a"))
+        kafka_wire.checked(wire.delete_records("trimmed", 2))
+        wire.append("latest", kafka_wire.Record(b"oldest", b"a"))
+        wire.append("latest", kafka_wire.Record(b"old", b"a"), kafka_wire.Record(b"only", b"b"))
+        wire.append("latest", kafka_wire.Record(b"new", b"a"))
         wait_until(lambda: wire.values("latest") == [b"only", b"new"], "it is compacted")
 
 

@@ -21,7 +21,7 @@ from stored.contents import (
     RECORD_TIMESTAMP,
     RESERVED_BODY,
 )
-from support import amqp10_resuming, amqp10_wire, kafka, stomp, traces, xmpp
+from support import amqp10_resuming, amqp10_wire, kafka, kafka_wire, stomp, traces, xmpp
 from support.api import Api, path
 from support.bridge import jms, xa
 from support.bridge.java import JavaError
@@ -262,11 +262,11 @@ def test_xa_branches(broker, api, channel):
 def test_kafka_records_and_group(broker):
     with contextlib.closing(kafka.Consumer(broker, group_id="auditors")) as consumer:
         [position] = consumer.committed([confluent_kafka.TopicPartition("trades", 0)])
-        records = consumer.read("trades").take(2 * len(kafka.CODECS))
+        records = consumer.read("trades").take(2 * len(kafka_wire.CODECS))
 
     assert (position.offset, position.metadata) == (3, "a note")
     assert [(it.offset(), it.headers()) for it in records] == [
-        (offset, [("codec", kafka.CODECS[offset // 2].encode())]) for offset in range(10)
+        (offset, [("codec", kafka_wire.CODECS[offset // 2].encode())]) for offset in range(10)
     ]
     assert {(it.key(), it.value().decode(), it.timestamp()[1]) for it in records} == {
         (b"k", COMPRESSIBLE_TEXT, RECORD_TIMESTAMP)
@@ -278,16 +278,16 @@ def test_kafka_producers_transactions_and_cleanup(broker, api):
         return [(it.offset, it.value) for it in wire.records(topic, **options)]
 
     assert api.get("queues", "/", "trades")["arguments"]["x-max-length-bytes"] == 2**40
-    with kafka.Wire(broker) as wire:
+    with kafka_wire.Wire(broker) as wire:
         assert offsets_and_values("trimmed") == [(2, b"t2")]
         assert offsets_and_values("latest") == [(2, b"only"), (3, b"new")]
 
         fetched = wire.fetch("booked", committed=True)
-        booker = kafka.batches_in(fetched)[-1].producer_id
+        booker = kafka_wire.batches_in(fetched)[-1].producer_id
         assert wire.new_writer("booker").id == booker
 
-        [batch] = kafka.batches_in(wire.fetch("numbered"))
-        writer = kafka.Writer(batch.producer_id, batch.producer_epoch)
+        [batch] = kafka_wire.batches_in(wire.fetch("numbered"))
+        writer = kafka_wire.Writer(batch.producer_id, batch.producer_epoch)
         assert wire.new_writer().id not in (writer.id, booker)
         assert wire.append("numbered", b"once", writer=writer) == 0
         assert wire.values("numbered") == [b"once"]

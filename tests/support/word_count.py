@@ -7,8 +7,9 @@ from collections import Counter
 
 from confluent_kafka import TopicPartition
 
-from support.kafka import Consumer, Producer, Wire, checked
+from support.kafka import Consumer, Producer
 from support.kafka_java import JVM_PATIENCE_SECONDS, addresses, kafka_command
+from support.kafka_wire import Wire, checked
 from support.waiting import wait_until
 
 PARTITIONS = 3

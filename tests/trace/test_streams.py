@@ -8,7 +8,7 @@ from support import MIB
 from support.api import Api
 from support.client import Consumer, connect, unique
 from support.features import await_message, publish, queue_with, store
-from support.kafka import Record, Wire, checked
+from support.kafka_wire import Record, Wire, checked
 from support.traces import event, only, story, traced
 from support.waiting import wait_until
 

@@ -19,7 +19,7 @@ from redis.retry import Retry
 from support import xmpp
 from support.bridge.java import JavaError
 from support.bridge.jms import Jms, plain_factory
-from support.kafka import OK, Wire, error_of, records_in
+from support.kafka_wire import OK, Wire, error_of, records_in
 from support.protocols import Xmpp
 from support.protocols.base import Message, Queue
 from support.protocols.xmpp_session import Session

@@ -9,7 +9,8 @@ import threading
 import pytest
 
 from support.broker import LOOPBACK
-from support.kafka import Producer, Wire
+from support.kafka import Producer
+from support.kafka_wire import Wire
 from support.waiting import PATIENCE_SECONDS, wait_until
 from transports.clients import (
     ALICE,

@@ -12,7 +12,7 @@ from support.faults.client import (
     body_of,
 )
 from support.faults.network import PASSWORD, USER
-from support.kafka import Wire, checked
+from support.kafka_wire import Wire, checked
 
 
 class KafkaPublisher(Publisher):

@@ -12,7 +12,8 @@ from confluent_kafka import KafkaError, KafkaException
 from support import MIB
 from support.client import connect
 from support.features import await_message
-from support.kafka import OK, Consumer, Producer, Record, Wire, error_of
+from support.kafka import Consumer, Producer
+from support.kafka_wire import OK, Record, Wire, error_of
 from support.protocols.base import Below, Client, Delivery, Queue, Topic, present
 from support.waiting import wait_until
 
