@@ -39,7 +39,7 @@ IN_THE_SOURCE = {
     "format": constants(MESSAGE, NEWTYPE),
     "flag": constants(MESSAGE, r"const FLAG_(\w+): u8 = (\d+);"),
     "option": constants(MESSAGE, r"const OPTION_(\w+): u8 = (\d+);"),
-    "table": constants("model/src/service.rs", NEWTYPE) | {DIRECTORY_TABLE: "DIRECTORY"},
+    "table": constants("model/src/service/mod.rs", NEWTYPE) | {DIRECTORY_TABLE: "DIRECTORY"},
     "key of MQTT": variants("protocols/mqtt/src/service/stored.rs", "Key"),
     "key of OPENWIRE": variants("protocols/openwire/src/service/stored.rs", "Key"),
     "key of AMQP_1_0": variants("protocols/amqp10/src/service/stored.rs", "Key"),
