@@ -43,7 +43,8 @@ class Level(NamedTuple):
 
     def __str__(self):
         memory, disk, history, live = (it // MIB for it in (self.memory_bytes, *self[4:]))
-        return f"{'*' * self.leads}{memory} MiB, {self.handles} handles; {live} MiB live in {disk} + {history}"
+        role = "leads, " if self.leads else ""
+        return f"{role}{memory} MiB, {self.handles} handles; {live} MiB live in {disk} + {history}"
 
 
 def longest_reign(levels_of_each):
