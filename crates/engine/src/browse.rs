@@ -2,7 +2,7 @@
 
 use waybill_model::{Delivery, Event, IdSet, LogIndex, MessageId};
 
-use crate::deliver::Obstacle;
+use crate::hand_over::Obstacle;
 use crate::load::Reader;
 use crate::queue::{Backlog, Lanes};
 use crate::{ConsumerKey, Engine, QueueKey};

@@ -13,7 +13,7 @@ use waybill_model::{
 use crate::alarm::{Alarm, Alarms};
 use crate::arguments::ConsumerRules;
 use crate::client::Channel;
-use crate::deliver::Obstacle;
+use crate::hand_over::Obstacle;
 use crate::log::Mention;
 use crate::queue::{Lanes, Owner, Purpose};
 use crate::reserve::Holder;

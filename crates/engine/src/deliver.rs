@@ -1,31 +1,13 @@
 //! Handing messages to consumers: the highest priority first, and round-robin within one.
 
-use std::ops::ControlFlow;
-
-use waybill_model::trail::Party;
-use waybill_model::{Delivery, Event, Limit, LogIndex, Removal, Reply};
-
-use crate::client::Channel;
 use crate::consume::Consumer;
-use crate::credit::{CreditPool, Owed};
+use crate::hand_over::{Obstacle, obstacle};
 use crate::load::Reader;
-use crate::queue::{Choice, Owner, Queue, Taken, Taker, Warm};
-use crate::unacked::{InFlight, Kept, Terms};
+use crate::queue::{Choice, Owner, Queue, Taker};
 use crate::{ConsumerKey, Engine, QueueKey};
 
 /// How many messages a queue delivers before the next queue has its turn.
 pub const TURN: usize = 128;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Obstacle {
-    OwnPrefetch,
-    /// The channel has as many unacknowledged deliveries as it may, or no credit for more.
-    Channel,
-    /// The connection has no byte credit.
-    Connection,
-    /// The queue has a single active consumer, and this is not it.
-    Standby,
-}
 
 impl Engine {
     /// Returns whether the queue may have more to deliver right now.
@@ -67,7 +49,10 @@ impl Engine {
                         self.read_ahead(key, consumer, taken.warm.message.size_bytes());
                     }
                     delivered += 1;
-                    if self.hand_over(taken, consumer).is_break() || delivered == TURN {
+                    if self.hand_over(taken, consumer).is_break()
+                        || self.hand_over_run(key, consumer, &mut delivered).is_break()
+                        || delivered == TURN
+                    {
                         return true;
                     }
                 }
@@ -191,114 +176,5 @@ impl Engine {
         {
             self.loads.want(key, queue, Reader::Consumers, head);
         }
-    }
-
-    /// Breaks if that has used up an allowance that other queues share, so that they get in line
-    /// for it first.
-    #[inline]
-    fn hand_over(&mut self, taken: Taken, key: ConsumerKey) -> ControlFlow<()> {
-        let Taken { id, warm, priority, redelivered, returns, expires, group } = taken;
-        let Warm { message, journaled, awaits_sync } = warm;
-        let (consumer, cx) = (&mut self.consumers[key], &mut self.cx);
-        let (queue, channel) =
-            (&mut self.queues[consumer.queue], &mut self.channels[consumer.channel]);
-        let size_bytes = message.body().len() as u32;
-
-        queue.accounts.stop_waiting(journaled, size_bytes);
-        queue.accounts.delivered += 1;
-        queue.accounts.redelivered += u64::from(redelivered);
-        cx.traffic.delivered += 1;
-        cx.traffic.redelivered += u64::from(redelivered);
-        channel.last_tag = channel.last_tag.next();
-        let for_good = consumer.acknowledges_at_once(&message);
-        if queue.begin_step(journaled, cx) {
-            let connection = &mut self.connections[channel.connection];
-            let (mention, tag) = match consumer.id {
-                Some(_) => (&mut consumer.mention, Some(&*consumer.tag)),
-                None => (&mut connection.mention, None),
-            };
-            cx.log.tracer.name_party(mention, || Party::new(&connection.client, tag));
-            cx.log.tracer.add_delivery(&mut queue.mention, mention, (id, for_good), cx.now);
-        }
-        let mut after = if awaits_sync { cx.log.index_of(id) } else { LogIndex(0) };
-        if for_good {
-            let index = queue.count_out(id, journaled, size_bytes, Removal::Acknowledged, cx);
-            channel.last_write = channel.last_write.max(index);
-        } else {
-            let timeout_millis = consumer.timeout_millis.or(queue.rules.consumer_timeout_millis);
-            let terms = consumer.watch_timeout(timeout_millis, channel, &mut self.alarms, cx.now);
-            let holder = consumer.holder.as_ref().map(|holder| holder.id);
-            let in_flight = InFlight {
-                id,
-                queue: consumer.queue,
-                consumer: consumer.id.map(|_| key),
-                size_bytes,
-                priority,
-                redelivered,
-                kept: if journaled { Kept::Journal } else { Kept::Memory(message.clone()) },
-                terms: Terms { returns, expires, group, holder, ..terms }.boxed(),
-            };
-            if holder.is_some() {
-                after = after.max(in_flight.record_reservation(queue, cx));
-            }
-            cx.memory.cached_bytes += in_flight.cached_bytes();
-            channel.prefetched += u32::from(consumer.id.is_some());
-            channel.unacked.push(channel.last_tag, in_flight);
-            consumer.prefetched += 1;
-            queue.accounts.take_off(size_bytes);
-        }
-
-        if returns > 0 && journaled {
-            after = after.max(queue.counted_by);
-        }
-        if group.is_some() {
-            after = after.max(queue.released_by);
-        }
-        let (tag, returns_matter) = (channel.last_tag, queue.rules.returns_matter);
-        let delivery = Delivery { tag, id, redelivered, returns, returns_matter, message };
-        let owed = &mut self.connections[channel.connection].owed;
-        self.credit.charge(owed, delivery.credit_bytes());
-        let used_up =
-            !self.credit.allows(owed) || reached(channel.prefetched, channel.prefetch_whole);
-
-        let to = &mut channel.address;
-        if let Some(consumer) = consumer.id {
-            self.outbox.send(to, after, Event::Deliver { channel: to.channel, consumer, delivery });
-        } else {
-            let still_waiting = queue.backlog.ready_len();
-            self.outbox.reply(to, after, Reply::Got { delivery, still_waiting });
-            self.remove_consumer(key);
-        }
-        if used_up { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    }
-}
-
-#[inline]
-fn reached(prefetched: u32, limit: u32) -> bool {
-    limit != 0 && prefetched >= limit
-}
-
-#[inline]
-fn obstacle(
-    consumer: &Consumer,
-    channel: &Channel,
-    owed: &Owed,
-    credit: &CreditPool,
-    max_unacked: Limit,
-) -> Option<Obstacle> {
-    let has_prefetch = consumer.id.is_some() && !consumer.auto_ack;
-    let own_limit = if channel.credit.is_some() {
-        0
-    } else {
-        consumer.prefetch.unwrap_or(channel.prefetch_each)
-    };
-    let channel_is_full = reached(channel.prefetched, channel.prefetch_whole)
-        || !max_unacked.allows(channel.unacked.len() as u64 + 1);
-    if has_prefetch && reached(consumer.prefetched, own_limit) {
-        Some(Obstacle::OwnPrefetch)
-    } else if (has_prefetch && channel_is_full) || channel.is_out_of_credit() {
-        Some(Obstacle::Channel)
-    } else {
-        (!credit.allows(owed)).then_some(Obstacle::Connection)
     }
 }

@@ -109,8 +109,26 @@ impl Engine {
         result
     }
 
-    /// Gives a message an id, journals it if need be, and puts it in the store of each queue on its
-    /// route. Returns the id, and the index that makes the message safe.
+    /// Gives a message an id, and journals it if a queue on its route needs that. Returns the id,
+    /// and the index that makes the message safe: 0 if it is not journaled.
+    #[inline(always)]
+    pub(crate) fn record(
+        &mut self,
+        message: &Message,
+        is_persistent: bool,
+    ) -> (MessageId, LogIndex) {
+        let (journaling, cx) = (self.route.journaling(is_persistent), &mut self.cx);
+        let id = cx.log.mint_message_id();
+        cx.log.arrivals.note(id, cx.now);
+        self.copies_this_input += self.route.queues.len();
+        if journaling.is_empty() {
+            return (id, LogIndex(0));
+        }
+        cx.memory.spend_disk(record_bytes(message.size_bytes(), journaling.len()));
+        (id, cx.log.append_message(id, message, journaling.clone()))
+    }
+
+    /// [Records](Self::record) a message, and puts it in the store of each queue on its route.
     #[inline(always)]
     pub(crate) fn store(
         &mut self,
@@ -120,17 +138,8 @@ impl Engine {
         awaits_sync: bool,
         mut stored: impl FnMut(QueueKey, &mut Queue, Entry, &mut Context, &mut Schedule),
     ) -> (MessageId, LogIndex) {
-        let (route, cx) = (&self.route, &mut self.cx);
-        let id = cx.log.mint_message_id();
-        cx.log.arrivals.note(id, cx.now);
-        let journaling = route.journaling(envelope.persistent);
-        let is_journaled = !journaling.is_empty();
-        let mut after = LogIndex(0);
-        if is_journaled {
-            after = cx.log.append_message(id, &message, journaling.clone());
-            cx.memory.spend_disk(record_bytes(message.size_bytes(), journaling.len()));
-        }
-        self.copies_this_input += route.queues.len();
+        let (id, after) = self.record(&message, envelope.persistent);
+        let (route, cx, is_journaled) = (&self.route, &mut self.cx, after > LogIndex(0));
         let mut connection = sender.connection.map(|key| &mut self.connections[key]);
         let (way, since) = (sender.way, sender.former.map_or(0, |former| id.0 - former.0));
         let manner = Manner {
@@ -162,7 +171,7 @@ impl Engine {
             // A delayed message was noted as it came, and an operator who moves one is not its publisher.
             if way != Way::FellDue {
                 let publisher = connection.as_ref().filter(|_| way != Way::MovedInTransaction);
-                queue.habits.note_message(manner, publisher.map(|it| &it.client), cx.now);
+                queue.habits.note_messages(1, manner, publisher.map(|it| &it.client), cx.now);
             }
             let entry = queue.receive(id, warm, envelope, cx);
             stored(key, queue, entry, cx, &mut self.schedule);

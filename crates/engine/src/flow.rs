@@ -3,7 +3,7 @@
 use waybill_model::{DeliveryTag, Event, LogIndex};
 
 use crate::client::Channel;
-use crate::deliver::Obstacle;
+use crate::hand_over::Obstacle;
 use crate::load::Reader;
 use crate::{ChannelKey, ConsumerKey, Engine};
 

@@ -20,6 +20,7 @@ mod departure;
 mod enqueue;
 mod exchange;
 mod flow;
+mod hand_over;
 mod lifecycle;
 mod load;
 mod log;
@@ -28,6 +29,7 @@ mod no_local;
 mod outbox;
 mod policies;
 mod publish;
+mod publish_run;
 mod queue;
 mod quota;
 mod request;
@@ -83,7 +85,7 @@ use self::wildcards::Wildcards;
 
 /// An input is put aside once messages have entered queues this many times. A few bytes of input to a wide
 /// fanout are a great deal of work, and much more than this falls out of the cache before it is sent.
-const MAX_COPIES_PER_INPUT: usize = 8192;
+const MAX_COPIES_PER_INPUT: usize = 16_384;
 
 slotmap::new_key_type! {
     struct ConnectionKey;
@@ -190,7 +192,9 @@ impl Engine {
                         None => self.publish(channel, message, if_unroutable, confirm),
                         Some(id) => self.publish_in(channel, id, message, if_unroutable, confirm),
                     };
-                    if let Err(error) = published {
+                    if published.is_ok() {
+                        self.publish_run(channel, commands);
+                    } else if let Err(error) = published {
                         if !(self.channels[channel].refuses_singly && confirm == Confirm::Yes) {
                             self.spoil_shared(connection, transaction, &error);
                         }
@@ -297,11 +301,6 @@ impl Engine {
     /// The oldest sealed batch that has not been taken.
     pub fn take_batch(&mut self) -> Option<Batch> {
         self.cx.log.take_sealed()
-    }
-
-    /// How many messages no queue has taken since the start.
-    pub fn unroutable(&self) -> u64 {
-        self.cx.traffic.unroutable
     }
 
     /// The memory that waiting and unacknowledged messages take up.

@@ -48,7 +48,7 @@ impl Engine {
     }
 
     #[inline]
-    fn sender(&self, channel: ChannelKey, confirm: Confirm) -> Sender {
+    pub(crate) fn sender(&self, channel: ChannelKey, confirm: Confirm) -> Sender {
         let receipt = if confirm == Confirm::Yes { Receipt::Confirm } else { Receipt::None };
         Sender::client(self.channels[channel].connection, receipt)
     }
@@ -299,7 +299,7 @@ impl Engine {
     }
 
     #[inline]
-    fn accept(&mut self, channel: ChannelKey, after: LogIndex, confirm: bool) {
+    pub(crate) fn accept(&mut self, channel: ChannelKey, after: LogIndex, confirm: bool) {
         let channel = &mut self.channels[channel];
         channel.last_write = channel.last_write.max(after);
         if confirm {

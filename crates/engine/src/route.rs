@@ -1,9 +1,8 @@
 //! From a message's address, through any number of exchanges, to its queues.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use waybill_model::{Error, IfUnroutable, Message, QueueId};
+use waybill_model::{Error, IfUnroutable, Message, QueueIds};
 
 use crate::declare::is_temporary;
 use crate::exchange::{Routed, Target};
@@ -20,9 +19,9 @@ pub struct Route {
     /// How many bindings led to them.
     pub bindings: usize,
     /// The durable ones among `queues`.
-    durable: Arc<[QueueId]>,
+    durable: QueueIds,
     /// The streams among those.
-    streams: Arc<[QueueId]>,
+    streams: QueueIds,
     /// One of `queues` refuses messages when it is full.
     pub may_refuse: bool,
 }
@@ -33,9 +32,16 @@ impl Route {
         self.found_for = None;
     }
 
+    #[inline(always)]
+    pub fn holds_for(&self, channel: ChannelKey, message: &Message) -> bool {
+        self.found_for == Some(channel)
+            && (self.address.0, &self.address.1[..]) == message.address()
+            && message.copy_keys().next().is_none()
+    }
+
     /// The queues for which such a message is journaled.
     #[inline(always)]
-    pub fn journaling(&self, is_persistent: bool) -> &Arc<[QueueId]> {
+    pub fn journaling(&self, is_persistent: bool) -> &QueueIds {
         if is_persistent { &self.durable } else { &self.streams }
     }
 
@@ -96,11 +102,7 @@ impl Engine {
         channel: ChannelKey,
         message: &Message,
     ) -> Result<(), Error> {
-        let route = &self.route;
-        if route.found_for == Some(channel)
-            && (route.address.0, &route.address.1[..]) == message.address()
-            && message.copy_keys().next().is_none()
-        {
+        if self.route.holds_for(channel, message) {
             return Ok(());
         }
         self.route_anew_from(channel, message)

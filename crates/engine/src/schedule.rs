@@ -42,6 +42,11 @@ impl Line {
         self.0.get(position).map(|entry| entry.1)
     }
 
+    #[inline]
+    pub fn holds_only(&self, key: ConsumerKey) -> bool {
+        self.0.len() == 1 && self.get(0) == Some(key)
+    }
+
     pub fn remove(&mut self, position: usize) {
         self.0.remove(position);
     }

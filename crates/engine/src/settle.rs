@@ -6,7 +6,7 @@ use slotmap::SlotMap;
 use waybill_model::{DeliveryTag, Error, GroupId, History, LogIndex, Operation, Outcome, Tags};
 
 use crate::consume::Consumer;
-use crate::deliver::Obstacle;
+use crate::hand_over::Obstacle;
 use crate::queue::Purpose;
 use crate::schedule::Schedule;
 use crate::unacked::InFlight;

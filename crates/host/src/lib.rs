@@ -9,7 +9,6 @@
 mod gate;
 
 use std::collections::VecDeque;
-use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -302,12 +301,12 @@ fn mail_for<'a>(
     work: &'a mut Work,
     positions: &mut FxHashMap<ConnectionId, usize>,
 ) -> &'a mut Mail {
-    let position = match positions.entry(connection) {
-        Entry::Occupied(position) => *position.get(),
-        Entry::Vacant(position) => {
+    let position = match work.mail.last() {
+        Some((last, _)) if *last == connection => work.mail.len() - 1,
+        _ => *positions.entry(connection).or_insert_with(|| {
             work.mail.push((connection, Mail::default()));
-            *position.insert(work.mail.len() - 1)
-        }
+            work.mail.len() - 1
+        }),
     };
     &mut work.mail[position].1
 }

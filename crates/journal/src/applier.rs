@@ -1,6 +1,6 @@
 //! The journal's own copy of the state, and when a snapshot of it is due.
 
-use waybill_model::{Batch, Change, Inconsistency, LogIndex, MessageId, Record, StoredState};
+use waybill_model::{Batch, Body, Change, Inconsistency, LogIndex, MessageId, Record, StoredState};
 
 use crate::catalog::Shared;
 use crate::disk::OpenFile;
@@ -51,22 +51,31 @@ impl Applier {
 
     pub fn apply_batch(&mut self, batch: &Batch) {
         (self.applied, self.since_snapshot.batches) = (batch.index, true);
-        let last_body = batch.records.iter().rev().find_map(|record| match record {
-            Record::Body(body) => Some(body),
-            Record::Change(_) => None,
-        });
-        if let Some(body) = last_body {
+        if let Some(body) = batch.records.iter().rev().find_map(body_of) {
             self.staged = body.queues.is_empty().then_some(body.id);
         }
-        for record in &batch.records {
-            let applied = match record {
-                Record::Body(body) => body.queues.iter().try_for_each(|&queue| {
-                    self.state.enqueue(queue, body.id, body.message.body().len() as u64)
-                }),
-                Record::Change(change) => self.apply_change(change),
+        let is_run = |record: &Record, next: &Record| {
+            matches!((record, next), (Record::Body(body), Record::Body(next))
+                if body.id.next() == next.id && *body.queues == *next.queues)
+        };
+        for run in batch.records.chunk_by(is_run) {
+            let applied = match run {
+                [Record::Change(change)] => self.apply_change(change),
+                _ => self.apply_bodies(run),
             };
             applied.expect("the engine's records follow from one another");
         }
+    }
+
+    /// They have consecutive ids, and the same queues.
+    fn apply_bodies(&mut self, run: &[Record]) -> Result<(), Inconsistency> {
+        let Some(first) = run.first().and_then(body_of) else { return Ok(()) };
+        let size_bytes =
+            run.iter().filter_map(body_of).map(|it| it.message.body().len() as u64).sum();
+        first.queues.iter().try_for_each(|&queue| match run.len() as u64 {
+            1 => self.state.enqueue(queue, first.id, size_bytes),
+            count => self.state.enqueue_run(queue, first.id.0..first.id.0 + count, size_bytes),
+        })
     }
 
     pub fn apply_entry(&mut self, entry: &LogEntry) -> Result<(), Unfit> {
@@ -137,5 +146,12 @@ impl Applier {
             self.since_snapshot.removed_bytes += size_bytes + ids.len() * BESIDE_BODY_BYTES;
         }
         self.state.apply(change)
+    }
+}
+
+fn body_of(record: &Record) -> Option<&Body> {
+    match record {
+        Record::Body(body) => Some(body),
+        Record::Change(_) => None,
     }
 }

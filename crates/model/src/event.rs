@@ -96,7 +96,7 @@ impl Event {
     }
 
     /// The byte credit that this event took, which the connection gives back once it is sent.
-    #[inline]
+    #[inline(always)]
     pub fn credit_bytes(&self) -> usize {
         match self {
             Self::Deliver { delivery, .. } => delivery.credit_bytes(),
@@ -132,7 +132,7 @@ impl Delivery {
     /// About what a protocol's framing adds to a message.
     const FRAMING_BYTES: usize = 80;
 
-    #[inline]
+    #[inline(always)]
     pub fn credit_bytes(&self) -> usize {
         self.message.size_bytes() + self.message.inflated_bytes() + Self::FRAMING_BYTES
     }

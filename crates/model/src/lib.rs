@@ -77,7 +77,7 @@ pub use output::Output;
 pub use pattern::{Pattern, PatternError};
 pub use policy::{AppliesTo, Policy};
 pub use recent_ids::{RecentIds, Window};
-pub use record::{Batch, Body, Branch, Change, Doom, Locked, Mark, Record, Role, Timer};
+pub use record::{Batch, Body, Branch, Change, Doom, Locked, Mark, QueueIds, Record, Role, Timer};
 pub use rights::{Access, Permissions, Rights, TopicPermissions, TopicScope};
 pub use spelling::{bytes_of_text, text_of_bytes};
 pub use stored::{Inconsistency, StoredBinding, StoredQueue, StoredState};

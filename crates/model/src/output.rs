@@ -13,6 +13,9 @@ pub struct Output {
 }
 
 impl Output {
+    /// From this size a body is sent from where it is. Below it, a copy costs less.
+    pub const SHARE_FROM_BYTES: usize = 16 << 10;
+
     /// The end of the output, to append to.
     #[inline]
     pub fn buffer(&mut self) -> &mut Vec<u8> {

@@ -1,9 +1,10 @@
 //! What the journal stores: outcomes, never clients' commands.
 
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use crate::cluster::Membership;
 use crate::service::ServiceId;
@@ -54,7 +55,42 @@ pub struct Body {
     pub message: Message,
     /// The part of the encoded message that this record holds.
     pub part: Range<u32>,
-    pub queues: Arc<[QueueId]>,
+    pub queues: QueueIds,
+}
+
+/// The usual single one is held in place. The engine's thread and the writer's would contend for
+/// the count of a shared list.
+#[derive(Clone, Debug)]
+pub enum QueueIds {
+    One(QueueId),
+    Shared(Arc<[QueueId]>),
+}
+
+impl Default for QueueIds {
+    fn default() -> Self {
+        Self::Shared(Arc::default())
+    }
+}
+
+impl FromIterator<QueueId> for QueueIds {
+    fn from_iter<I: IntoIterator<Item = QueueId>>(ids: I) -> Self {
+        match SmallVec::<[QueueId; 4]>::from_iter(ids)[..] {
+            [id] => Self::One(id),
+            ref ids => Self::Shared(ids.into()),
+        }
+    }
+}
+
+impl Deref for QueueIds {
+    type Target = [QueueId];
+
+    #[inline]
+    fn deref(&self) -> &[QueueId] {
+        match self {
+            Self::One(id) => std::slice::from_ref(id),
+            Self::Shared(ids) => ids,
+        }
+    }
 }
 
 /// Everything other than a body.

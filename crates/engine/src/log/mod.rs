@@ -4,13 +4,12 @@ mod gathered;
 mod tracer;
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
 use waybill_model::service::ServiceId;
 use waybill_model::stream::PartitionChange;
 use waybill_model::{
     Arrivals, Batch, BindingId, Body, Change, DuplicateId, IdSet, LogIndex, Mark, Message,
-    MessageId, QueueId, Record, Removal, StagingId, StoredState, Time, Timer, Window,
+    MessageId, QueueId, QueueIds, Record, Removal, StagingId, StoredState, Time, Timer, Window,
 };
 
 use self::gathered::Gathered;
@@ -138,12 +137,12 @@ impl Log {
         &mut self,
         id: MessageId,
         message: &Message,
-        queues: Arc<[QueueId]>,
+        queues: QueueIds,
     ) -> LogIndex {
         let (mut start, size) = (0, message.size_bytes());
         self.seal_if_large();
         while size - start > BATCH_BYTES {
-            self.push_body(id, message, start..start + BATCH_BYTES, Arc::default());
+            self.push_body(id, message, start..start + BATCH_BYTES, QueueIds::default());
             self.seal();
             start += BATCH_BYTES;
         }
@@ -291,10 +290,15 @@ impl Log {
         self.open.size_bytes > 0
     }
 
+    #[inline]
+    pub fn is_large(&self) -> bool {
+        self.open.size_bytes + self.tracer.pending_bytes() >= BATCH_BYTES
+    }
+
     /// Call only between records that need not be applied together.
     #[inline]
     pub fn seal_if_large(&mut self) {
-        if self.open.size_bytes + self.tracer.pending_bytes() >= BATCH_BYTES {
+        if self.is_large() {
             self.flush_trail();
             self.seal();
         }
@@ -323,7 +327,7 @@ impl Log {
         id: MessageId,
         message: &Message,
         part: std::ops::Range<usize>,
-        queues: Arc<[QueueId]>,
+        queues: QueueIds,
     ) {
         self.open.size_bytes += record_bytes(part.len(), queues.len());
         let part = part.start as u32..part.end as u32;

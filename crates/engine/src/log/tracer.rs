@@ -200,11 +200,12 @@ impl Tracer {
         deed: Deed,
         at: Time,
     ) -> bool {
-        self.open.steps.get_mut((step as usize).wrapping_sub(1)).is_some_and(|step| {
-            step.deed == deed
-                && (step.at, step.place) == (at, Some(queue.position))
-                && step.ids.extend(id)
-        })
+        let Some(step) = self.open.steps.get_mut((step as usize).wrapping_sub(1)) else {
+            return false;
+        };
+        step.deed == deed
+            && (step.at, step.place) == (at, Some(queue.position))
+            && step.ids.extend(id)
     }
 
     #[inline]

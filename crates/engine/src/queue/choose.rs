@@ -70,10 +70,8 @@ impl Queue {
             let Some(Warm { message, .. }) = self.backlog.store.get(id) else {
                 return Choice::Cold(self.reader_of(id, taker), id);
             };
-            let is_plain = !message.has_options()
-                && self.rules.time_to_live_millis.is_none()
-                && self.rules.policy_time_to_live_millis.is_none()
-                && !taker.consumer.is_choosy();
+            let is_plain =
+                !message.has_options() && !self.has_time_to_live() && !taker.consumer.is_choosy();
             let (mut expires, mut group) = (None, None);
             let is_taken = is_plain || {
                 let envelope = message.envelope();
@@ -88,6 +86,40 @@ impl Queue {
                 return Choice::Unfinished;
             }
         }
+    }
+
+    /// Whether messages are ready, all of them warm and new, and no group or timer has a say.
+    #[inline]
+    pub fn may_have_plain_run(&self) -> bool {
+        let backlog = &self.backlog;
+        (1..=backlog.store.warm_len()).contains(&backlog.ready.lanes().len())
+            && !self.has_time_to_live()
+            && !backlog.groups.has_offers()
+            && backlog.redelivered.is_empty()
+    }
+
+    /// In such a run, what [`Queue::choose`] would give a consumer that takes anything. `None` if
+    /// that takes a closer look.
+    #[inline(always)]
+    pub fn take_plain(&mut self, cx: &mut Context) -> Option<Taken> {
+        let place @ (priority, id) = self.backlog.ready.lanes().first()?;
+        self.backlog.store.get(id).filter(|warm| !warm.message.has_options())?;
+        self.backlog.ready.remove(place);
+        let warm = self.backlog.store.take(id, &mut cx.memory).expect("it was just looked at");
+        Some(Taken {
+            id,
+            warm,
+            priority,
+            redelivered: false,
+            returns: 0,
+            expires: None,
+            group: None,
+        })
+    }
+
+    #[inline(always)]
+    fn has_time_to_live(&self) -> bool {
+        self.rules.time_to_live_millis.or(self.rules.policy_time_to_live_millis).is_some()
     }
 
     #[inline(always)]

@@ -20,7 +20,13 @@ pub struct Habits {
 
 impl Habits {
     #[inline(always)]
-    pub fn note_message(&mut self, manner: Manner, client: Option<&Arc<Client>>, now: Time) {
+    pub fn note_messages(
+        &mut self,
+        count: u64,
+        manner: Manner,
+        client: Option<&Arc<Client>>,
+        now: Time,
+    ) {
         let is_same = |habit: &&mut Habit| {
             habit.manner == manner
                 && habit.clients.first().map(Arc::as_ptr) == client.map(Arc::as_ptr)
@@ -29,7 +35,7 @@ impl Habits {
             Some(habit) => habit,
             None => self.bring_to_front(manner, client),
         };
-        (habit.messages, habit.last_at) = (habit.messages + 1, now);
+        (habit.messages, habit.last_at) = (habit.messages + count, now);
     }
 
     #[inline(never)]

@@ -107,9 +107,9 @@ impl Store {
     /// `None` if it is cold, and then it stays.
     #[inline(always)]
     pub fn take(&mut self, id: MessageId, memory: &mut Memory) -> Option<Warm> {
-        let warm = match self.fresh.pop_front_if(|first| first.0 == id) {
-            Some((_, warm)) => warm,
-            None => self.take_from_within(id),
+        let warm = match self.fresh.front_mut() {
+            Some((first, warm)) if *first == id => warm.take(),
+            _ => self.take_from_within(id),
         }?;
         self.warm_len -= 1;
         self.warm_bytes -= cost_of(&warm.message);

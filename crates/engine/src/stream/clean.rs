@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 use waybill_model::stream::{
     Chunk, Cleaned, Compaction, Entry, Unbundled, Unbundling, is_tombstone, key_of,
 };
-use waybill_model::{DuplicateId, IdSet, Message, MessageId, Removal, Time};
+use waybill_model::{DuplicateId, IdSet, Message, MessageId, QueueIds, Removal, Time};
 
 use super::UPKEEP_MILLIS;
 use super::cursor::{Cursor, Step, is_visible, newest_of, unbundle};
@@ -317,7 +317,7 @@ impl Queue {
 
     fn store_thinned(&mut self, original: Entry, message: &Message, cx: &mut Context) -> Entry {
         let (id, size_bytes) = (cx.log.mint_message_id(), record_bytes(message.size_bytes(), 1));
-        cx.log.append_message(id, message, [self.stream_id()].into());
+        cx.log.append_message(id, message, QueueIds::One(self.stream_id()));
         cx.log.count_as_own(size_bytes as u64);
         cx.memory.spend_disk(size_bytes);
         let warm = Warm { message: message.clone(), journaled: true, awaits_sync: true };

@@ -8,8 +8,8 @@ use super::{
     OPTION_DUE, OPTION_DUPLICATE_ID, OPTION_EXPIRES, OPTION_GROUP, OPTION_HISTORY, OPTION_INFLATED,
     OPTION_LABEL, Storage,
 };
-use crate::History;
 use crate::stream::Bundle;
+use crate::{History, Time};
 
 /// Up to this size, copying into one exact allocation is cheaper than keeping the builder's.
 const COPY_UP_TO_BYTES: usize = 2048;
@@ -45,6 +45,15 @@ impl MessageBuilder {
         self
     }
 
+    /// In place of all before `body`, for a message that differs from the last in nothing else but
+    /// its arrival. `None` if that one was large, and has taken the builder's bytes with it.
+    #[inline(always)]
+    pub fn repeat(&mut self, arrived: Time) -> Option<&mut Self> {
+        self.encoded.truncate(Message::up_to_body(&self.encoded)?.len());
+        self.encoded[8..16].copy_from_slice(&arrived.0.to_le_bytes());
+        Some(self)
+    }
+
     pub fn copy_key(&mut self, copy: CopyKey<'_>) -> &mut Self {
         self.option(if copy.blind { OPTION_BLIND_COPY_KEY } else { OPTION_COPY_KEY }, copy.key)
     }
@@ -62,7 +71,7 @@ impl MessageBuilder {
         self.option(OPTION_HISTORY, &history.encode())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn head(&mut self, envelope: Envelope, head: &[u8]) -> &mut Self {
         if let Some(expires) = envelope.expires {
             self.option(OPTION_EXPIRES, &expires.0.to_le_bytes());
@@ -100,7 +109,7 @@ impl MessageBuilder {
         self
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn finish(&mut self) -> Message {
         if self.encoded.len() <= COPY_UP_TO_BYTES {
             return Message(Storage::Small(self.encoded.as_slice().into()));

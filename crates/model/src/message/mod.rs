@@ -202,9 +202,13 @@ impl Message {
         envelope
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn inflated_bytes(&self) -> usize {
-        if self.has_options() { self.envelope().inflated_bytes as usize } else { 0 }
+        if self.has_options() {
+            self.with_options(Envelope::default()).inflated_bytes as usize
+        } else {
+            0
+        }
     }
 
     /// False for most messages, which then have no copy keys, history or optional envelope fields.
@@ -270,6 +274,14 @@ impl Message {
     #[inline]
     pub fn address(&self) -> (usize, &[u8]) {
         (self.key_start() - FIXED_BYTES, &self.encoded()[FIXED_BYTES..self.options_start()])
+    }
+
+    /// Whether the two have one format, envelope and address.
+    #[inline(always)]
+    pub fn is_sent_like(&self, other: &Self) -> bool {
+        let between = FIXED_BYTES..self.head_start();
+        self.field::<16>(0) == other.field(0)
+            && self.encoded()[between.clone()] == other.encoded()[between]
     }
 
     #[inline]

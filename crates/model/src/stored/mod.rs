@@ -6,6 +6,7 @@
 mod queue;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -59,6 +60,20 @@ impl StoredState {
             queue.size_bytes += size_bytes;
             queue.ledger.entered += 1;
         }
+        Ok(())
+    }
+
+    /// For messages that are new to the queue, and have `size_bytes` together.
+    pub fn enqueue_run(
+        &mut self,
+        queue: QueueId,
+        ids: Range<u64>,
+        size_bytes: u64,
+    ) -> Result<(), Inconsistency> {
+        let queue = self.queue(queue)?;
+        queue.size_bytes += size_bytes;
+        queue.ledger.entered += ids.end - ids.start;
+        queue.messages.insert_run(ids);
         Ok(())
     }
 

@@ -32,11 +32,20 @@ pub fn append_respelled(name: &[u8], out: &mut Vec<u8>) {
         return out.extend(name.iter().copied().map(respell));
     };
     let end = out.len() + name.len();
-    for chunk in name.as_chunks::<8>().0 {
-        out.extend_from_slice(&chunk.map(respell));
+    for &chunk in name.as_chunks::<8>().0 {
+        out.extend_from_slice(&respell_eight(chunk));
     }
     out.truncate(end - 8);
-    out.extend_from_slice(&last.map(respell));
+    out.extend_from_slice(&respell_eight(*last));
+}
+
+#[inline(always)]
+fn respell_eight(bytes: [u8; 8]) -> [u8; 8] {
+    let (word, each) = (u64::from_le_bytes(bytes), |byte: u8| u64::from_le_bytes([byte; 8]));
+    // A separator becomes 0. The top bit is then set in every other byte, without a carry.
+    let differing = (word | each(1)) ^ each(b'/');
+    let others = ((differing & each(0x7F)) + each(0x7F)) | differing;
+    (word ^ (!others & each(0x80)) >> 7).to_le_bytes()
 }
 
 /// Like [`respelled`].
@@ -54,6 +63,14 @@ pub fn respell(byte: u8) -> u8 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn eight_bytes_change_as_each_does() {
+        for (byte, neighbour) in (0..=u8::MAX).flat_map(|a| (0..=u8::MAX).map(move |b| (a, b))) {
+            let bytes = [byte, neighbour, byte, byte, neighbour, neighbour, byte, neighbour];
+            assert_eq!(respell_eight(bytes), bytes.map(respell));
+        }
+    }
 
     #[test]
     fn dots_and_slashes_swap_at_every_length() {

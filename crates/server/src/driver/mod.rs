@@ -317,8 +317,8 @@ impl<P: Connection> Driver<P> {
             return;
         }
         // Growing step by step would copy it all again. Large bodies do not go into the buffer.
-        let expected_bytes = mail.events.iter().map(|event| event.credit_bytes().min(1024));
-        self.effects.output.buffer().reserve(expected_bytes.sum());
+        let each_bytes = mail.events.last().map_or(0, |last| last.credit_bytes().min(1024));
+        self.effects.output.buffer().reserve(mail.events.len() * each_bytes);
         let (mut credit_bytes, now) = (0, clock::now());
         for event in mail.events {
             credit_bytes += event.credit_bytes();

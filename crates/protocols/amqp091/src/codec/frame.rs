@@ -2,7 +2,7 @@
 
 use waybill_model::{Message, Output};
 
-use super::wire::{Reader, Writer};
+use super::wire::Reader;
 use super::{DecodeError, Method};
 
 pub const PROTOCOL_HEADER: &[u8; 8] = b"AMQP\0\0\x09\x01";
@@ -29,7 +29,7 @@ pub struct Frame<'a> {
 impl<'a> Frame<'a> {
     /// The frame at the front of `input`, or `None` if it has not arrived whole. A bad type or
     /// size is refused as soon as it is seen, before anything is kept for the frame.
-    #[inline]
+    #[inline(always)]
     pub fn decode(input: &'a [u8], max_payload_bytes: u32) -> Result<Option<Self>, DecodeError> {
         let Some((&[kind, c0, c1, s0, s1, s2, s3], rest)) = input.split_first_chunk() else {
             return Ok(None);
@@ -102,16 +102,20 @@ pub fn write_heartbeat(out: &mut Vec<u8>) {
     out.push(FRAME_END);
 }
 
-#[inline]
+#[inline(always)]
 pub fn write_content_header(out: &mut Vec<u8>, channel: u16, properties: &[u8], body_bytes: usize) {
-    out.extend_from_slice(&frame_start(FrameKind::Header, channel, 12 + properties.len()));
-    Writer::new(out).write(BASIC_CLASS).write(0u16).write(body_bytes as u64);
+    // The weight, between the class and the size, is 0.
+    let mut fixed = [0; 19];
+    fixed[..7].copy_from_slice(&frame_start(FrameKind::Header, channel, 12 + properties.len()));
+    fixed[7..9].copy_from_slice(&BASIC_CLASS.to_be_bytes());
+    fixed[11..].copy_from_slice(&(body_bytes as u64).to_be_bytes());
+    out.extend_from_slice(&fixed);
     out.extend_from_slice(properties);
     out.push(FRAME_END);
 }
 
 /// Writes the header frame and the body frames that follow a method with content.
-#[inline]
+#[inline(always)]
 pub fn write_content(
     out: &mut Vec<u8>,
     channel: u16,

@@ -4,6 +4,7 @@
 mod frame;
 mod method;
 mod properties;
+mod publication;
 mod table;
 mod wire;
 
@@ -13,6 +14,7 @@ pub use frame::{
 };
 pub use method::{Method, MethodId};
 pub use properties::BasicProperties;
+pub use publication::Publication;
 pub use table::{Notice, RawTable, RawValue, encode_entry, encode_table};
 pub use wire::Long;
 

@@ -11,7 +11,7 @@ macro_rules! properties {
         }
 
         impl<'a> BasicProperties<'a> {
-            #[inline]
+            #[inline(always)]
             pub fn decode(encoded: &'a [u8]) -> Result<Self, DecodeError> {
                 let mut reader = Reader::new(encoded);
                 let flags: u16 = reader.read()?;

@@ -160,7 +160,7 @@ impl Channel {
         Ok(Progress::Taken)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn submit(&mut self, message: Message, effects: &mut Effects) {
         let (if_unroutable, confirm) = (self.publish.if_unroutable, self.confirmed.is_some());
         let (channel, transaction) = (self.id, self.transaction);

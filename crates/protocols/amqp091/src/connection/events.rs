@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use waybill_model::{
     ChannelId, ConsumerId, Delivery, Effects, Error, Event, Formats, Message, Operation, Outcome,
-    Output, Reply,
+    Output, Parts, Reply,
 };
 
 use super::channel::{Answer, Channel, number_of};
@@ -15,9 +15,6 @@ use crate::codec::{
 };
 use crate::exception::{Code, Exception};
 use crate::format::shortened;
-
-/// From this size a body is sent from where it is. Below it, a copy costs less.
-const SHARE_FROM_BYTES: usize = 16 << 10;
 
 /// Writes the frames of one channel.
 struct Frames<'a> {
@@ -51,7 +48,7 @@ impl Frames<'_> {
     fn content(&mut self, method: &Method<'_>, head: &[u8], message: &Message) {
         let (out, body) = (self.output.buffer(), message.body());
         write_method(out, self.number, method);
-        if body.len() < SHARE_FROM_BYTES {
+        if body.len() < Output::SHARE_FROM_BYTES {
             write_content(out, self.number, head, body, self.frame_max);
         } else {
             write_content_header(out, self.number, head, body.len());
@@ -168,12 +165,13 @@ impl Channel {
         delivery: &Delivery,
         frames: &mut Frames<'_>,
     ) -> Result<(), Exception> {
+        let Parts { exchange, routing_key, .. } = delivery.message.parts();
         let method = Method::BasicDeliver {
             consumer_tag: self.consumer_tag(consumer),
             delivery_tag: delivery.tag.0,
             redelivered: delivery.redelivered,
-            exchange: delivery.message.exchange(),
-            routing_key: shortened(delivery.message.routing_key()),
+            exchange,
+            routing_key: shortened(routing_key),
         };
         frames.delivery(&method, delivery)
     }

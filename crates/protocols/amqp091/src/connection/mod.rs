@@ -23,7 +23,7 @@ use self::close::Closing;
 pub use self::compose::Draft;
 use self::handshake::{Client, Step};
 use crate::codec::{
-    DecodeError, Frame, FrameKind, Method, MethodId, write_heartbeat, write_method,
+    DecodeError, Frame, FrameKind, Method, MethodId, Publication, write_heartbeat, write_method,
 };
 use crate::exception::{Code, Exception};
 
@@ -74,8 +74,24 @@ impl AmqpConnection {
         }
     }
 
+    /// The short way, for a whole message with nothing wrong. Returns its size.
+    #[inline(always)]
+    fn take_publication(
+        &mut self,
+        input: &[u8],
+        now: Time,
+        effects: &mut Effects,
+    ) -> Option<usize> {
+        let (publication, rest) = Publication::decode(input, self.client.max_payload_bytes)?;
+        let channel = self.channels.get_mut(&publication.channel).filter(|it| it.is_open())?;
+        let user = self.client.only_user_id();
+        let message = channel.publish.whole(&publication, user, &self.limits, now)?;
+        channel.submit(message, effects);
+        Some(input.len() - rest.len())
+    }
+
     /// Takes one frame, and returns its size: 0 if there is nothing that can be taken now.
-    #[inline]
+    #[inline(never)]
     fn take_frame(&mut self, input: &[u8], now: Time, effects: &mut Effects) -> usize {
         let frame = match Frame::decode(input, self.client.max_payload_bytes) {
             Ok(Some(frame)) => frame,
@@ -241,6 +257,9 @@ impl Connection for AmqpConnection {
                 Phase::Handshake(Step::Authenticating | Step::Opening) => 0,
                 Phase::Open if self.is_renewing => 0,
                 Phase::Closing(Closing { framing_lost: true, .. }) | Phase::Closed => rest.len(),
+                Phase::Open => self
+                    .take_publication(rest, now, effects)
+                    .unwrap_or_else(|| self.take_frame(rest, now, effects)),
                 _ => self.take_frame(rest, now, effects),
             };
             if taken == 0 {

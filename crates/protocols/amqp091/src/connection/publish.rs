@@ -6,7 +6,7 @@ use waybill_model::{
 };
 
 use super::headers;
-use crate::codec::{BasicProperties, ContentHeader, RawTable};
+use crate::codec::{BasicProperties, ContentHeader, Publication, RawTable};
 use crate::exception::{Code, Exception};
 use crate::format::TOPIC_ADDRESS;
 
@@ -49,7 +49,7 @@ impl Publish {
         std::mem::take(self).held_bytes
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn begin(&mut self, exchange: &[u8], routing_key: &[u8], mandatory: bool) {
         match routing_key.strip_prefix(TOPIC_ADDRESS.as_bytes()).filter(|_| exchange.is_empty()) {
             Some(key) => self.builder.begin(FormatId::AMQP_0_9_1, topic::EXCHANGE.as_bytes(), key),
@@ -59,6 +59,26 @@ impl Publish {
         let returns = mandatory && !(exchange.is_empty() && is_reply_address(routing_key));
         self.if_unroutable = if returns { IfUnroutable::Return } else { IfUnroutable::Discard };
         self.expecting = Expecting::Header;
+    }
+
+    /// `None` if it is at fault, and then no publish has begun.
+    #[inline(always)]
+    pub fn whole(
+        &mut self,
+        publication: &Publication<'_>,
+        user: Option<&str>,
+        limits: &Limits,
+        now: Time,
+    ) -> Option<Message> {
+        if self.is_under_way() {
+            return None;
+        }
+        self.begin(publication.exchange, publication.routing_key, publication.mandatory);
+        if self.header(publication.header, user, limits, now).is_err() {
+            self.expecting = Expecting::Method;
+            return None;
+        }
+        self.body(publication.body).ok()?
     }
 
     /// Returns the message if it has no body. Nothing is reserved for a body that is only
@@ -123,7 +143,7 @@ impl Publish {
         Ok(self.advance(payload.len(), missing_bytes))
     }
 
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self, added_bytes: usize, missing_bytes: u64) -> Option<Message> {
         if missing_bytes > 0 {
             self.held_bytes += added_bytes;
@@ -153,7 +173,7 @@ pub fn check_unfinished(unfinished_bytes: usize, limits: &Limits) -> Result<(), 
     )))
 }
 
-#[inline]
+#[inline(always)]
 fn envelope(
     properties: &BasicProperties<'_>,
     user: Option<&str>,

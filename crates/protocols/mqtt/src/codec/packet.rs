@@ -54,7 +54,7 @@ impl FixedHeader {
     pub const RETAIN: u8 = 0b0001;
 
     /// `None` if more has to arrive.
-    #[inline]
+    #[inline(always)]
     pub fn decode(input: &[u8], version: Version) -> Result<Option<Self>, Fault> {
         let [first, rest @ ..] = input else { return Ok(None) };
         let kind = usize::from(first >> 4).checked_sub(1).map(|position| Kind::ALL[position]);

@@ -9,9 +9,6 @@ use crate::codec::{
 };
 use crate::format::Head;
 
-/// From this size a payload is sent from where it is. Below it, a copy costs less.
-const SHARE_FROM_BYTES: usize = 16 << 10;
-
 pub const ALIAS_PROPERTY_BYTES: usize = 3;
 const EXPIRY_PROPERTY_BYTES: usize = 5;
 
@@ -81,7 +78,7 @@ impl Publication<'_> {
         if properties_bytes > 0 {
             self.write_properties(writer, alias, now);
         }
-        if parts.body.len() < SHARE_FROM_BYTES {
+        if parts.body.len() < Output::SHARE_FROM_BYTES {
             writer.raw(parts.body);
         } else {
             output.share(self.message.shared_body());

@@ -24,6 +24,9 @@ const KEPT_BYTES: usize = 1024;
 pub struct Inbound {
     builder: MessageBuilder,
     scratch: Vec<u8>,
+    /// The flags of the last publish if it had no properties, and what came of them and of its topic.
+    latest: Option<(u8, Draft)>,
+    latest_topic: Vec<u8>,
     unfinished: Option<Box<Unfinished>>,
     aliases: FxHashMap<u16, Box<str>>,
     aliased_bytes: usize,
@@ -103,6 +106,15 @@ impl Inbound {
     }
 
     #[inline]
+    fn note_latest(&mut self, flags: u8, publish: &Publish<'_>, draft: Option<Draft>) {
+        let may_repeat = publish.properties.0.is_empty() && publish.topic.len() <= KEPT_BYTES;
+        self.latest = draft.filter(|_| may_repeat).map(|draft| (flags, draft));
+        if may_repeat {
+            publish.topic.as_bytes().clone_into(&mut self.latest_topic);
+        }
+    }
+
+    #[inline(always)]
     fn finish(&mut self, draft: Draft) -> Result<Message, Fault> {
         let message = self.builder.finish();
         if draft.claims_text && str::from_utf8(message.body()).is_err() {
@@ -174,6 +186,37 @@ impl MqttConnection {
         now: Time,
         effects: &mut Effects,
     ) -> Result<usize, Fault> {
+        if let Some(terms) = self.take_repeat(header, body, now) {
+            return self.submit(terms, effects).map(|()| header.packet_bytes());
+        }
+        self.take_new_publish(header, body, now, effects)
+    }
+
+    /// The short way, for a whole packet that differs from the last only in its id and payload.
+    #[inline(always)]
+    fn take_repeat(&mut self, header: FixedHeader, body: &[u8], now: Time) -> Option<Terms> {
+        let Inbound { builder, latest, latest_topic, .. } = &mut self.inbound;
+        let (flags, draft) = latest.filter(|latest| latest.0 == header.flags)?;
+        let (qos, mut reader) = (Qos::from_bits(flags >> 1).ok()?, Reader(body));
+        reader.binary().ok().filter(|topic| topic == latest_topic)?;
+        let id = if qos == Qos::AtMostOnce { 0 } else { reader.u16().ok().filter(|id| *id > 0)? };
+        let payload = if self.client.is_v5() { reader.0.strip_prefix(&[0])? } else { reader.0 };
+        if body.len() < header.remaining_bytes
+            || !self.limits.max_message_bytes.allows(header.packet_bytes() as u64)
+        {
+            return None;
+        }
+        builder.repeat(now)?.body(payload);
+        Some(Terms { qos, id, retain: flags & FixedHeader::RETAIN != 0, draft: Ok(draft) })
+    }
+
+    fn take_new_publish(
+        &mut self,
+        header: FixedHeader,
+        body: &[u8],
+        now: Time,
+        effects: &mut Effects,
+    ) -> Result<usize, Fault> {
         if !self.is_ready_to_decode(header, body)? {
             return Ok(0);
         }
@@ -192,6 +235,7 @@ impl MqttConnection {
         if draft.is_ok() {
             self.inbound.builder.body(reader.0);
         }
+        self.inbound.note_latest(header.flags, &publish, draft.as_ref().ok().copied());
         let terms = Terms { qos: publish.qos, id: publish.id, retain: publish.retain, draft };
         match header.remaining_bytes - body.len() {
             0 => self.submit(terms, effects)?,
@@ -263,7 +307,7 @@ impl MqttConnection {
         Ok(piece.len())
     }
 
-    #[inline]
+    #[inline(always)]
     fn submit(
         &mut self,
         Terms { qos, id, retain, draft }: Terms,
