@@ -14,6 +14,7 @@ mod lifetime;
 mod moves;
 mod policies;
 mod recovery;
+mod runs;
 mod scenario;
 mod shared_transactions;
 mod shorthand;
