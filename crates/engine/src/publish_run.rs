@@ -38,13 +38,15 @@ impl Engine {
     #[inline]
     fn may_begin_run(&self, channel: ChannelKey, message: &Message) -> bool {
         let route = &self.route;
+        let lacks_durability =
+            self.channels[channel].requires_durability && route.journaling(true).is_empty();
         let is_plain = |queue: &Queue| queue.stream.is_none() && !queue.rules.traces_transient;
         !message.has_options()
             && message.size_bytes() <= MAX_MESSAGE_BYTES
             && route.holds_for(channel, message)
             && !route.may_refuse
             && !route.queues.is_empty()
-            && !(self.channels[channel].requires_durability && route.journaling(true).is_empty())
+            && !lacks_durability
             && self.cx.memory.can_spill()
             && route.queues.iter().all(|&key| is_plain(&self.queues[key]))
     }

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
-pub use waybill_model::RESERVED_PREFIX;
 use waybill_model::topic::{Filter, Syntax, respelled_text};
 use waybill_model::{Address, Excerpt, MAX_NAME_BYTES};
 

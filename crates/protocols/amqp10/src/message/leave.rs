@@ -11,9 +11,6 @@ use super::{Amqp10Format, Head, OWN_BYTES};
 use crate::codec::messaging::{Header, Properties};
 use crate::codec::{Field, Item, Symbol, descriptors, values, write_described, write_map};
 
-/// A smaller piece is cheaper to copy than to refer to.
-const SHARED_FROM_BYTES: usize = 4096;
-
 /// What is left to send of a payload.
 pub struct Departure {
     /// The sections that differ from the stored ones.
@@ -63,7 +60,7 @@ impl Departure {
         let piece = self.rest.start..self.rest.start + size_bytes;
         self.rest.start = piece.end;
         match size_bytes {
-            ..SHARED_FROM_BYTES => {
+            ..Output::SHARE_FROM_BYTES => {
                 output.buffer().extend_from_slice(&self.message.encoded()[piece])
             }
             _ => output.share(Bytes::from_owner(self.message.clone()).slice(piece)),

@@ -3,22 +3,19 @@
 
 use rustc_hash::FxHashMap;
 use waybill_model::{
-    Command, Confirm, Effects, Envelope, FormatId, IfUnroutable, Message, MessageBuilder, Time,
-    topic,
+    Command, Confirm, Effects, Envelope, FormatId, IfUnroutable, KEPT_SCRATCH_BYTES, Message,
+    MessageBuilder, Time, is_reserved, topic,
 };
 
 use super::answers::Awaited;
 use super::{MqttConnection, check_size};
-use crate::address::{RESERVED_PREFIX, check_name, queue_to_publish_to};
+use crate::address::{check_name, queue_to_publish_to};
 use crate::calls::{CHANNEL, Call};
 use crate::codec::{
     Fault, FixedHeader, PacketId, Properties, Property, PropertyId, PropertyValue, Publish, Qos,
     Reader, Reason, Will,
 };
 use crate::format::{Head, PRIORITY};
-
-/// The scratch space that an idle connection may keep.
-const KEPT_BYTES: usize = 1024;
 
 #[derive(Default)]
 pub struct Inbound {
@@ -71,7 +68,7 @@ impl Inbound {
         let queue = if topic.starts_with('$') { queue_to_publish_to(topic)? } else { None };
         let mut draft = Draft {
             is_for_queue: queue.is_some(),
-            creates_queue: queue.as_ref().is_some_and(|name| !name.starts_with(RESERVED_PREFIX)),
+            creates_queue: queue.as_ref().is_some_and(|name| !is_reserved(name)),
             claims_text: false,
         };
         self.scratch.clear();
@@ -99,7 +96,7 @@ impl Inbound {
             );
         }
         self.builder.head(envelope, &self.scratch);
-        if self.scratch.capacity() > KEPT_BYTES {
+        if self.scratch.capacity() > KEPT_SCRATCH_BYTES {
             self.scratch = Vec::new();
         }
         Ok(draft)
@@ -107,7 +104,8 @@ impl Inbound {
 
     #[inline]
     fn note_latest(&mut self, flags: u8, publish: &Publish<'_>, draft: Option<Draft>) {
-        let may_repeat = publish.properties.0.is_empty() && publish.topic.len() <= KEPT_BYTES;
+        let may_repeat =
+            publish.properties.0.is_empty() && publish.topic.len() <= KEPT_SCRATCH_BYTES;
         self.latest = draft.filter(|_| may_repeat).map(|draft| (flags, draft));
         if may_repeat {
             publish.topic.as_bytes().clone_into(&mut self.latest_topic);

@@ -42,8 +42,6 @@ pub const MAX_TEXT_BYTES: usize = i16::MAX as usize - 1;
 
 /// Enough for any frame but a long list. A reader does not mind flags that are left over.
 const USUAL_FLAG_BYTES: usize = 11;
-/// From this size a body is sent from where it is. Below it, a copy costs less.
-const SHARE_FROM_BYTES: usize = 16 << 10;
 
 /// What the two ends have agreed on.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -128,7 +126,7 @@ impl Codec {
         message: &Message,
         output: &mut Output,
     ) {
-        let body = Some(message.body()).filter(|body| body.len() >= SHARE_FROM_BYTES);
+        let body = Some(message.body()).filter(|body| body.len() >= Output::SHARE_FROM_BYTES);
         if let Some(position) = self.encode_without(structure, body, output.buffer()) {
             let rest = output.buffer().split_off(position);
             output.share(message.shared_body());

@@ -14,9 +14,6 @@ use super::{MAX_OUTPUT_BYTES_PER_TURN, Phase, RespConnection};
 use crate::codec::{Version, Writer};
 use crate::format;
 
-/// From this size a payload is sent from where it is. Below it, a copy costs less.
-const SHARE_FROM_BYTES: usize = 16 << 10;
-
 #[derive(Default)]
 pub struct Withheld {
     deliveries: VecDeque<Delivery>,
@@ -133,7 +130,8 @@ impl Copies<'_> {
             None => frame.push(3).bulk(kind).channel(key),
             Some(pattern) => frame.push(4).bulk(kind).channel(pattern).channel(key),
         };
-        if self.payload.len() >= SHARE_FROM_BYTES && std::ptr::eq(self.payload, self.message.body())
+        if self.payload.len() >= Output::SHARE_FROM_BYTES
+            && std::ptr::eq(self.payload, self.message.body())
         {
             frame.bulk_length(self.payload.len());
             self.output.share(self.message.shared_body());

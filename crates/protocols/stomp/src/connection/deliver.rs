@@ -14,9 +14,6 @@ use crate::codec::{FrameWriter, Verb, Version};
 use crate::format::{STORED_AS, headers_of};
 use crate::{StompFormat, destination};
 
-/// From this size a body is sent from where it is. Below it, a copy costs less.
-const SHARE_FROM_BYTES: usize = 16 << 10;
-
 impl StompConnection {
     #[inline]
     pub(super) fn deliver(
@@ -62,7 +59,7 @@ impl StompConnection {
                 headers.iter().fold(frame, |frame, (name, value)| frame.copy(name, value))
             }
         };
-        if message.body().len() < SHARE_FROM_BYTES {
+        if message.body().len() < Output::SHARE_FROM_BYTES {
             frame.end_with_body(message.body());
         } else {
             frame.end_head(message.body().len());
