@@ -20,6 +20,7 @@ NOT_RUN = {
     ("docs/testing.md", EVERY): "They run or show tests",
     ("docs/architecture.md", "─"): "A diagram",
     ("docs/storage.md", "hosts/default/"): "A list of files",
+    ("docs/storage.md", "stored.make"): "It builds the project, and adds a fixture to it",
     ("docs/console.md", "npm ci"): "It builds the console, as scripts/lint does",
     ("docs/mqi.md", "build-mqi"): "It builds the library. tests/mqi/test_programs.py runs the rest",
     ("docs/mqi.md", "MQRC_UNKNOWN_OBJECT_NAME"): "A line of the library's log",
