@@ -161,7 +161,13 @@ SCENARIOS = [
         for protocol, name, title, flags in [
             (Protocol.STOMP, "transient", "STOMP, transient", ""),
             (Protocol.MQTT, "qos0", "MQTT, QoS 0", "--qos 0"),
-            (Protocol.MQTT, "qos1", "MQTT, QoS 1, lasting", "--qos 1 --persistent --confirms 100"),
+            # With more in flight, Artemis delivers a publisher's messages out of order.
+            (
+                Protocol.MQTT,
+                "qos1",
+                "MQTT, QoS 1, lasting, one in flight on each of 8 connections",
+                "--qos 1 --persistent --confirms 1 --producers 8",
+            ),
         ]
     ),
 ]
