@@ -1,5 +1,7 @@
 //! Headers, arguments and times, as JSON.
 
+use std::time::UNIX_EPOCH;
+
 use serde_json::{Map, Value as Json};
 use waybill_model::{Table, Time, Value, text_of_bytes};
 
@@ -11,7 +13,7 @@ pub fn object_of(table: &Table) -> Object {
 
 /// RFC 3339, in UTC.
 pub fn text_of_time(time: Time) -> String {
-    humantime::format_rfc3339_millis(time.to_calendar()).to_string()
+    humantime::format_rfc3339_millis(UNIX_EPOCH + time.since_1970()).to_string()
 }
 
 fn json_of(value: &Value) -> Json {

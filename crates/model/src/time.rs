@@ -1,4 +1,4 @@
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -15,10 +15,10 @@ impl Time {
         Self(self.0.saturating_add(millis))
     }
 
-    /// No later than the year 9999, the last that RFC 3339 can spell.
-    pub fn to_calendar(self) -> SystemTime {
+    /// For a calendar. No later than the year 9999, the last that RFC 3339 can spell.
+    pub fn since_1970(self) -> Duration {
         const END_OF_9999: u64 = 253_402_300_799_999;
-        SystemTime::UNIX_EPOCH + Duration::from_millis(self.0.min(END_OF_9999))
+        Duration::from_millis(self.0.min(END_OF_9999))
     }
 
     /// 0 if `earlier` is not.

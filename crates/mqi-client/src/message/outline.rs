@@ -1,5 +1,7 @@
 //! The part of a descriptor that AMQP has fields for.
 
+use std::time::UNIX_EPOCH;
+
 use waybill_model::Time;
 
 use super::Charset;

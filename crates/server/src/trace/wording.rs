@@ -1,5 +1,7 @@
 //! The sentences of a trace. Every name in them is quoted, so none can pass for the broker's words.
 
+use std::time::UNIX_EPOCH;
+
 use waybill_model::trail::{Party, Place, Rebuff, Way};
 use waybill_model::{Quoted, Reason, Time, stream};
 
@@ -253,7 +255,10 @@ fn stream(name: &str) -> String {
 
 fn until(due: Option<Time>) -> String {
     due.map(|due| {
-        format!(", delayed until {}", humantime::format_rfc3339_millis(due.to_calendar()))
+        format!(
+            ", delayed until {}",
+            humantime::format_rfc3339_millis(UNIX_EPOCH + due.since_1970())
+        )
     })
     .unwrap_or_default()
 }
