@@ -44,7 +44,7 @@ impl Outline {
 
 /// `YYYYMMDD` and `HHMMSSTH`, in UTC.
 pub fn date_and_time(millis: u64) -> ([u8; 8], [u8; 8]) {
-    let time = Time(millis).to_calendar();
+    let time = UNIX_EPOCH + Time(millis).since_1970();
     let mut digits = humantime::format_rfc3339_millis(time).to_string();
     digits.retain(|it| it.is_ascii_digit());
     (padded(&digits), padded(&digits[8..]))
