@@ -6,6 +6,7 @@ They mostly sleep, so each is cut into parts that can run side by side.
 import pytest
 
 from support.broker import LOOPBACK
+from support.slow_link import slow_link
 from support.suites import GoSuite, PythonSuite
 
 GO_SUITE = GoSuite(
@@ -19,6 +20,8 @@ GO_SKIPPED = {
     "Test_ConnectRetryPublish": "looks up an invalid host name",
     "Test_ResumeSubs": "looks up an invalid host name",
 }
+# They publish at QoS 2 and disconnect, and fail if the broker has completed the exchange in between.
+GO_RACING = ["Test_cleanUpMids", "Test_cleanUpMids_2"]
 GO_PASSING_COUNT = 31
 GO_PARTS = 3
 
@@ -32,10 +35,19 @@ PYTHON_PARTS = {"expiry": 2, "will or subscri": 8, "not (expiry or will or subsc
 def test_every_go_case_passes_but_the_listed_ones(broker, part):
     cases = [case for case in GO_SUITE.cases() if case not in GO_SKIPPED]
     assert len(cases) == GO_PASSING_COUNT
-    # The suite appends ":1883" to make a URL. After a slash, that is a path, which it ignores.
-    address = f"{LOOPBACK}:{broker.mqtt_port}/"
+    direct = [case for case in cases if case not in GO_RACING]
 
-    GO_SUITE.check(cases[part::GO_PARTS], timeout_seconds=45, TEST_FVT_ADDR=address)
+    check_go_cases(direct[part::GO_PARTS], broker.mqtt_port)
+
+
+def test_the_go_cases_that_race_the_broker_pass_on_a_slow_link(broker):
+    with slow_link(broker.mqtt_port, delay_seconds=0.25) as port:
+        check_go_cases(GO_RACING, port)
+
+
+def check_go_cases(cases, port):
+    # The suite appends ":1883" to make a URL. After a slash, that is a path, which it ignores.
+    GO_SUITE.check(cases, timeout_seconds=45, TEST_FVT_ADDR=f"{LOOPBACK}:{port}/")
 
 
 @pytest.mark.parametrize(("part", "count"), PYTHON_PARTS.items(), ids=range(len(PYTHON_PARTS)))
