@@ -106,6 +106,7 @@ def test_the_debian_package_installs_serves_and_keeps_its_data_when_purged(packa
         systemd-analyze verify $unit
         stat -c 'settings: %U %G %a' /etc/waybill/waybill.toml
         man -P cat waybill-serve
+        grep '^tokio [0-9.]* ' /usr/share/doc/waybill/copyright
         bash -c 'source /usr/share/bash-completion/completions/waybill && complete -p waybill'
 
         cd /
@@ -122,6 +123,7 @@ def test_the_debian_package_installs_serves_and_keeps_its_data_when_purged(packa
     expected = [
         "settings: root waybill 640",
         "--data-dir",
+        "(MIT)",
         "complete -",
         "\nan order\n",
         "data: waybill",
