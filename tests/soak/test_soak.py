@@ -37,7 +37,7 @@ def cluster(minutes, tmp_path, caplog):
         caplog.set_level(logging.CRITICAL, library)
     server = make_authority(tmp_path).sign_server()
     settings = {"user": USER, "password": PASSWORD, "tls_cert": server.cert, "tls_key": server.key}
-    with Cluster(tmp_path, **settings) as cluster:
+    with Cluster(tmp_path, redis_max_backlog_bytes="32MiB", **settings) as cluster:
         yield cluster.start()
 
 
@@ -74,6 +74,7 @@ def test_the_ledger_balances_and_memory_handles_and_disk_stay_level(
         node.stop()
     findings["damaged"] = [it for node in cluster.nodes if (it := node.check()).returncode]
     assert {name: found for name, found in findings.items() if found} == {}
+    assert any("redis_max_backlog_bytes" in node.stderr for node in cluster.nodes)
 
 
 class Soak:
@@ -86,8 +87,11 @@ class Soak:
         self.acknowledged = dict.fromkeys((torrent.HOT, torrent.SLOW), 0)
         for queue in self.acknowledged:
             self.api.put("queues", "/", queue, durable=True)
+        self.api.post("bindings", "/", "e", "amq.topic", "q", torrent.HOT, routing_key=torrent.HOT)
 
     def run(self, minutes, workload, bulk):
+        # The XMPP clients share an account, so a late first login would end the others' sessions.
+        assert workload.await_everybody("at the start")
         began = time.monotonic()
         while (now := time.monotonic()) < began + 60 * minutes:
             minute = (now - began) / 60

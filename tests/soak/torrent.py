@@ -1,6 +1,7 @@
 """A hot queue, and a slow one whose messages lie scattered among the hot one's on disk.
 
-It runs in a process of its own, as it would starve the other clients' threads.
+The hot one is bound to a topic of its name. This runs in a process of its own, as it would starve
+the other clients' threads.
 """
 
 import contextlib
@@ -107,7 +108,7 @@ class _Clients:
             slow, *hot = (number.to_bytes(8).ljust(BODY_BYTES) for number in numbers)
             self._sent_at[first] = time.monotonic()
             client.publish(SLOW, slow, properties=PERSISTENT)
-            client.publish(HOT, *hot, properties=PERSISTENT)
+            client.publish(HOT, *hot, exchange="amq.topic", properties=PERSISTENT)
             client.await_confirms(MESSAGES_EACH_TICK)
             self.confirmed[first:] = b"\1" * MESSAGES_EACH_TICK
             due = max(due + TICK_SECONDS, time.monotonic())

@@ -14,6 +14,8 @@ from support.faults.client import (
 from support.faults.network import PASSWORD, USER
 from support.kafka_wire import Wire, checked
 
+RETENTION = {"retention.ms": 60_000, "segment.ms": 15_000}
+
 
 class KafkaPublisher(Publisher):
     """Its topic leads to its queue. It sends a batch again until that is acknowledged."""
@@ -34,7 +36,8 @@ class KafkaPublisher(Publisher):
         ):
             checked(wire.log_in(USER, PASSWORD))
             if not self._writer:
-                wire.create(self.name, {"waybill.exchange": "", "waybill.routing.key": self.queue})
+                route = {"waybill.exchange": "", "waybill.routing.key": self.queue}
+                wire.create(self.name, route | RETENTION)
                 self._writer = wire.new_writer(self.transactional_id)
             while not self.should_leave:
                 wire.socket.settimeout(self._silence_seconds)

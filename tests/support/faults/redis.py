@@ -18,8 +18,6 @@ from support.faults.network import PASSWORD, USER
 
 
 class RedisClient(Client):
-    """Its channel has the name of its queue, which is bound to that topic."""
-
     def use_one_connection(self):
         login = {"username": USER, "password": PASSWORD}
         patience = {"socket_timeout": 2 * CONNECT_SECONDS, "retry": Retry(NoBackoff(), 0)}
@@ -34,6 +32,8 @@ class RedisClient(Client):
 
 
 class RedisPublisher(RedisClient, Publisher):
+    """Its channel has the name of its queue, which is bound to that topic."""
+
     def use(self, connection):
         while not self.should_leave:
             for _ in range(MESSAGES_EACH_TICK):
@@ -44,11 +44,11 @@ class RedisPublisher(RedisClient, Publisher):
 
 
 class SlowRedisSubscriber(RedisClient):
-    """Redis promises it nothing, so it records nothing."""
+    """It asks for every topic. Redis promises it nothing, so it records nothing."""
 
     def use(self, connection):
         with connection.pubsub() as subscription:
-            subscription.subscribe(self.queue)
+            subscription.psubscribe("*")
             while not self.should_leave:
                 if subscription.get_message(timeout=TICK_SECONDS):
                     self.note_answer()
