@@ -16,9 +16,6 @@ type Frontier = SmallVec<[NodeKey; 8]>;
 
 pub struct TopicTree<T> {
     nodes: SlotMap<NodeKey, Node<T>>,
-    /// The nodes that a plain level leads to, by their parent and that level. Most nodes have one
-    /// child or none, and a table in each would be most of their size.
-    by_level: HashTable<NodeKey>,
     hasher: DefaultHashBuilder,
     root: NodeKey,
 }
@@ -27,7 +24,7 @@ struct Node<T> {
     parent: NodeKey,
     /// Empty unless a plain level leads to it.
     level: Box<[u8]>,
-    plain_children: u32,
+    plain: PlainChildren,
     one: Option<NodeKey>,
     any: Option<NodeKey>,
     /// Reached by [`Token::Any`], so it can take further levels and stay where it is.
@@ -37,12 +34,30 @@ struct Node<T> {
     further_targets: BTreeSet<T>,
 }
 
+/// The nodes that plain levels lead to. Most nodes have one or none, and need no table.
+enum PlainChildren {
+    None,
+    One(NodeKey),
+    Many(Box<HashTable<(LevelHash, NodeKey)>>),
+}
+
+/// Kept in the table, so that looking for a level that no filter has reads no node.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct LevelHash(u32);
+
+impl LevelHash {
+    /// The table reads both the lowest bits and the highest.
+    fn widened(self) -> u64 {
+        (u64::from(self.0) << 32) | u64::from(self.0)
+    }
+}
+
 impl<T> Node<T> {
     fn new(parent: NodeKey, token: Token<'_>) -> Self {
         Self {
             parent,
             level: if let Token::Level(level) = token { level.into() } else { Box::default() },
-            plain_children: 0,
+            plain: PlainChildren::None,
             one: None,
             any: None,
             repeats: token == Token::Any,
@@ -52,7 +67,9 @@ impl<T> Node<T> {
     }
 
     fn is_unused(&self) -> bool {
-        self.target.is_none() && self.plain_children == 0 && self.one.or(self.any).is_none()
+        self.target.is_none()
+            && matches!(self.plain, PlainChildren::None)
+            && self.one.or(self.any).is_none()
     }
 }
 
@@ -60,7 +77,7 @@ impl<T> Default for TopicTree<T> {
     fn default() -> Self {
         let mut nodes = SlotMap::new();
         let root = nodes.insert(Node::new(NodeKey::default(), Token::One));
-        Self { nodes, by_level: HashTable::new(), hasher: DefaultHashBuilder::default(), root }
+        Self { nodes, hasher: DefaultHashBuilder::default(), root }
     }
 }
 
@@ -140,12 +157,20 @@ impl<T: Ord> TopicTree<T> {
 
     #[inline]
     fn plain_child(&self, parent: NodeKey, level: &[u8]) -> Option<NodeKey> {
-        if self.nodes[parent].plain_children == 0 {
-            return None;
+        let is_it = |key: &NodeKey| *self.nodes[*key].level == *level;
+        match &self.nodes[parent].plain {
+            PlainChildren::None => None,
+            PlainChildren::One(only) => Some(*only).filter(is_it),
+            PlainChildren::Many(table) => {
+                let hash = self.hash_of(level);
+                table.find(hash.widened(), |it| it.0 == hash && is_it(&it.1)).map(|it| it.1)
+            }
         }
-        let is_it =
-            |&key: &NodeKey| (self.nodes[key].parent, &*self.nodes[key].level) == (parent, level);
-        self.by_level.find(self.hasher.hash_one((parent, level)), is_it).copied()
+    }
+
+    #[inline]
+    fn hash_of(&self, level: &[u8]) -> LevelHash {
+        LevelHash(self.hasher.hash_one(level) as u32)
     }
 
     fn add_child(&mut self, parent: NodeKey, token: Token<'_>) -> NodeKey {
@@ -154,25 +179,39 @@ impl<T: Ord> TopicTree<T> {
             Token::One => self.nodes[parent].one = Some(child),
             Token::Any => self.nodes[parent].any = Some(child),
             Token::Level(_) => {
-                self.nodes[parent].plain_children += 1;
-                let hash_of = |&key: &NodeKey| {
-                    self.hasher.hash_one((self.nodes[key].parent, &*self.nodes[key].level))
-                };
-                self.by_level.insert_unique(hash_of(&child), child, hash_of);
+                let others = std::mem::replace(&mut self.nodes[parent].plain, PlainChildren::None);
+                self.nodes[parent].plain = self.with_child(others, child);
             }
         }
         child
     }
 
+    fn with_child(&self, others: PlainChildren, child: NodeKey) -> PlainChildren {
+        let (mut table, first) = match others {
+            PlainChildren::None => return PlainChildren::One(child),
+            PlainChildren::One(first) => (Box::default(), Some(first)),
+            PlainChildren::Many(table) => (table, None),
+        };
+        for key in first.into_iter().chain([child]) {
+            let hash = self.hash_of(&self.nodes[key].level);
+            table.insert_unique(hash.widened(), (hash, key), |it| it.0.widened());
+        }
+        PlainChildren::Many(table)
+    }
+
     /// Returns its parent.
     fn remove_leaf(&mut self, key: NodeKey) -> NodeKey {
         let leaf = self.nodes.remove(key).expect("it has just been found");
-        let parent = &mut self.nodes[leaf.parent];
-        if parent.one.take_if(|one| *one == key).or(parent.any.take_if(|any| *any == key)).is_none()
-        {
-            parent.plain_children -= 1;
-            let hash = self.hasher.hash_one((leaf.parent, &*leaf.level));
-            self.by_level.find_entry(hash, |other| *other == key).expect("it was entered").remove();
+        let hash = self.hash_of(&leaf.level);
+        let Node { one, any, plain, .. } = &mut self.nodes[leaf.parent];
+        if one.take_if(|one| *one == key).or(any.take_if(|any| *any == key)).is_none() {
+            match plain {
+                PlainChildren::Many(table) if table.len() > 1 => {
+                    let entry = table.find_entry(hash.widened(), |it| it.1 == key);
+                    entry.expect("it was entered").remove();
+                }
+                _ => *plain = PlainChildren::None,
+            }
         }
         leaf.parent
     }
@@ -257,10 +296,12 @@ mod tests {
                     matches_by_definition(&tokens, &topic_levels)
                 })
                 .collect();
-            prop_assert_eq!(find(&tree, &topic), expected);
+            prop_assert_eq!(&find(&tree, &topic), &expected);
 
             for (target, key) in filters.iter().enumerate() {
                 tree.remove(filter(key.as_bytes()), &target);
+                let left: Vec<_> = expected.iter().copied().filter(|&n| n > target).collect();
+                prop_assert_eq!(find(&tree, &topic), left);
             }
             prop_assert_eq!(tree.nodes.len(), 1);
         }
