@@ -40,6 +40,9 @@ const MAX_UNREAD_ANSWER_BYTES: usize = 1 << 20;
 /// The same, until it has joined a virtual host and so counts against its user's limit.
 const MAX_UNREAD_GREETING_BYTES: usize = 4 << 10;
 
+/// The size of a mail's output is guessed from its last event, which may be unlike the others.
+const MAX_RESERVED_BYTES: usize = 512 << 10;
+
 struct Driver<P> {
     protocol: P,
     effects: Effects,
@@ -318,7 +321,8 @@ impl<P: Connection> Driver<P> {
         }
         // Growing step by step would copy it all again. Large bodies do not go into the buffer.
         let each_bytes = mail.events.last().map_or(0, |last| last.credit_bytes().min(1024));
-        self.effects.output.buffer().reserve(mail.events.len() * each_bytes);
+        let expected_bytes = (mail.events.len() * each_bytes).min(MAX_RESERVED_BYTES);
+        self.effects.output.buffer().reserve(expected_bytes);
         let (mut credit_bytes, now) = (0, clock::now());
         for event in mail.events {
             credit_bytes += event.credit_bytes();
