@@ -250,6 +250,17 @@ mod tests {
     }
 
     #[test]
+    fn a_run_is_stored_as_its_messages_would_be_one_by_one() {
+        let (mut together, mut singly) = (serving_two_orders(), serving_two_orders());
+        // The second crosses from one of the id set's containers into the next.
+        for run in [12..15, 65_530..65_540] {
+            together.enqueue_run(ORDERS, run.clone(), 7 * (run.end - run.start)).unwrap();
+            run.for_each(|id| singly.enqueue(ORDERS, MessageId(id), 7).unwrap());
+        }
+        assert_eq!(together, singly);
+    }
+
+    #[test]
     fn a_start_after_a_crash_flags_every_message() {
         let mut state = serving_two_orders();
         state.apply(&Change::Started).unwrap();

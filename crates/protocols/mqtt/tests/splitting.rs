@@ -82,6 +82,15 @@ fn conversation(level: u8) -> Vec<u8> {
             writer.properties(encoded);
         }
     };
+    // The second of two alike is read the short way.
+    let reading = |flags: u8, id: Option<u16>| {
+        packet(Kind::Publish, flags, |writer| {
+            writer.string("a/r");
+            id.inspect(|&id| _ = writer.u16(id));
+            properties(writer, b"");
+            writer.raw(b"7");
+        })
+    };
     [
         packet(Kind::Connect, 0, |writer| {
             writer
@@ -107,6 +116,12 @@ fn conversation(level: u8) -> Vec<u8> {
             writer.raw(b"21.5");
         }),
         packet(Kind::Pubrel, 0, |writer| _ = writer.u16(3)),
+        reading(0b0000, None),
+        reading(0b0000, None),
+        reading(0b1010, Some(5)),
+        reading(0b1010, Some(6)),
+        reading(0b0100, Some(7)),
+        reading(0b0100, Some(8)),
         packet(Kind::Pingreq, 0, |_| {}),
         packet(Kind::Unsubscribe, 0, |writer| {
             properties(writer.u16(4), b"");
@@ -122,7 +137,11 @@ fn splitting_the_input_at_any_byte_changes_nothing() {
         let input = conversation(level);
         let expected = answers_to([&input[..]].into_iter());
         let kinds = Vec::from_iter(expected.iter().map(|packet| packet[0] >> 4));
-        assert_eq!(kinds, [2, 3, 3, 3, 4, 5, 7, 9, 11, 13], "level {level}");
+        assert_eq!(
+            kinds,
+            [&[2][..], &[3; 9], &[4; 3], &[5; 3], &[7, 9, 11, 13]].concat(),
+            "level {level}"
+        );
 
         assert_eq!(answers_to(input.chunks(1)), expected);
         for at in 1..input.len() {
