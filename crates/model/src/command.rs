@@ -230,7 +230,8 @@ pub enum Request {
     Commit(TransactionId),
     /// The deliveries that it had settled are unacknowledged again.
     Rollback(TransactionId),
-    /// Makes sure that the transaction can be committed, and detaches it from its channel.
+    /// Makes sure that the transaction can be committed, and detaches it from its channel. The
+    /// simulator prepares this way, and the protocols by [`BranchStep::Prepare`].
     Prepare {
         transaction: TransactionId,
         branch: Vec<u8>,
