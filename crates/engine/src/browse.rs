@@ -69,7 +69,8 @@ impl Engine {
             let delivery = Delivery { tag, id, redelivered, returns, returns_matter, message };
             self.credit.charge(&mut connection.owed, delivery.credit_bytes());
 
-            let after = if warm.awaits_sync { self.cx.log.index_of(id) } else { LogIndex(0) };
+            let after =
+                if warm.backing.awaits_sync() { self.cx.log.index_of(id) } else { LogIndex(0) };
             let (to, consumer) =
                 (&mut channel.address, consumer.id.expect("a get does not browse"));
             self.outbox.send(to, after, Event::Deliver { channel: to.channel, consumer, delivery });

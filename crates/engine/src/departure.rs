@@ -16,8 +16,9 @@ impl Engine {
     pub(crate) fn queue_due_messages(&mut self, key: QueueKey) {
         while self.cx.has_work_left()
             && let Some(id) = self.queues[key].backlog.first_due(self.cx.now)
-            && let Some(Warm { message, journaled, .. }) = self.read(key, id, Reader::FallingDue)
+            && let Some(Warm { message, backing }) = self.read(key, id, Reader::FallingDue)
         {
+            let journaled = backing.is_journaled();
             self.route.lead_to(key, &self.queues);
             if let Err(wait) = self.may_move(&message, journaled) {
                 return self.schedule.wait(wait, key, Reader::FallingDue);
@@ -110,7 +111,7 @@ impl Engine {
                 Doom::Purged => Ok(Removal::Purged),
                 Doom::Received => Ok(Removal::Acknowledged),
                 Doom::Dead(reason) => {
-                    self.dead_letter(key, id, &warm.message, warm.journaled, reason)
+                    self.dead_letter(key, id, &warm.message, warm.backing.is_journaled(), reason)
                 }
             };
             let Ok(why) = why.map_err(|wait| self.schedule.wait(wait, key, Reader::Doomed)) else {

@@ -5,7 +5,7 @@ use waybill_model::trail::{Deed, Way};
 use waybill_model::{Envelope, LogIndex, Message, MessageId};
 
 use crate::log::record_bytes;
-use crate::queue::{Entry, Queue, Warm};
+use crate::queue::{Backing, Entry, Queue, Warm};
 use crate::schedule::{Schedule, Wait};
 use crate::{ConnectionKey, Context, Engine, QueueKey};
 
@@ -167,7 +167,8 @@ impl Engine {
                     cx.now,
                 );
             }
-            let warm = Warm { message, journaled, awaits_sync: awaits_sync || is_journaled };
+            let warm =
+                Warm { message, backing: Backing::new(journaled, awaits_sync || is_journaled) };
             // A delayed message was noted as it came, and an operator who moves one is not its publisher.
             if way != Way::FellDue {
                 let publisher = connection.as_ref().filter(|_| way != Way::MovedInTransaction);

@@ -113,9 +113,9 @@ impl Recipient<'_> {
     #[inline(always)]
     fn give(&mut self, taken: Taken) -> ControlFlow<()> {
         let Taken { id, warm, priority, redelivered, returns, expires, group } = taken;
-        let Warm { message, journaled, awaits_sync } = warm;
+        let Warm { message, backing } = warm;
         let Self { key, consumer, queue, channel, connection, cx, alarms, credit, outbox } = self;
-        let size_bytes = message.body().len() as u32;
+        let (journaled, size_bytes) = (backing.is_journaled(), message.body().len() as u32);
 
         queue.accounts.stop_waiting(journaled, size_bytes);
         queue.accounts.delivered += 1;
@@ -132,7 +132,7 @@ impl Recipient<'_> {
             cx.log.tracer.name_party(mention, || Party::new(&connection.client, tag));
             cx.log.tracer.add_delivery(&mut queue.mention, mention, (id, for_good), cx.now);
         }
-        let mut after = if awaits_sync { cx.log.index_of(id) } else { LogIndex(0) };
+        let mut after = if backing.awaits_sync() { cx.log.index_of(id) } else { LogIndex(0) };
         if for_good {
             let index = queue.count_out(id, journaled, size_bytes, Removal::Acknowledged, cx);
             channel.last_write = channel.last_write.max(index);

@@ -7,7 +7,7 @@ use waybill_model::survey::Manner;
 use waybill_model::trail::{Deed, Way};
 use waybill_model::{Command, Confirm, Envelope, Message, MessageId};
 
-use crate::queue::{Queue, Warm};
+use crate::queue::{Backing, Queue, Warm};
 use crate::{ChannelKey, Engine, MAX_COPIES_PER_INPUT};
 
 /// A larger message costs more for its bytes than a run could save.
@@ -40,6 +40,7 @@ impl Engine {
         let route = &self.route;
         let lacks_durability =
             self.channels[channel].requires_durability && route.journaling(true).is_empty();
+        // Tracing a transient message takes its head, which a run does not record.
         let is_plain = |queue: &Queue| queue.stream.is_none() && !queue.rules.traces_transient;
         !message.has_options()
             && message.size_bytes() <= MAX_MESSAGE_BYTES
@@ -47,6 +48,7 @@ impl Engine {
             && !route.may_refuse
             && !route.queues.is_empty()
             && !lacks_durability
+            // A run's bytes count only once it is enqueued, too late for a full disk's limit.
             && self.cx.memory.can_spill()
             && route.queues.iter().all(|&key| is_plain(&self.queues[key]))
     }
@@ -108,9 +110,9 @@ impl Engine {
             // Without options, which the compiler then leaves out.
             let Envelope { persistent, priority, arrived, .. } = *envelope;
             let envelope = Envelope { persistent, priority, arrived, ..Envelope::default() };
+            let backing = Backing::new(journaled, awaits_sync);
             for (id, message) in ids().zip(copies) {
-                let warm = Warm { message, journaled, awaits_sync };
-                let entry = queue.receive(id, warm, &envelope, cx);
+                let entry = queue.receive(id, Warm { message, backing }, &envelope, cx);
                 queue.admit(&entry, cx);
             }
             self.schedule.add(key, queue);

@@ -39,6 +39,7 @@ struct Reservation {
 
 impl InFlight {
     /// These two return the index at which the change is durable.
+    #[inline(always)]
     pub fn record_reservation(&self, queue: &Queue, cx: &mut Context) -> LogIndex {
         let Terms { expires, group, .. } = self.terms.as_deref().copied().unwrap_or_default();
         let Self { size_bytes, priority, .. } = *self;
@@ -46,12 +47,13 @@ impl InFlight {
         self.set_entry(queue.durable_id.map(stored), cx)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn erase_reservation(&self, cx: &mut Context) -> LogIndex {
         self.set_entry(None, cx)
     }
 
-    #[inline]
+    /// Inlined, so that a delivery can stay in registers.
+    #[inline(always)]
     fn set_entry(&self, reservation: Option<Reservation>, cx: &mut Context) -> LogIndex {
         let Some(holder) = self.holder().filter(|_| self.is_journaled()) else {
             return LogIndex(0);
@@ -89,7 +91,7 @@ impl Queue {
             self.reserved.remove(&holder.id);
         }
         self.accounts.land(size_bytes);
-        self.accounts.wait_again(warm.journaled, size_bytes);
+        self.accounts.wait_again(warm.backing.is_journaled(), size_bytes);
         let Terms { returns, expires, group, .. } = *terms.unwrap_or_default();
         Some(Choice::Taken(Taken { id, warm, priority, redelivered, returns, expires, group }))
     }
@@ -144,7 +146,7 @@ impl Engine {
                 continue;
             };
             self.cx.memory.cached_bytes -= delivery.cached_bytes();
-            let stored = Kept::Store { journaled: delivery.is_journaled() };
+            let stored = if delivery.is_journaled() { Kept::StoreAndJournal } else { Kept::Store };
             let kept = std::mem::replace(&mut delivery.kept, stored);
             queue.backlog.store.put_back(delivery.id, kept, &mut self.cx.memory);
             queue.reserved.entry(holder).or_default().push_front(delivery);
@@ -221,7 +223,7 @@ impl Engine {
                 size_bytes,
                 priority,
                 redelivered,
-                kept: Kept::Store { journaled: true },
+                kept: Kept::StoreAndJournal,
                 terms: terms.boxed(),
             });
             self.holders.insert(holder, key);

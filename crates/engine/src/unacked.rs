@@ -46,9 +46,8 @@ pub enum Kept {
     Memory(Message),
     Spill,
     /// In its queue's store, while its holder is away.
-    Store {
-        journaled: bool,
-    },
+    Store,
+    StoreAndJournal,
     /// In its stream, whatever becomes of the delivery.
     Stream,
 }
@@ -162,7 +161,7 @@ pub type Evicted = (QueueKey, MessageId, Message);
 impl InFlight {
     #[inline]
     pub fn is_journaled(&self) -> bool {
-        matches!(self.kept, Kept::Journal | Kept::Store { journaled: true })
+        matches!(self.kept, Kept::Journal | Kept::StoreAndJournal)
     }
 
     #[inline]
@@ -181,7 +180,7 @@ impl InFlight {
     pub fn cached_bytes(&self) -> usize {
         match &self.kept {
             Kept::Memory(message) => cost_of(message),
-            Kept::Journal | Kept::Spill | Kept::Store { .. } | Kept::Stream => 0,
+            Kept::Journal | Kept::Spill | Kept::Store | Kept::StoreAndJournal | Kept::Stream => 0,
         }
     }
 }

@@ -31,7 +31,7 @@ pub use self::groups::Owner;
 use self::habits::Habits;
 pub use self::lanes::Lanes;
 pub use self::movement::Entry;
-pub use self::store::Warm;
+pub use self::store::{Backing, Warm};
 use crate::arguments::QueueRules;
 use crate::bind::Bindings;
 use crate::consume::Rank;

@@ -47,7 +47,7 @@ impl Queue {
         let expires = expires.filter(|_| !is_for_stream);
         let entry = Entry {
             id,
-            journaled: warm.journaled,
+            journaled: warm.backing.is_journaled(),
             size_bytes: warm.message.body().len() as u32,
             duplicate_id: envelope.duplicate_id,
             priority: self.rules.priority_of(envelope),
@@ -57,7 +57,7 @@ impl Queue {
             placement: is_for_stream.then(|| self.placement_of(&warm.message, cx)),
         };
         // One with a TTL of 0 has no time to be read again.
-        let keep = !warm.journaled
+        let keep = !warm.backing.is_journaled()
             || entry.is_fleeting
             || (is_for_stream && self.is_followed(cx))
             || (due.is_none()
@@ -259,8 +259,9 @@ impl Queue {
     /// Removes a warm message that has been taken out of its set.
     pub fn depart(&mut self, id: MessageId, why: Removal, cx: &mut Context) {
         let backlog = &mut self.backlog;
-        let Warm { message, journaled, .. } =
+        let Warm { message, backing } =
             backlog.store.take(id, &mut cx.memory).expect("it has been read");
+        let journaled = backing.is_journaled();
         backlog.take_past(id);
         let Envelope { group, due, .. } = message.envelope();
         if let Some(group) = group {

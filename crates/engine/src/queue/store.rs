@@ -16,10 +16,40 @@ pub const MAX_IDS_PER_LOAD: usize = 4096;
 #[derive(Clone)]
 pub struct Warm {
     pub message: Message,
+    pub backing: Backing,
+}
+
+/// What the journal has of a message. A whole word, as a byte beside padding is slow to copy.
+#[derive(Clone, Copy, PartialEq)]
+#[repr(u64)]
+pub enum Backing {
+    Nothing,
+    /// It may depend on a record, though on none for this queue.
+    Elsewhere,
+    Journal,
+}
+
+impl Backing {
+    #[inline]
+    pub fn new(journaled: bool, may_have_record: bool) -> Self {
+        match (journaled, may_have_record) {
+            (true, _) => Self::Journal,
+            (false, true) => Self::Elsewhere,
+            (false, false) => Self::Nothing,
+        }
+    }
+
     /// For this queue.
-    pub journaled: bool,
-    /// It may depend on a record, if only for another queue, and must not be seen before that is durable.
-    pub awaits_sync: bool,
+    #[inline]
+    pub fn is_journaled(self) -> bool {
+        self == Self::Journal
+    }
+
+    /// Whether the message must not be seen before its record is durable.
+    #[inline]
+    pub fn awaits_sync(self) -> bool {
+        self != Self::Nothing
+    }
 }
 
 #[derive(Default)]
@@ -66,13 +96,13 @@ impl Store {
     }
 
     pub fn is_journaled(&self, id: MessageId) -> bool {
-        self.get(id).map_or_else(|| !self.spilled.contains(id), |warm| warm.journaled)
+        self.get(id).map_or_else(|| !self.spilled.contains(id), |warm| warm.backing.is_journaled())
     }
 
     /// Those of `ids`, which are here, that are journaled.
     pub fn journaled_among(&self, mut ids: IdSet) -> IdSet {
         ids -= self.spilled.ids();
-        ids -= &self.warm_ids(|warm| !warm.journaled).into_iter().collect();
+        ids -= &self.warm_ids(|warm| !warm.backing.is_journaled()).into_iter().collect();
         ids
     }
 
@@ -88,7 +118,7 @@ impl Store {
     /// Adds a message with a new id. A transient one stays in memory whatever `keep` says.
     #[inline(always)]
     pub fn push(&mut self, id: MessageId, warm: Warm, keep: bool, memory: &mut Memory) {
-        if warm.journaled && !keep {
+        if warm.backing.is_journaled() && !keep {
             return self.make_cold(id);
         }
         self.charge(&warm, memory);
@@ -100,7 +130,7 @@ impl Store {
         match kept {
             Kept::Memory(message) => self.recall(id, message, false, memory),
             Kept::Journal | Kept::Spill => self.make_cold(id),
-            Kept::Store { .. } | Kept::Stream => {}
+            Kept::Store | Kept::StoreAndJournal | Kept::Stream => {}
         }
     }
 
@@ -148,7 +178,7 @@ impl Store {
 
     /// Drops a journaled message from memory.
     pub fn cool(&mut self, id: MessageId, memory: &mut Memory) {
-        if self.get(id).is_some_and(|warm| warm.journaled) {
+        if self.get(id).is_some_and(|warm| warm.backing.is_journaled()) {
             self.take(id, memory);
             self.make_cold(id);
         }
@@ -205,14 +235,14 @@ impl Store {
     /// full, only journaled ones can go.
     pub fn evict(&mut self, bytes: usize, memory: &mut Memory) {
         let (keep_bytes, can_spill) = (self.warm_bytes.saturating_sub(bytes), memory.can_spill());
-        let mut candidates = self.warm_ids(|warm| warm.journaled || can_spill);
+        let mut candidates = self.warm_ids(|warm| warm.backing.is_journaled() || can_spill);
         let (mut transient, mut evicted) = (Vec::new(), Vec::new());
         while self.warm_bytes > keep_bytes
             && let Some(id) = candidates.pop()
         {
             while self.fresh.pop_back_if(|last| last.1.is_none()).is_some() {}
             let warm = self.take(id, memory).expect("it was just listed");
-            transient.extend((!warm.journaled).then_some((id, warm.message)));
+            transient.extend((!warm.backing.is_journaled()).then_some((id, warm.message)));
             evicted.push(id);
         }
         self.cold_len += evicted.len() as u64;
@@ -255,7 +285,7 @@ impl Store {
     }
 
     fn recall(&mut self, id: MessageId, message: Message, journaled: bool, memory: &mut Memory) {
-        let warm = Warm { message, journaled, awaits_sync: true };
+        let warm = Warm { message, backing: Backing::new(journaled, true) };
         self.charge(&warm, memory);
         self.recalled.insert(id, warm);
     }

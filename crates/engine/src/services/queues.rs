@@ -77,13 +77,13 @@ impl QueueDesk for ServiceDesk<'_> {
         let Some(warm) = engine.queues[key].backlog.store.get(id).cloned() else { return false };
         if let Some(target) = target {
             engine.route.lead_to(target, &engine.queues);
-            if engine.may_move(&warm.message, warm.journaled).is_err() {
+            if engine.may_move(&warm.message, warm.backing.is_journaled()).is_err() {
                 return false;
             }
             engine.enqueue_moved(
                 warm.message,
                 Sender::passing_on(id, Way::LeftBehind),
-                warm.journaled,
+                warm.backing.is_journaled(),
             );
         }
         let queue = &mut engine.queues[key];

@@ -13,7 +13,7 @@ use super::UPKEEP_MILLIS;
 use super::cursor::{Cursor, Step, is_visible, newest_of, unbundle};
 use crate::load::Reader;
 use crate::log::record_bytes;
-use crate::queue::{Queue, Warm};
+use crate::queue::{Backing, Queue, Warm};
 use crate::schedule::Wait;
 use crate::{Context, Engine, QueueKey};
 
@@ -320,7 +320,7 @@ impl Queue {
         cx.log.append_message(id, message, QueueIds::One(self.stream_id()));
         cx.log.count_as_own(size_bytes as u64);
         cx.memory.spend_disk(size_bytes);
-        let warm = Warm { message: message.clone(), journaled: true, awaits_sync: true };
+        let warm = Warm { message: message.clone(), backing: Backing::Journal };
         self.backlog.store.push(id, warm, false, &mut cx.memory);
         self.accounts.enter(true, message.body().len() as u32);
         Entry { id, ..original }

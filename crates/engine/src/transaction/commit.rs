@@ -146,9 +146,10 @@ impl Engine {
         &mut self,
         key: QueueKey,
         id: MessageId,
-        Warm { mut message, journaled, .. }: Warm,
+        Warm { mut message, backing }: Warm,
         commit: &mut Commit,
     ) -> Result<Option<Wait>, Error> {
+        let journaled = backing.is_journaled();
         match (&commit.goal, commit.channel) {
             (Goal::Commit | Goal::Prepare { .. }, Some(channel)) => {
                 if self.is_ahead_of_disk(&message) {

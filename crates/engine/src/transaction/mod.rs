@@ -22,7 +22,7 @@ pub use self::prepared::Prepared;
 use self::shared::SharedKey;
 pub use self::shared::{Memberships, Sharing};
 use crate::arguments::QueueRules;
-use crate::queue::{Purpose, Queue, Warm};
+use crate::queue::{Backing, Purpose, Queue, Warm};
 use crate::unacked::InFlight;
 use crate::{ChannelKey, ConnectionKey, Engine, QueueKey};
 
@@ -135,7 +135,7 @@ impl Engine {
 
         let id = self.cx.log.mint_message_id();
         let (backlog, warm) =
-            (&mut self.queues[key].backlog, Warm { message, journaled: false, awaits_sync: false });
+            (&mut self.queues[key].backlog, Warm { message, backing: Backing::Nothing });
         backlog.store.push(id, warm, true, &mut self.cx.memory);
         backlog.ready.insert((0, id));
         Ok(id)

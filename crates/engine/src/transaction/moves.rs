@@ -59,8 +59,8 @@ impl Engine {
             return None;
         }
         backlog.store.take_loaded(vec![(id, message)], memory);
-        let Warm { message, journaled, .. } =
-            backlog.store.take(id, memory).expect("it is warm now");
+        let Warm { message, backing } = backlog.store.take(id, memory).expect("it is warm now");
+        let journaled = backing.is_journaled();
         envelope.group.inspect(|&group| backlog.groups.forget(group, id, &mut backlog.ready));
         let (returns, size_bytes) = (backlog.take_past(id).1, message.body().len() as u32);
         queue.accounts.stop_waiting(journaled, size_bytes);

@@ -1,6 +1,6 @@
 //! Writes the layout that the parent module describes.
 
-use std::sync::Arc;
+use triomphe::Arc;
 
 use super::{
     CopyKey, Envelope, FIXED_BYTES, FLAG_KEPT_IF_EXPIRED, FLAG_PERSISTENT, FLAG_TEXT, FormatId,

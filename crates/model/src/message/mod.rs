@@ -13,9 +13,10 @@ mod builder;
 mod copies;
 
 use std::fmt;
-use std::sync::Arc;
 
 use bytes::Bytes;
+// It has no weak count, which saves each message a word and an atomic step.
+use triomphe::Arc;
 
 pub use self::builder::MessageBuilder;
 use crate::stream::{Bundle, Place};
@@ -79,6 +80,28 @@ pub struct Envelope {
 
     /// The size of a compressed body when it is converted. 0 for any other.
     pub inflated_bytes: u32,
+}
+
+impl Envelope {
+    fn with_options(mut self, options: &[u8]) -> Self {
+        for (tag, value) in each_option(options) {
+            let number = || value.try_into().ok().map(u64::from_le_bytes);
+            match tag {
+                OPTION_EXPIRES => self.expires = number().map(Time),
+                OPTION_DUE => self.due = number().map(Time),
+                OPTION_GROUP => self.group = number().map(GroupId),
+                OPTION_INFLATED => {
+                    self.inflated_bytes = value.try_into().map_or(0, u32::from_le_bytes)
+                }
+                OPTION_DUPLICATE_ID => {
+                    self.duplicate_id =
+                        value.try_into().ok().map(u128::from_le_bytes).map(DuplicateId);
+                }
+                _ => {}
+            }
+        }
+        self
+    }
 }
 
 /// A further routing key.
@@ -179,33 +202,13 @@ impl Message {
             arrived: Time(u64::from_le_bytes(self.field(8))),
             ..Envelope::default()
         };
-        if self.has_options() { self.with_options(envelope) } else { envelope }
-    }
-
-    fn with_options(&self, mut envelope: Envelope) -> Envelope {
-        for (tag, value) in self.options() {
-            let number = || value.try_into().ok().map(u64::from_le_bytes);
-            match tag {
-                OPTION_EXPIRES => envelope.expires = number().map(Time),
-                OPTION_DUE => envelope.due = number().map(Time),
-                OPTION_GROUP => envelope.group = number().map(GroupId),
-                OPTION_INFLATED => {
-                    envelope.inflated_bytes = value.try_into().map_or(0, u32::from_le_bytes)
-                }
-                OPTION_DUPLICATE_ID => {
-                    envelope.duplicate_id =
-                        value.try_into().ok().map(u128::from_le_bytes).map(DuplicateId);
-                }
-                _ => {}
-            }
-        }
-        envelope
+        if self.has_options() { envelope.with_options(self.option_bytes()) } else { envelope }
     }
 
     #[inline(always)]
     pub fn inflated_bytes(&self) -> usize {
         if self.has_options() {
-            self.with_options(Envelope::default()).inflated_bytes as usize
+            Envelope::default().with_options(self.option_bytes()).inflated_bytes as usize
         } else {
             0
         }
@@ -319,16 +322,12 @@ impl Message {
 
     #[inline(always)]
     fn options(&self) -> impl Iterator<Item = (u8, &[u8])> {
-        let mut options = match self.has_options() {
-            true => &self.encoded()[self.options_start()..self.head_start()],
-            false => &[],
-        };
-        std::iter::from_fn(move || {
-            let [tag, low, high, rest @ ..] = options else { return None };
-            let value;
-            (value, options) = rest.split_at_checked(u16::from_le_bytes([*low, *high]).into())?;
-            Some((*tag, value))
-        })
+        each_option(if self.has_options() { self.option_bytes() } else { &[] })
+    }
+
+    #[inline(always)]
+    fn option_bytes(&self) -> &[u8] {
+        &self.encoded()[self.options_start()..self.head_start()]
     }
 
     #[inline(always)]
@@ -355,6 +354,17 @@ impl Message {
     fn body_start(&self) -> usize {
         self.head_start() + u32::from_le_bytes(self.field(16)) as usize
     }
+}
+
+/// Tags and values.
+#[inline(always)]
+fn each_option(mut options: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
+    std::iter::from_fn(move || {
+        let [tag, low, high, rest @ ..] = options else { return None };
+        let value;
+        (value, options) = rest.split_at_checked(u16::from_le_bytes([*low, *high]).into())?;
+        Some((*tag, value))
+    })
 }
 
 impl AsRef<[u8]> for Message {

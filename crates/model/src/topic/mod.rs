@@ -31,12 +31,13 @@ pub fn append_respelled(name: &[u8], out: &mut Vec<u8>) {
     let Some(last) = name.last_chunk::<8>() else {
         return out.extend(name.iter().copied().map(respell));
     };
-    let end = out.len() + name.len();
-    for &chunk in name.as_chunks::<8>().0 {
-        out.extend_from_slice(&respell_eight(chunk));
+    let start = out.len();
+    out.extend_from_slice(name);
+    let copy = &mut out[start..];
+    for (to, &from) in copy.as_chunks_mut().0.iter_mut().zip(name.as_chunks().0) {
+        *to = respell_eight(from);
     }
-    out.truncate(end - 8);
-    out.extend_from_slice(&respell_eight(*last));
+    copy[name.len() - 8..].copy_from_slice(&respell_eight(*last));
 }
 
 #[inline(always)]
@@ -45,7 +46,7 @@ fn respell_eight(bytes: [u8; 8]) -> [u8; 8] {
     // A separator becomes 0. The top bit is then set in every other byte, without a carry.
     let differing = (word | each(1)) ^ each(b'/');
     let others = ((differing & each(0x7F)) + each(0x7F)) | differing;
-    (word ^ (!others & each(0x80)) >> 7).to_le_bytes()
+    (word ^ ((!others & each(0x80)) >> 7)).to_le_bytes()
 }
 
 /// Like [`respelled`].
