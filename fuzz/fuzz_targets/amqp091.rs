@@ -2,7 +2,8 @@
 //! panic, and whatever the broker answers must be well-formed.
 //!
 //! The first byte chooses how deep the rest goes: raw bytes from the start, raw bytes after login,
-//! or payloads that are framed here, so that the fuzzer need not find the lengths.
+//! or payloads that are framed here, so that the fuzzer need not find the lengths. Those come one
+//! in each read, or all in one, which takes whole messages the short way and in runs.
 
 #![no_main]
 
@@ -16,13 +17,14 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let Some((depth, rest)) = data.split_first() else { return };
     let mut broker = Broker::new(&[]);
     let client = broker.connect(|setup| AmqpConnection::new(setup.limits, setup.formats, 0, 0));
-    match depth % 3 {
+    match depth % 4 {
         0 => broker.receive(client, &[PROTOCOL_HEADER, rest].concat()),
         1 => broker.receive(client, &[&login()[..], rest].concat()),
-        _ => {
+        2 => {
             broker.receive(client, &login());
             framed(rest).for_each(|frame| broker.receive(client, &frame));
         }
+        _ => broker.receive(client, &[login(), framed(rest).flatten().collect()].concat()),
     }
     check_answers(&broker.close(client));
 });

@@ -2,7 +2,8 @@
 //! may panic, and whatever the broker answers must be well-formed.
 //!
 //! The first byte chooses between raw bytes and a script. A script's packets get their lengths here,
-//! and its clients come and go under two ids, so that sessions are resumed and taken over.
+//! and its clients come and go under two ids, so that sessions are resumed and taken over. A
+//! packet may come several times in one read, which takes it the short way and in runs.
 
 #![no_main]
 
@@ -36,7 +37,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
                 all.push(*clients[slot].insert((client, version)));
             }
             (_, Some((client, _))) => {
-                broker.receive(client, &[&[first_byte, body.len() as u8], body].concat());
+                let packet = [&[first_byte, body.len() as u8], body].concat();
+                broker.receive(client, &packet.repeat(usize::from(action >> 6) + 1));
             }
         }
     }
