@@ -24,6 +24,8 @@ DOWN_SECONDS = 3
 STORMY_SHARE = 0.6
 MAX_PEAK_BYTES = 256 * MIB
 MAX_GROWTH = {"memory_bytes": 16 * MIB, "handles": 16}
+# The slow queue keeps some of a burst's pages in use, so a large burst would pass for a leak.
+REDIS_BACKLOG_BYTES = 4 * MIB
 
 
 @pytest.fixture
@@ -37,7 +39,7 @@ def cluster(minutes, tmp_path, caplog):
         caplog.set_level(logging.CRITICAL, library)
     server = make_authority(tmp_path).sign_server()
     settings = {"user": USER, "password": PASSWORD, "tls_cert": server.cert, "tls_key": server.key}
-    with Cluster(tmp_path, redis_max_backlog_bytes="32MiB", **settings) as cluster:
+    with Cluster(tmp_path, redis_max_backlog_bytes=REDIS_BACKLOG_BYTES, **settings) as cluster:
         yield cluster.start()
 
 
