@@ -20,7 +20,7 @@ GO_SKIPPED = {
     "Test_ConnectRetryPublish": "looks up an invalid host name",
     "Test_ResumeSubs": "looks up an invalid host name",
 }
-# They publish at QoS 2 and disconnect, and fail if the broker has completed the exchange in between.
+# They publish at QoS 2 and disconnect, and fail if the exchange has been completed in between.
 GO_RACING = ["Test_cleanUpMids", "Test_cleanUpMids_2"]
 GO_PASSING_COUNT = 31
 GO_PARTS = 3
