@@ -47,7 +47,7 @@ impl Engine {
         while cx.has_work_left()
             && let Some(id) = queue.oldest_that_can_expire()
         {
-            let exact = queue.backlog.store.get(id).map(|warm| warm.message.envelope().arrived);
+            let exact = queue.backlog.store.get(id).map(|warm| warm.message.arrived());
             let earliest = exact.or_else(|| cx.log.arrivals.of(id)).unwrap_or_default();
             if earliest.plus_millis(millis) >= cx.now {
                 queue.policy_expiry = Some(earliest.plus_millis(millis + 1));

@@ -113,7 +113,7 @@ pub async fn of_queue(
             complete = false;
             break;
         }
-        let (message, at) = (&delivery.message, delivery.message.envelope().arrived);
+        let (message, at) = (&delivery.message, delivery.message.arrived());
         let (count, first, last) = tallies.entry(latest_death(message)).or_insert((0, at, at));
         (*count, *first, *last) = (*count + 1, at.min(*first), at.max(*last));
         (counted, counted_bytes) = (counted + 1, counted_bytes + message.size_bytes());

@@ -15,6 +15,10 @@ use crate::unacked::{InFlight, Kept, Terms};
 /// A new message stays in memory only if fewer than this many cold ones are ahead of it.
 const MAX_COLD_AHEAD: u64 = 4096;
 
+/// Where messages wait longer, only the first block stays in memory. They arrive among other
+/// queues' messages, so each would keep a page of the allocator in use after those have gone.
+const SLOW_WAIT_MILLIS: u64 = 2000;
+
 /// A message that is in a queue's store, and what it takes to let it in.
 pub struct Entry {
     pub id: MessageId,
@@ -60,13 +64,19 @@ impl Queue {
         let keep = !warm.backing.is_journaled()
             || entry.is_fleeting
             || (is_for_stream && self.is_followed(cx))
-            || (due.is_none()
-                && !is_for_stream
-                && self.backlog.store.warm_bytes() < self.head_bytes(cx)
-                && self.backlog.ready.lanes().len()
-                    < self.backlog.store.warm_len() + MAX_COLD_AHEAD);
+            || (due.is_none() && !is_for_stream && self.is_end_near_head(cx));
         self.backlog.store.push(id, warm, keep, &mut cx.memory);
         entry
+    }
+
+    #[inline(always)]
+    fn is_end_near_head(&self, cx: &Context) -> bool {
+        let store = &self.backlog.store;
+        let is_slow =
+            || store.fresh_since().is_some_and(|it| cx.now.millis_since(it) > SLOW_WAIT_MILLIS);
+        self.backlog.ready.lanes().len() < store.warm_len() + MAX_COLD_AHEAD
+            && (store.warm_bytes() < cx.memory.block_bytes()
+                || (store.warm_bytes() < self.head_bytes(cx) && !is_slow()))
     }
 
     /// How much to keep in memory unasked. It is more where consumers are about to take it.

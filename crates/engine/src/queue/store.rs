@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
-use waybill_model::{ColdRequest, IdSet, Message, MessageId};
+use waybill_model::{ColdRequest, IdSet, Message, MessageId, Time};
 
 use super::spilled::Spilled;
 use crate::memory::{Memory, cost_of, trim};
@@ -84,6 +84,12 @@ impl Store {
     #[inline]
     pub fn warm_bytes(&self) -> usize {
         self.warm_bytes
+    }
+
+    /// The arrival of the first message that has been warm ever since.
+    #[inline]
+    pub fn fresh_since(&self) -> Option<Time> {
+        Some(self.fresh.front()?.1.as_ref()?.message.arrived())
     }
 
     pub fn contains(&self, id: MessageId) -> bool {

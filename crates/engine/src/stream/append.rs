@@ -31,7 +31,7 @@ impl Queue {
             stream.unkeyed = (stream.unkeyed + 1) % partitions;
             stream.unkeyed
         });
-        let newest = message.envelope().arrived.0 as i64;
+        let newest = message.arrived().0 as i64;
         Box::new(Bundle { partition, span: 1, records: 1, newest, writer: None })
     }
 

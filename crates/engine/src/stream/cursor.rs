@@ -202,7 +202,7 @@ pub fn has_expired(message: &Message, cx: &Context) -> bool {
 }
 
 pub fn newest_of(message: &Message) -> i64 {
-    message.bundle().map_or_else(|| message.envelope().arrived.0 as i64, |bundle| bundle.newest)
+    message.bundle().map_or_else(|| message.arrived().0 as i64, |bundle| bundle.newest)
 }
 
 pub fn unbundle(message: &Message, formats: Formats) -> Unbundling {

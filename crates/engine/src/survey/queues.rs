@@ -109,7 +109,7 @@ impl Engine {
         let queue = &self.queues[key];
         let (backlog, accounts) = (&queue.backlog, &queue.accounts);
         let arrival = backlog.oldest().into_iter().chain(oldest_in_flight).min().and_then(|id| {
-            let exact = backlog.store.get(id).map(|warm| warm.message.envelope().arrived);
+            let exact = backlog.store.get(id).map(|warm| warm.message.arrived());
             exact.or_else(|| self.cx.log.arrivals.of(id))
         });
         let (records, stream) = (queue.records(), queue.stream.as_ref());

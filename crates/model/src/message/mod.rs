@@ -191,15 +191,19 @@ impl Message {
         self.encoded()[1] & FLAG_PERSISTENT != 0
     }
 
+    #[inline]
+    pub fn arrived(&self) -> Time {
+        Time(u64::from_le_bytes(self.field(8)))
+    }
+
     #[inline(always)]
     pub fn envelope(&self) -> Envelope {
         let envelope = Envelope {
             persistent: self.is_persistent(),
             is_kept_if_expired: self.encoded()[1] & FLAG_KEPT_IF_EXPIRED != 0,
             is_text: self.encoded()[1] & FLAG_TEXT != 0,
-
             priority: self.encoded()[2],
-            arrived: Time(u64::from_le_bytes(self.field(8))),
+            arrived: self.arrived(),
             ..Envelope::default()
         };
         if self.has_options() { envelope.with_options(self.option_bytes()) } else { envelope }

@@ -112,11 +112,8 @@ impl Format for KafkaFormat {
         Box::new(std::iter::from_fn(move || {
             let record = reader.as_mut()?.next()?;
             let timestamp = timestamp_of(Batch::of(bundle.body())?, &record);
-            let mut envelope = Envelope {
-                persistent: true,
-                arrived: bundle.envelope().arrived,
-                ..Envelope::default()
-            };
+            let mut envelope =
+                Envelope { persistent: true, arrived: bundle.arrived(), ..Envelope::default() };
             for (name, value) in record.each_header() {
                 // Its producer has long had its answer. A header that asks for nothing valid is only a header.
                 let _ = envelope.heed(name, value.unwrap_or_default());
@@ -143,7 +140,7 @@ impl Format for KafkaFormat {
             let bundle = Bundle { records: kept.len() as u32, newest, ..bundle };
             let bytes =
                 batch.with_records(&batch.codec()?.deflate(records), bundle.records, newest);
-            Some(stored_batch(message.routing_key(), bundle, message.envelope().arrived, &bytes))
+            Some(stored_batch(message.routing_key(), bundle, message.arrived(), &bytes))
         };
         thin().expect("it was checked when it came")
     }

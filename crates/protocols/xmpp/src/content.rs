@@ -271,7 +271,6 @@ pub fn item_id(message: &Message, formats: Formats) -> Result<String, Conversion
         Some(stanza) => Some(stanza.id.to_owned()),
         None => formats.read_head(message)?.properties.message_id,
     };
-    let made_up =
-        || format!("{:x}-{:x}", message.envelope().arrived.0, fingerprint(message.body()));
+    let made_up = || format!("{:x}-{:x}", message.arrived().0, fingerprint(message.body()));
     Ok(own.filter(|id| !id.is_empty() && is_text(id)).unwrap_or_else(made_up))
 }

@@ -64,7 +64,7 @@ pub fn records_of(entry: &Message) -> Vec<Unbundled> {
     match entry.bundle() {
         Some(_) => Logged.unbundle(entry).collect(),
         None => {
-            let timestamp = entry.envelope().arrived.0 as i64;
+            let timestamp = entry.arrived().0 as i64;
             vec![Unbundled { delta: 0, timestamp, message: entry.clone() }]
         }
     }

@@ -210,7 +210,7 @@ impl Logbook {
         if !self.judges(stream) {
             return Ok(serial);
         }
-        let (record, arrived) = (&mut self.records[serial], message.envelope().arrived);
+        let (record, arrived) = (&mut self.records[serial], message.arrived());
         let known = *record.timestamp.get_or_insert(arrived.0 as i64);
         let is_early = record.due.is_some_and(|due| self.clock.latest < due);
         ensure!(record.stream == stream, "{} is in another stream", self.describe(serial));

@@ -66,6 +66,26 @@ fn spilled_deliveries_go_back_into_their_places() {
 }
 
 #[test]
+fn a_queue_whose_messages_wait_long_keeps_no_more_of_them_in_memory() {
+    // A block is then 4 KiB, and the head of a queue with consumers 64 KiB.
+    let mut broker = Scenario::with_limits("jobs", |l| l.memory_budget_bytes.value = 1 << 20);
+    let worker = with_prefetch(&mut broker, Prefetch::EachConsumer(1), &["jobs"]);
+    let publish = |broker: &mut Scenario, numbers: std::ops::Range<u32>| {
+        let envelope = Envelope { arrived: broker.process.now, ..persistent() };
+        numbers.for_each(|n| broker.publish_as("jobs", &padded(n, 1000), envelope));
+        broker.process.host.engine().cached_bytes()
+    };
+
+    let while_quick = publish(&mut broker, 0..20);
+    assert!(while_quick > 19_000);
+    broker.pass_seconds(3);
+    assert_eq!(publish(&mut broker, 20..40), while_quick);
+
+    (1..40).for_each(|tag| broker.ack(worker, tag));
+    assert_eq!(broker.deliveries(worker), (0..40).map(|n| n.to_string()).collect::<Vec<_>>());
+}
+
+#[test]
 fn queues_that_share_a_channels_prefetch_take_turns() {
     let mut broker = Scenario::with_queue("left");
     broker.declare(durable("right"));

@@ -132,7 +132,7 @@ impl Query {
             LATEST_TIERED => None,
             HIGHEST_TIMESTAMP | 0.. => slice.entries.iter().find_map(|(offset, message)| {
                 let Some(bundle) = message.bundle() else {
-                    return Some((message.envelope().arrived.0 as i64, *offset));
+                    return Some((message.arrived().0 as i64, *offset));
                 };
                 let wanted = if self.timestamp == HIGHEST_TIMESTAMP {
                     bundle.newest

@@ -69,7 +69,7 @@ impl XmppConnection {
         now: Time,
     ) -> Result<String, ConversionError> {
         let (message, domain) = (&delivery.message, &self.stream.site.domain[..]);
-        let (own, arrived) = (Stanza::of(message), message.envelope().arrived);
+        let (own, arrived) = (Stanza::of(message), message.arrived());
         let is_late = now.millis_since(arrived) >= PROMPT_MILLIS;
         let stamped = |content: String, is_late: bool| match is_late {
             true => content + &delay(arrived, domain),

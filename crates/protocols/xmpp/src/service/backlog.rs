@@ -89,7 +89,7 @@ impl Router<'_> {
         self.desk.deliver_pending();
         !account.leaving.is_empty()
             || match self.desk.first_waiting(&inbox) {
-                Lookup::Found(_, message) => message.envelope().arrived <= hold.since,
+                Lookup::Found(_, message) => message.arrived() <= hold.since,
                 Lookup::Loading => true,
                 Lookup::Nothing => false,
             }
