@@ -24,8 +24,9 @@ DOWN_SECONDS = 3
 STORMY_SHARE = 0.6
 MAX_PEAK_BYTES = 256 * MIB
 MAX_GROWTH = {"memory_bytes": 16 * MIB, "handles": 16}
-# The slow queue keeps some of a burst's pages in use, so a large burst would pass for a leak.
+# A reading in the middle of a large burst would pass for a leak, unless a term has many others.
 REDIS_BACKLOG_BYTES = 4 * MIB
+ONE_TERM_REDIS_BACKLOG_BYTES = 32 * MIB
 
 
 @pytest.fixture
@@ -34,18 +35,24 @@ def minutes(pytestconfig):
 
 
 @pytest.fixture
-def cluster(minutes, tmp_path, caplog):
+def is_one_term(pytestconfig):
+    return pytestconfig.getoption("one_term", False)
+
+
+@pytest.fixture
+def cluster(minutes, is_one_term, tmp_path, caplog):
     for library in ("pika", "stomp.py"):
         caplog.set_level(logging.CRITICAL, library)
     server = make_authority(tmp_path).sign_server()
     settings = {"user": USER, "password": PASSWORD, "tls_cert": server.cert, "tls_key": server.key}
-    with Cluster(tmp_path, redis_max_backlog_bytes=REDIS_BACKLOG_BYTES, **settings) as cluster:
+    burst_bytes = ONE_TERM_REDIS_BACKLOG_BYTES if is_one_term else REDIS_BACKLOG_BYTES
+    with Cluster(tmp_path, redis_max_backlog_bytes=burst_bytes, **settings) as cluster:
         yield cluster.start()
 
 
 @pytest.mark.timeout(0)
 def test_the_ledger_balances_and_memory_handles_and_disk_stay_level(
-    cluster, minutes, pytestconfig, tmp_path
+    cluster, minutes, is_one_term, pytestconfig, tmp_path
 ):
     seed = pytestconfig.getoption("fault_seed")
     print(f"--fault-seed {seed}")
@@ -57,7 +64,7 @@ def test_the_ledger_balances_and_memory_handles_and_disk_stay_level(
     ):
         try:
             workload.start()
-            soak.run(minutes, workload, bulk)
+            soak.run(minutes, 0 if is_one_term else STORMY_SHARE, workload, bulk)
             ledger = workload.drain()
             confirmed, lost = bulk.drain()
         finally:
@@ -91,13 +98,13 @@ class Soak:
             self.api.put("queues", "/", queue, durable=True)
         self.api.post("bindings", "/", "e", "amq.topic", "q", torrent.HOT, routing_key=torrent.HOT)
 
-    def run(self, minutes, workload, bulk):
+    def run(self, minutes, stormy_share, workload, bulk):
         # The XMPP clients share an account, so a late first login would end the others' sessions.
         assert workload.await_everybody("at the start")
         began = time.monotonic()
         while (now := time.monotonic()) < began + 60 * minutes:
             minute = (now - began) / 60
-            fault = self.strike(spares_leader=minute >= STORMY_SHARE * minutes)
+            fault = self.strike(spares_leader=minute >= stormy_share * minutes)
             workload.await_everybody(f"after minute {minute:.1f}")
             assert list(checker.no_progress(workload.history)) == []
             time.sleep(max(0, now + ROUND_SECONDS - time.monotonic()))
