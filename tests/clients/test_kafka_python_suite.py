@@ -1,11 +1,13 @@
 """kafka-python's integration suites, run unmodified from its source package."""
 
+import contextlib
 from dataclasses import replace
 
 import pytest
 
-from support.kafka_java import addresses
+from support.broker import LOOPBACK
 from support.real_kafka import real_kafka
+from support.slow_link import slow_link
 from support.suites import PythonSuite
 
 pytestmark = [pytest.mark.timeout(900), pytest.mark.long]
@@ -37,25 +39,35 @@ def broker(new_broker):
     return new_broker(kafka_partitions=PARTITIONS).start()
 
 
-def variables(broker, folder):
-    # It insists that KAFKA_ROOT exists, and takes nothing from there.
-    uri = f"kafka://{addresses(broker)}"
-    return {"KAFKA_URI": uri, "KAFKA_VERSION": "4.0.0", "KAFKA_ROOT": str(folder)}
+@contextlib.contextmanager
+def reaching(broker, folder):
+    """Gives the suite's variables. Only its clients' bootstrap connections take the slow link."""
+    # A consumer forgets a subscription that it makes while its first Metadata request is under way.
+    # The wait lets it subscribe before it can ask.
+    with slow_link(broker.kafka_port, connect_seconds=0.05) as port:
+        uri = f"kafka://{LOOPBACK}:{port}"
+        # It insists that KAFKA_ROOT exists, and takes nothing from there.
+        yield {"KAFKA_URI": uri, "KAFKA_VERSION": "4.0.0", "KAFKA_ROOT": str(folder)}
 
 
 def test_every_case_passes_but_the_listed_ones(broker, tmp_path, through_follower):
     suite = IN_A_CLUSTER if through_follower else SUITE
 
-    suite.check(tmp_path, **variables(broker, tmp_path))
+    with reaching(broker, tmp_path) as variables:
+        suite.check(tmp_path, **variables)
 
 
 @pytest.mark.usefixtures("all_kafka")
 def test_every_case_passes_that_a_real_kafka_passes(broker, tmp_path):
     whole = replace(SUITE, deselected={})
-    with real_kafka(tmp_path / "kafka", KAFKA_SETTINGS) as kafka:
-        with_kafka = whole.passing(tmp_path, **variables(kafka, tmp_path))
+    with (
+        real_kafka(tmp_path / "kafka", KAFKA_SETTINGS) as kafka,
+        reaching(kafka, tmp_path) as variables,
+    ):
+        with_kafka = whole.passing(tmp_path, **variables)
 
-    with_waybill = whole.passing(tmp_path, **variables(broker, tmp_path))
+    with reaching(broker, tmp_path) as variables:
+        with_waybill = whole.passing(tmp_path, **variables)
 
     print(f"Kafka passes {len(with_kafka)}, and Waybill {len(with_waybill)}")
     assert with_kafka

@@ -41,7 +41,7 @@ def test_every_go_case_passes_but_the_listed_ones(broker, part):
 
 
 def test_the_go_cases_that_race_the_broker_pass_on_a_slow_link(broker):
-    with slow_link(broker.mqtt_port, delay_seconds=0.25) as port:
+    with slow_link(broker.mqtt_port, answer_seconds=0.25) as port:
         check_go_cases(GO_RACING, port)
 
 
