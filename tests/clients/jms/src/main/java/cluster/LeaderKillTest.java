@@ -99,7 +99,16 @@ class LeaderKillTest extends JmsCase {
         }
         isSound = move(first, session, consumer, producer) || Client.IS_OPENWIRE;
       }
+      closeAmidFailover(session);
+    }
+  }
+
+  private static void closeAmidFailover(Session session) {
+    try {
       session.close();
+    } catch (JMSException goneWithItsConnection) {
+      // Qpid JMS does not restore a session that is closing, and then tries to roll it back and to
+      // end it on the new connection. If the broker still held its messages, they would be missed.
     }
   }
 
