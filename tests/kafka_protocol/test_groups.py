@@ -206,7 +206,12 @@ def test_librdkafka_shares_partitions_and_goes_on_from_offsets(
     settings = {"group_id": group, "partition_assignment_strategy": strategy}
     first, second = (new_consumer(fetch_wait_max_ms=50, **settings) for _ in range(2))
     first.subscribe([topic], on_revoke=lambda _, partitions: revoked.extend(partitions))
-    await_shares(first)
+    # librdkafka goes on fetching a partition that it has lost while looking up where to start.
+    for partition in range(PARTITIONS):
+        wire.append(topic, b"old", partition=partition)
+    assert first.values(PARTITIONS) == [b"old"] * PARTITIONS
+    first.commit(asynchronous=False)
+
     second.subscribe([topic])
     await_shares(first, second)
     assert len(revoked) == given_up
