@@ -54,7 +54,7 @@ def test_history_keeps_within_its_setting_and_a_waiting_message_outlives_it(new_
         store(channel, queue, "forgotten", message_id="old")
         get(channel, queue, auto_ack=True)
         churn(channel, 2)
-        # It waits to be compacted. After the later logs, it might find room beside the last of them.
+        # Compacted after the later logs, it might find room beside the last of them.
         await_first_log_gone(broker)
         churn(channel, 7)
         wait_until(lambda: traced(api, "finished") == [], "the oldest history has gone")
