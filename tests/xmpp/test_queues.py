@@ -155,8 +155,7 @@ def test_job_can_still_be_refused_after_a_change_of_presence(xmpp, amqp, change)
 
     worker.drain()
     worker.drain()
-    xmpp.await_ledger(jobs, worker, in_flight=0)
-    assert xmpp.api.get("ledger", "/", jobs)["dead_lettered"] == 1
+    xmpp.await_ledger(jobs, worker, in_flight=0, dead_lettered=1)
 
 
 def test_job_that_was_put_back_is_not_acknowledged_by_a_resumption(xmpp, alice, jobs):
