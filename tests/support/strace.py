@@ -41,6 +41,12 @@ def command(log, fault):
     return ["strace", *options, f"--trace={calls}", f"--inject={SYNC}:{fault}"]
 
 
+def slow_reads(millis):
+    """Wraps a command, whose reads from files then each take that long."""
+    options = ["-D", "-f", "-o/dev/null", "--trace=pread64"]
+    return ["strace", *options, f"--inject=pread64:delay_enter={millis}ms"]
+
+
 def marked_body(channel, tag):
     """A body that says which confirm belongs to it."""
     return f"[mark {channel}/{tag}]".encode()

@@ -24,8 +24,8 @@ def new_xmpp(new_broker):
     """Starts a broker for this test alone, with these settings."""
     made = []
 
-    def new(**settings):
-        made.append(Accounts(new_broker(**TOKENS | settings).start()))
+    def new(*, wrapper=(), **settings):
+        made.append(Accounts(new_broker(**TOKENS | settings).start(wrapper=wrapper)))
         return made[-1]
 
     yield new

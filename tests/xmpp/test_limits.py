@@ -1,8 +1,10 @@
 """Each limit says which setting it is."""
 
+import sys
+
 import pytest
 
-from support import KIB
+from support import KIB, strace
 from support.waiting import wait_until
 from support.xmpp import BIND, SASL, condition_of, name_of
 from xmpp.accounts import TOKENS, inbox_of
@@ -28,6 +30,7 @@ from xmpp.stanzas import (
 
 STANZA_BYTES = 30_000
 LONG = "x" * 1000
+NEEDS_STRACE = pytest.mark.skipif(sys.platform != "linux", reason="strace needs Linux")
 
 
 @pytest.fixture(scope="module")
@@ -198,14 +201,24 @@ def test_publishing_to_many_nodes_does_not_fill_an_account(xmpp, alice, node):
     done(set_roster(xmpp.online(alice.bare), f"<item jid='nurse@example.org' name='{LONG}'/>"))
 
 
-def test_sessions_that_end_cannot_heap_up_an_accounts_backlog(xmpp):
+@pytest.mark.parametrize(
+    "wrapper",
+    [(), pytest.param(strace.slow_reads(100), marks=NEEDS_STRACE)],
+    ids=["quick disk", "slow disk"],
+)
+def test_sessions_that_end_cannot_heap_up_an_accounts_backlog(new_xmpp, shared_settings, wrapper):
+    xmpp = new_xmpp(wrapper=wrapper, **shared_settings)
     address = xmpp.absent()
     for _ in range(8):
         alice = xmpp.bound(address)
         alice.send(40 * message(alice.jid, LONG))
         alice.close()
 
-    assert xmpp.api.get("ledger", "/", inbox_of(address))["entered"] < 150
+    inbox = inbox_of(address)
+    wait_until(
+        lambda: [it["name"] for it in xmpp.api.get("ledger")] == [inbox], "all is handed down"
+    )
+    assert 40 <= xmpp.api.get("ledger", "/", inbox)["entered"] < 150
 
 
 def test_stream_whose_errors_do_not_fit_ends_with_an_error_or_loses_nothing(xmpp, jobs):

@@ -51,8 +51,10 @@ impl Router<'_> {
     ) -> Result<(), Fault> {
         let inbox = names::inbox(name);
         if stanza.is_kept {
-            // A session hands down what it has, whatever the limit.
-            self.check_backlog(&inbox)?;
+            // A session hands down what it has whatever the limit, so that counts from its end on.
+            let leaving = self.state.accounts[name].leaving.iter();
+            let on_their_way = leaving.map(|id| &*self.state.sessions[id].queue);
+            self.check_backlogs(on_their_way.chain([&*inbox]))?;
         }
         let queue = match (session, self.state.accounts[name].leaving.last()) {
             (Some(id), _) => return self.give(id, stanza),

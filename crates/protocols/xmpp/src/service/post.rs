@@ -88,9 +88,19 @@ impl Router<'_> {
     }
 
     pub(super) fn check_backlog(&self, queue: &str) -> Result<(), Fault> {
-        let ((messages, size_bytes), limit) =
-            (self.desk.backlog(queue), self.limits.xmpp_max_backlog_bytes);
-        if limit.allows((size_bytes + messages * STANZA_BYTES) * 100 / self.room as u64) {
+        self.check_backlogs([queue])
+    }
+
+    /// For queues that share one limit.
+    pub(super) fn check_backlogs<'q>(
+        &self,
+        queues: impl IntoIterator<Item = &'q str>,
+    ) -> Result<(), Fault> {
+        let backlogs = queues.into_iter().map(|queue| self.desk.backlog(queue));
+        let size_bytes: u64 =
+            backlogs.map(|(messages, size_bytes)| size_bytes + messages * STANZA_BYTES).sum();
+        let limit = self.limits.xmpp_max_backlog_bytes;
+        if limit.allows(size_bytes * 100 / self.room as u64) {
             return Ok(());
         }
         Err(Condition::ResourceConstraint
