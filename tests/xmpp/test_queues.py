@@ -167,7 +167,7 @@ def test_job_that_was_put_back_is_not_acknowledged_by_a_resumption(xmpp, alice, 
     xmpp.cut(worker)
     worker.received = received
 
-    assert bodies(xmpp.resume(worker)) == ["later"]
+    assert take(xmpp.resume(worker), 1) == ["later"]
 
 
 def test_worker_that_refuses_for_ever_and_never_acknowledges_is_disconnected(xmpp, alice, jobs):
