@@ -10,7 +10,6 @@ from xmpp.stanzas import (
     TYPING,
     answer_to,
     at_queue,
-    bodies,
     headers,
     message,
     messages,
